@@ -1,0 +1,1 @@
+"""The `.tflite` file: its tables, reading and writing them, and assembling graphs."""

@@ -1,0 +1,187 @@
+"""Assembles a model from named tensors and operators whose outputs are already known."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from .enums import Op
+from .errors import UsageError
+from .options.base import Options
+from .options.unions import BUILTIN_OPTIONS_2
+from .spec import FREE, Spec
+from .tables import (
+    OMITTED,
+    VERSION,
+    BlockwiseQuantization,
+    Buffer,
+    Model,
+    Operator,
+    OperatorCode,
+    QuantizationParameters,
+    SignatureDef,
+    SubGraph,
+    Tensor,
+    TensorMap,
+)
+from .values import encode
+from .versions import operator_version
+
+
+@dataclass(frozen=True, eq=False)
+class Wire:
+    """A tensor of a graph under construction."""
+
+    name: str
+    index: int
+    spec: Spec
+
+
+class Assembler:
+    """The tables of a model as they grow. `GraphBuilder` adds inferred outputs to it."""
+
+    def __init__(self, name: str = "main") -> None:
+        self._graph = SubGraph(tensors=[], inputs=[], outputs=[], operators=[], name=name)
+        self._model = Model(VERSION, [], [self._graph], "oneop", [Buffer()])
+        self._wires: dict[str, Wire] = {}
+
+    def __getitem__(self, name: str) -> Wire:
+        if name not in self._wires:
+            raise UsageError(f"the graph has no tensor {name!r}; it has {', '.join(self._wires) or 'none'}")
+        return self._wires[name]
+
+    @property
+    def inputs(self) -> list[Wire]:
+        wires = list(self._wires.values())
+        return [wires[index] for index in self._graph.inputs]
+
+    def input(self, name: str, spec: Spec) -> Wire:
+        if spec.signature is None or spec.values is not None:
+            raise UsageError(f"input {name!r} needs a shape and no values, as in f32[1, 4]; got {spec!r}")
+        wire = self._tensor(name, spec)
+        self._graph.inputs.append(wire.index)
+        return wire
+
+    def constant(self, name: str, value: Any) -> Wire:
+        """An array, or a spec that carries values."""
+        spec = value if isinstance(value, Spec) else Spec.of(value)
+        if spec.values is None:
+            raise UsageError(f"constant {name!r} has no values; give them with .constant(values)")
+        return self._tensor(name, spec)
+
+    def output(self, *wires: Wire | str) -> None:
+        self._graph.outputs += [self._wire(wire).index for wire in wires]
+
+    def signature(self, key: str = "serving_default", graph: "Assembler | None" = None) -> None:
+        """Names this graph's inputs and outputs, or those of another graph, which joins the model."""
+        index = 0 if graph is None else self._embed(graph)
+        subgraph = self._model.subgraphs[index]
+        inputs, outputs = (
+            [TensorMap(subgraph.tensors[i].name, i) for i in ends]
+            for ends in (subgraph.inputs, subgraph.outputs)
+        )
+        self._model.signature_defs.append(SignatureDef(inputs, outputs, key, subgraph_index=index))
+
+    def build(self) -> Model:
+        return copy.deepcopy(self._model)
+
+    def to_bytes(self) -> bytes:
+        return self._model.to_bytes()
+
+    def _wire(self, wire: Wire | str) -> Wire:
+        if isinstance(wire, str):
+            return self[wire]
+        if self._wires.get(wire.name) is not wire:
+            raise UsageError(f"tensor {wire.name!r} belongs to another graph")
+        return wire
+
+    def _tensor(self, name: str, spec: Spec) -> Wire:
+        if name in self._wires:
+            raise UsageError(f"the graph already has a tensor named {name!r}")
+        tensor = Tensor(list(spec.shape), spec.type, name=name, is_variable=spec.is_variable)
+        tensor.has_rank = spec.signature is not None
+        tensor.quantization = self._quantization(name, spec)
+        if spec.signature and FREE in spec.signature:
+            tensor.shape_signature = list(spec.signature)
+        if spec.values is not None:
+            codes = spec.encode(spec.values, repr(name))
+            tensor.shape, tensor.buffer = list(codes.shape), len(self._model.buffers)
+            self._model.buffers.append(Buffer(encode(codes, spec.type)))
+        self._wires[name] = Wire(name, len(self._graph.tensors), spec)
+        self._graph.tensors.append(tensor)
+        return self._wires[name]
+
+    def _quantization(self, name: str, spec: Spec) -> QuantizationParameters | None:
+        quantization = spec.quantization
+        if quantization is None:
+            return None
+        if quantization.block_size:
+            scales = self.constant(f"{name}/scales", quantization.scales.astype("float16"))
+            details = BlockwiseQuantization(scales.index, OMITTED, quantization.block_size)
+            return QuantizationParameters(details=details)
+        count, axis = quantization.scales.size, quantization.axis
+        if count > 1 and (axis < 0 or spec.shape[axis : axis + 1] != (count,)):
+            raise UsageError(f"{name!r} has {count} scales along axis {axis} of shape {list(spec.shape)}")
+        return QuantizationParameters(
+            scale=quantization.scales.tolist(),
+            zero_point=quantization.zero_points.tolist(),
+            quantized_dimension=axis,
+        )
+
+    def _operator(
+        self,
+        op: Op | str,
+        inputs: Sequence[Wire | None],
+        outputs: Sequence[Wire],
+        options: Options | bytes | None,
+        intermediates: Sequence[Wire] = (),
+    ) -> None:
+        indices = [wire.index if wire else OMITTED for wire in inputs]
+        operator = Operator(0, indices, [wire.index for wire in outputs])
+        operator.intermediates += [wire.index for wire in intermediates]
+        if isinstance(options, bytes):
+            operator.custom_options = options
+        elif type(options) in BUILTIN_OPTIONS_2:
+            operator.builtin_options_2 = options
+        else:
+            operator.builtin_options = options
+        if isinstance(op, str):
+            code = OperatorCode(Op.CUSTOM, op, 1, Op.CUSTOM)
+        else:
+            tensors = self._graph.tensors
+            operands = [None if i == OMITTED else tensors[i] for i in indices]
+            version = operator_version(op, operands, [tensors[i] for i in operator.outputs], operator.options)
+            code = OperatorCode(min(op, Op.PLACEHOLDER_FOR_GREATER_OP_CODES), None, version, op)
+        operator.opcode_index = self._opcode_index(code)
+        self._graph.operators.append(operator)
+
+    def _opcode_index(self, code: OperatorCode) -> int:
+        codes = self._model.operator_codes
+        if code not in codes:
+            codes.append(code)
+        return codes.index(code)
+
+    def _embed(self, other: "Assembler") -> int:
+        """Copies in another graph and those that it calls; gives its subgraph index."""
+        source, first = other.build(), len(self._model.subgraphs)
+        for graph in source.subgraphs:
+            for tensor in graph.tensors:
+                tensor.buffer += len(self._model.buffers) - 1 if tensor.buffer else 0
+            for operator in graph.operators:
+                operator.opcode_index = self._opcode_index(source.operator_codes[operator.opcode_index])
+                operator.builtin_options = _renumbered(operator.builtin_options, first)
+                operator.builtin_options_2 = _renumbered(operator.builtin_options_2, first)
+        self._model.subgraphs += source.subgraphs
+        self._model.buffers += source.buffers[1:]
+        return first
+
+
+def _renumbered(options: Options | None, first: int) -> Options | None:
+    if options is None:
+        return None
+    moved: dict[str, Any] = {}
+    for field in fields(options):
+        if "subgraph" in field.name:
+            value = getattr(options, field.name)
+            moved[field.name] = [first + i for i in value] if isinstance(value, list) else first + value
+    return replace(options, **moved)

@@ -1,0 +1,1 @@
+"""Operator options: `builtin`, `stablehlo` and `empty` declare the tables, `unions` numbers them."""

@@ -1,0 +1,97 @@
+"""The affine map between real values and stored codes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .enums import TensorType
+from .errors import UsageError
+from .values import DTYPES, Array, integer_range
+
+_SYMMETRIC_RANGES = {TensorType.INT4: (-7, 7), TensorType.INT2: (-1, 1)}
+
+
+def round_away(x: Any) -> Array:
+    """Rounds to whole floats with ties away from zero, as C's `round` does."""
+    whole = np.trunc(x)
+    with np.errstate(invalid="ignore"):  # infinities
+        return np.asarray(whole + np.copysign(np.abs(x - whole) >= 0.5, x).astype(whole.dtype))
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """`real = scale * (code - zero_point)`.
+
+    There is one scale, or one for each index of `axis`. With a `block_size`, there is one for each
+    run of that many values along the last axis, and `scales` is shaped `[..., blocks]`.
+    """
+
+    scales: Array  # float32
+    zero_points: Array  # int64, shaped like scales
+    axis: int = 0
+    block_size: int = 0
+
+    @classmethod
+    def of(cls, scale: Any, zero_point: Any = 0, axis: int = 0) -> Self:
+        scales = np.array(scale, np.float32, ndmin=1)
+        return cls(scales, np.full(scales.shape, zero_point, np.int64), axis)
+
+    @classmethod
+    def from_range(cls, low: float, high: float, type: TensorType) -> Self:
+        """The parameters that LiteRT's kernel tests choose for a range, in the same float32 steps."""
+        if not (low <= 0 <= high and low < high and np.isfinite([low, high]).all()):
+            raise UsageError(f"a quantization range must be finite and contain 0; got {low}..{high}")
+        first, last = _SYMMETRIC_RANGES.get(type) or integer_range(type)
+        real, codes = np.array([low, high], np.float32), np.array([first, last], np.float32)
+        scale = (real[1] - real[0]) / (codes[1] - codes[0])
+        error = np.abs(codes) + np.abs(real / scale)
+        zero_point = (codes - real / scale)[0 if error[0] < error[1] else 1]
+        return cls.of(scale, min(max(int(round_away(zero_point)), first), last))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Quantization)
+            and np.array_equal(self.scales, other.scales)
+            and np.array_equal(self.zero_points, other.zero_points)
+            and self.block_size == other.block_size
+            and (self.per_tensor or self.axis == other.axis)
+        )
+
+    def __str__(self) -> str:
+        if self.per_tensor:
+            return f"scale {self.scales.flat[0]!s}, zero point {self.zero_points.flat[0]}"
+        where = f"in blocks of {self.block_size}" if self.block_size else f"along axis {self.axis}"
+        return f"{self.scales.size} scales {where}"
+
+    @property
+    def per_tensor(self) -> bool:
+        return self.scales.size == 1
+
+    def broadcast(self, rank: int) -> tuple[Array, Array]:
+        """Scales and zero points, shaped to broadcast against the tensor."""
+        if self.per_tensor:
+            return self.scales.reshape(()), self.zero_points.reshape(())
+        if self.block_size:
+            return self.scales.repeat(self.block_size, -1), self.zero_points.repeat(self.block_size, -1)
+        shape = (-1,) + (1,) * (rank - 1 - self.axis)
+        return self.scales.reshape(shape), self.zero_points.reshape(shape)
+
+    def dequantize(self, codes: Array) -> Array:
+        scales, zero_points = self.broadcast(codes.ndim)
+        return np.asarray((codes.astype(np.float64) - zero_points) * scales, np.float32)
+
+    def quantize(self, real: Array, type: TensorType) -> Array:
+        """Test data as codes, by the rules of LiteRT's kernel tests. QUANTIZE has its own."""
+        scales, zero_points = self.broadcast(real.ndim)
+        real, offsets = real.astype(np.float32), zero_points.astype(np.float32)
+        first, last = (-7, 7) if type == TensorType.INT4 else integer_range(type)
+        with np.errstate(over="ignore"):
+            if self.per_tensor:
+                codes = round_away(offsets + real / scales)
+            elif DTYPES[type].itemsize >= 4:  # a bias
+                codes = np.trunc(real / scales) + offsets
+            else:
+                codes = round_away(real * (1 / scales)) + offsets
+        # float64 cannot hold the largest int64, and the cast would wrap.
+        return np.asarray(np.clip(codes.astype(np.float64), first, min(last, 2**63 - 1024)), DTYPES[type])

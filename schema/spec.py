@@ -1,0 +1,173 @@
+"""Short descriptions of tensors: `f32[2, 3]`, `i8.range(-1, 1)[4]`, `i32.constant([1, 2])`."""
+
+import math
+import operator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .enums import TensorType
+from .errors import UsageError
+from .quantization import Quantization
+from .values import DTYPES, Array, Shape, as_strings, integer_range, is_integer, type_of
+
+FREE = -1  # a dimension that may be resized
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spec:
+    """A tensor's type, and optionally its shape, quantization and constant values."""
+
+    type: TensorType
+    signature: Shape | None = None
+    quantization: Quantization | None = None
+    values: Any = None
+    is_variable: bool = False
+    __iter__ = None  # indexing gives a shape, so it must not imply iteration
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        """An array as a constant. Python's own numbers become int32 and float32."""
+        try:
+            array = np.asarray(value)
+        except ValueError as error:
+            raise UsageError(f"{value!r:.80} is not a spec or a rectangular array") from error
+        type = type_of(array.dtype)
+        if not isinstance(value, np.ndarray | np.generic):
+            narrowed = {"i": TensorType.INT32, "f": TensorType.FLOAT32, "c": TensorType.COMPLEX64}
+            type = narrowed.get(array.dtype.kind, type) if array.size else TensorType.INT32
+        if type is None:
+            raise UsageError(f"TFLite has no tensor type for {array.dtype}")
+        return cls(type, array.shape, values=value)
+
+    def __getitem__(self, shape: Any) -> Self:
+        """Gives the shape: `[()]` is a scalar, and -1 or None is a free dimension."""
+        sizes = shape if isinstance(shape, tuple | list | np.ndarray) else (shape,)
+        try:
+            signature = tuple(FREE if size is None else operator.index(size) for size in sizes)
+        except TypeError:
+            raise UsageError(f"a shape is made of whole numbers; got {shape!r}") from None
+        if min(signature, default=0) < FREE:
+            raise UsageError(f"a dimension is a size, or -1 if it is free; got {list(signature)}")
+        return replace(self, signature=signature)
+
+    def __repr__(self) -> str:
+        shape = "" if self.signature is None else list(self.signature)
+        return f"{self.type}{shape}" + (f" ({self.quantization})" if self.quantization else "")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self.type]
+
+    @property
+    def shape(self) -> Shape:
+        """The shape before any resizing: free dimensions start at 1."""
+        return tuple(1 if size == FREE else size for size in self.signature or ())
+
+    def range(self, low: float, high: float) -> Self:
+        """Quantized so that the type's codes span `low..high`."""
+        self._require_integer()
+        return replace(self, quantization=Quantization.from_range(low, high, self.type))
+
+    def quantized(self, scale: Any, zero_point: Any = 0, axis: int = 0) -> Self:
+        """Quantized with one exact scale, or with one for each index of `axis`."""
+        self._require_integer()
+        first, last = integer_range(self.type)
+        offsets = np.asarray(zero_point)
+        if offsets.dtype.kind not in "iu" or offsets.min() < first or offsets.max() > last:
+            raise UsageError(
+                f"a zero point of {self.type} is a whole number in {first}..{last}; got {zero_point}"
+            )
+        if np.ndim(scale) > 1 or offsets.size not in (1, np.size(scale)):
+            raise UsageError(f"{np.size(scale)} scales do not go with {offsets.size} zero points")
+        quantization = Quantization.of(scale, zero_point, axis)
+        if not (
+            quantization.scales.size and (np.isfinite(quantization.scales) & (quantization.scales > 0)).all()
+        ):
+            raise UsageError(f"scales must be positive and finite; got {scale}")
+        return replace(self, quantization=quantization)
+
+    def constant(self, values: Any) -> Self:
+        """A constant holding these real values, or these codes if given an array of its own type."""
+        signature = Spec.of(values).signature if self.signature is None else self.signature
+        return replace(self, signature=signature, values=values)
+
+    def symmetric(self, values: Any, axis: int | None = None) -> Self:
+        """Constant weights whose scale fits their largest magnitude: per channel if `axis` is given."""
+        shaped = Spec(TensorType.FLOAT32, self.signature).constant(values)
+        real = shaped.encode(values)
+        if axis is not None and not -real.ndim <= axis < real.ndim:
+            raise UsageError(f"axis {axis} is outside shape {list(real.shape)}")
+        channels = real.reshape(1, -1) if axis is None else np.moveaxis(real, axis, 0)
+        largest = np.abs(channels).max(axis=tuple(range(1, channels.ndim)), initial=0)
+        scales = np.where(largest > 0, largest / np.float32(integer_range(self.type)[1]), 1)
+        return self[real.shape].quantized(scales, 0, (axis or 0) % max(real.ndim, 1)).constant(real)
+
+    def variable(self) -> Self:
+        """State that an operator keeps between invokes, such as an LSTM's cell."""
+        return replace(self, is_variable=True)
+
+    def encode(self, values: Any, name: str = "the tensor") -> Array:
+        """`values` as this tensor stores them. A flat list fills the shape."""
+        try:
+            array = as_strings(values) if self.dtype.hasobject else np.asarray(values)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"{name} is {self!r} and cannot hold {values!r:.80}") from error
+        array = self._shaped(array, name)
+        is_codes = isinstance(values, np.ndarray | np.generic) and array.dtype == self.dtype
+        if self.dtype.hasobject:
+            return array
+        if array.dtype.kind in "OSUT" or (array.dtype.kind == "c" and self.dtype.kind != "c"):
+            raise UsageError(f"{name} is {self!r} and cannot hold {values!r:.80}")
+        if self.quantization and not is_codes:
+            if np.isnan(array).any():
+                raise UsageError(f"{name} is {self!r} and cannot hold NaN")
+            return self.quantization.quantize(array, self.type)
+        if is_integer(self.type) or self.type == TensorType.BOOL:
+            first, last = (0, 1) if self.type == TensorType.BOOL else integer_range(self.type)
+            unfit = (array < first) | (array > last) if array.dtype != bool else np.False_
+            unfit = unfit | (array != np.trunc(array)) if array.dtype.kind not in "biu" else unfit
+            if unfit.any():
+                raise UsageError(f"{name} is {self!r} and cannot hold {array[unfit].flat[0]}")
+        with np.errstate(over="ignore"):
+            return array.astype(self.dtype)
+
+    def _shaped(self, array: Array, name: str) -> Array:
+        signature = self.signature or ()
+        if array.ndim == len(signature) and all(
+            s in (FREE, n) for s, n in zip(signature, array.shape, strict=True)
+        ):
+            return array
+        fixed = math.prod(size for size in signature if size != FREE)
+        fills = fixed and array.size % fixed == 0 if signature.count(FREE) == 1 else array.size == fixed
+        if array.ndim > 1 or not fills:
+            raise UsageError(f"{name} is {self!r}; got {array.size} values of shape {list(array.shape)}")
+        return array.reshape(signature if signature.count(FREE) == 1 else self.shape)
+
+    def _require_integer(self) -> None:
+        if not is_integer(self.type):
+            raise UsageError(f"only integer types are quantized, not {self.type}")
+
+
+f64 = Spec(TensorType.FLOAT64)
+f32 = Spec(TensorType.FLOAT32)
+f16 = Spec(TensorType.FLOAT16)
+bf16 = Spec(TensorType.BFLOAT16)
+f8_e4m3fn = Spec(TensorType.FLOAT8_E4M3FN)
+f8_e5m2 = Spec(TensorType.FLOAT8_E5M2)
+c64 = Spec(TensorType.COMPLEX64)
+c128 = Spec(TensorType.COMPLEX128)
+i64 = Spec(TensorType.INT64)
+i32 = Spec(TensorType.INT32)
+i16 = Spec(TensorType.INT16)
+i8 = Spec(TensorType.INT8)
+i4 = Spec(TensorType.INT4)
+i2 = Spec(TensorType.INT2)
+u64 = Spec(TensorType.UINT64)
+u32 = Spec(TensorType.UINT32)
+u16 = Spec(TensorType.UINT16)
+u8 = Spec(TensorType.UINT8)
+u4 = Spec(TensorType.UINT4)
+boolean = Spec(TensorType.BOOL)
+string = Spec(TensorType.STRING)

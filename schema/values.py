@@ -1,0 +1,123 @@
+"""Tensor types as NumPy types, and constants as arrays."""
+
+import math
+from itertools import pairwise
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from .codec import Bytes
+from .enums import TensorType as Type
+from .errors import ModelError
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+_SCALAR_TYPES: dict[Type, Any] = {
+    Type.FLOAT64: np.float64,
+    Type.FLOAT32: np.float32,
+    Type.FLOAT16: np.float16,
+    Type.BFLOAT16: ml_dtypes.bfloat16,
+    Type.FLOAT8_E4M3FN: ml_dtypes.float8_e4m3fn,
+    Type.FLOAT8_E5M2: ml_dtypes.float8_e5m2,
+    Type.COMPLEX64: np.complex64,
+    Type.COMPLEX128: np.complex128,
+    Type.INT64: np.int64,
+    Type.INT32: np.int32,
+    Type.INT16: np.int16,
+    Type.INT8: np.int8,
+    Type.UINT64: np.uint64,
+    Type.UINT32: np.uint32,
+    Type.UINT16: np.uint16,
+    Type.UINT8: np.uint8,
+    Type.BOOL: np.bool_,
+    Type.STRING: object,
+    Type.INT4: np.int8,
+    Type.INT2: np.int8,
+    Type.UINT4: np.uint8,
+    Type.RESOURCE: np.int32,  # a handle
+    Type.VARIANT: object,
+}
+DTYPES: dict[Type, np.dtype[Any]] = {type: np.dtype(scalar) for type, scalar in _SCALAR_TYPES.items()}
+PACKED_BITS = {Type.INT4: 4, Type.UINT4: 4, Type.INT2: 2}
+# The first type listed for a dtype wins, so int8 is INT8 rather than INT4.
+_TYPES = {dtype: type for type, dtype in reversed(DTYPES.items())}
+
+
+def type_of(dtype: np.dtype[Any]) -> Type | None:
+    return (
+        Type.STRING
+        if dtype.kind in "SUT"
+        else _TYPES.get(dtype.newbyteorder("=") if not dtype.isnative else dtype)
+    )
+
+
+def is_integer(type: Type) -> bool:
+    return DTYPES[type].kind in "iu"
+
+
+def integer_range(type: Type) -> tuple[int, int]:
+    bits = PACKED_BITS.get(type, 8 * DTYPES[type].itemsize)
+    return (0, (1 << bits) - 1) if DTYPES[type].kind == "u" else (-(1 << bits - 1), (1 << bits - 1) - 1)
+
+
+def stored_size(type: Type, count: int) -> int:
+    """The bytes that `count` elements take in a file."""
+    return -(-count * PACKED_BITS.get(type, 8 * DTYPES[type].itemsize) // 8)
+
+
+def as_strings(values: Any) -> Array:
+    """Text or bytes, in any nesting, as an object array of bytes."""
+    items = np.asarray(values, object)
+    strings = [item.encode() if isinstance(item, str) else item for item in items.flat]
+    if not all(isinstance(item, bytes) for item in strings):
+        raise TypeError("strings must be str or bytes")
+    return np.array([bytes(item) for item in strings], object).reshape(items.shape)
+
+
+def decode(data: Bytes, type: Type, shape: Shape) -> Array:
+    """Stored bytes as a read-only array: a view of them, unless they need unpacking."""
+    count = math.prod(shape)
+    if DTYPES[type].hasobject:
+        flat = _decode_strings(data, count)
+    elif bits := PACKED_BITS.get(type):
+        stored = np.frombuffer(data, np.uint8, stored_size(type, count))
+        at_top = stored[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+        flat = (at_top.view(DTYPES[type]) >> 8 - bits).ravel()[:count]
+    else:
+        flat = np.frombuffer(data, DTYPES[type], count)
+    return frozen(flat.reshape(shape))
+
+
+def encode(array: Array, type: Type) -> bytes:
+    if type == Type.STRING:
+        strings = array.ravel().tolist()
+        offsets = np.cumsum([4 * (len(strings) + 2), *map(len, strings)])
+        return np.array([len(strings), *offsets], "<i4").tobytes() + b"".join(strings)
+    if bits := PACKED_BITS.get(type):
+        lanes = np.zeros((stored_size(type, array.size), 8 // bits), np.uint8)
+        lanes.reshape(-1)[: array.size] = array.ravel().view(np.uint8) & (1 << bits) - 1
+        return bytes(np.bitwise_or.reduce(lanes << np.arange(0, 8, bits, dtype=np.uint8), axis=1))
+    return array.tobytes()
+
+
+def frozen(array: Array) -> Array:
+    """Marks an array as a constant."""
+    array.flags.writeable = False
+    return array
+
+
+def _decode_strings(data: Bytes, count: int) -> Array:
+    stored = int.from_bytes(data[:4], "little")
+    if stored != count:
+        raise ModelError(f"it stores {stored} strings, but its shape holds {count}")
+    if count == 0:
+        return np.empty(0, object)
+    if len(data) < 4 * (count + 2):
+        raise ModelError(f"{len(data)} bytes are too few for {count} strings")
+    offsets = np.frombuffer(data, "<i4", count + 1, 4).astype(np.int64)
+    if offsets[0] < 0 or offsets[-1] > len(data) or (np.diff(offsets) < 0).any():
+        raise ModelError(f"its string offsets leave its {len(data)} bytes or go backwards")
+    return np.array([bytes(data[start:stop]) for start, stop in pairwise(offsets.tolist())], object)
