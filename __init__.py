@@ -1,0 +1,79 @@
+"""A TFLite interpreter and operator test bench that gives LiteRT's reference integers."""
+
+from oneop.interpreter.interpreter import Interpreter
+from oneop.kernels.custom import custom_op
+from oneop.kernels.operand import KernelError
+from oneop.kernels.registry import find, kernel, prepare, temporary_kernels
+from oneop.schema.enums import Op, TensorType
+from oneop.schema.errors import Error, InvokeError, ModelError, PrepareError, UsageError
+from oneop.schema.reader import load
+from oneop.schema.spec import (
+    bf16,
+    boolean,
+    c64,
+    c128,
+    f8_e4m3fn,
+    f8_e5m2,
+    f16,
+    f32,
+    f64,
+    i2,
+    i4,
+    i8,
+    i16,
+    i32,
+    i64,
+    string,
+    u4,
+    u8,
+    u16,
+    u32,
+    u64,
+)
+from oneop.schema.tables import Model
+from oneop.testing.graph_builder import GraphBuilder
+from oneop.testing.matchers import near
+from oneop.testing.single_op import SingleOpModel
+
+__all__ = [
+    "Error",
+    "GraphBuilder",
+    "Interpreter",
+    "InvokeError",
+    "KernelError",
+    "Model",
+    "ModelError",
+    "Op",
+    "PrepareError",
+    "SingleOpModel",
+    "TensorType",
+    "UsageError",
+    "bf16",
+    "boolean",
+    "c64",
+    "c128",
+    "custom_op",
+    "f8_e4m3fn",
+    "f8_e5m2",
+    "f16",
+    "f32",
+    "f64",
+    "find",
+    "i2",
+    "i4",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "kernel",
+    "load",
+    "near",
+    "prepare",
+    "string",
+    "temporary_kernels",
+    "u4",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+]

@@ -1,0 +1,1 @@
+"""Lets `python -m oneop` stand for the `oneop` command."""

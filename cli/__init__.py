@@ -1,0 +1,1 @@
+"""The `oneop` command."""

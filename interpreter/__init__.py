@@ -1,0 +1,1 @@
+"""Tensors, the memory plan, and execution."""

@@ -1,0 +1,112 @@
+"""One operator at run time: prepared, given a kernel, and bound to arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..kernels import registry
+from ..kernels.node import Context, Node
+from ..kernels.operand import KernelError, Operand
+from ..kernels.registry import Kernel, Key
+from ..kernels.scratch import Workspace
+from ..kernels.steps import Step, Steps
+from ..schema.enums import Op
+from ..schema.options.unions import options_table
+from ..schema.tables import OMITTED, Operator
+from ..schema.values import Array
+from .tensors import Slot
+
+
+@dataclass(eq=False)
+class Task:
+    subgraph: int
+    index: int
+    op: Key
+    operator: Operator
+    inputs: list[Slot | None]
+    outputs: list[Slot]
+    intermediates: list[Operand]
+    node: Node | None = None
+    plan: Any = None
+    kernel: Kernel | None = None  # None while the operator is deferred
+    is_folded: bool = False
+    fused_into: "Task | None" = None
+    steps: Steps = field(default_factory=list)
+
+    @classmethod
+    def of(cls, subgraph: int, index: int, op: Key, operator: Operator, slots: Sequence[Slot]) -> "Task":
+        inputs = [None if i == OMITTED else slots[i] for i in operator.inputs]
+        intermediates = [slots[i].declared for i in operator.intermediates]
+        return cls(subgraph, index, op, operator, inputs, [slots[i] for i in operator.outputs], intermediates)
+
+    def __str__(self) -> str:
+        name = self.op if isinstance(self.op, Op) or self.op.isprintable() else repr(self.op)
+        return f"op {self.index} ({name})" + (f" of subgraph {self.subgraph}" if self.subgraph else "")
+
+    @property
+    def sources(self) -> list[Slot]:
+        return [slot for slot in self.inputs if slot]
+
+    def prepare(self, context: Context, target: str, current: Mapping[Operand, Array] | None = None) -> Node:
+        table = options_table(self.op) if isinstance(self.op, Op) else None
+        options = self.operator.options
+        has_options = table is not None and isinstance(options, table)
+        node = Node(
+            self.op,
+            [slot.operand if slot else None for slot in self.inputs],
+            table() if table and not has_options else options,
+            context,
+            [slot.declared for slot in self.outputs],
+            bytes(self.operator.custom_options or b""),
+            self.intermediates,
+            has_options,
+            (self.subgraph, self.index),
+            current or {},
+        )
+        plan = registry.plan_for(node)
+        if len(node.outputs) != len(self.outputs):
+            raise KernelError(f"it gives {len(node.outputs)} outputs; the model lists {len(self.outputs)}")
+        self.node, self.plan, self.kernel = node, plan, registry.choose(node, plan, target)
+        return node
+
+    def bind(self, workspace: Workspace, inputs: Sequence[Array | None] | None = None) -> Steps:
+        entry = registry.preparation(self.op)
+        assert self.kernel and self.node and entry  # noqa: PT018
+        arrays = [slot.array if slot else None for slot in self.inputs] if inputs is None else list(inputs)
+        arrays += [None] * ((entry.inputs or 0) + entry.optional - len(arrays))
+        outputs = [slot if k in self.node.dynamic else slot.array for k, slot in enumerate(self.outputs)]
+        if entry.pure and outputs and not self.node.dynamic and not any(x.size for x in self.node.outputs):
+            return []
+        with workspace.binding(self.index), np.errstate(all="ignore"):
+            return self.kernel.bind(self.plan, *arrays, *outputs)
+
+
+def deferred(task: Task, context: Context, workspace: Workspace) -> Step:
+    """A step that prepares and binds the operator whenever the shapes or values that it depends on change."""
+    bound_to: list[Array | None] | None = None
+    watched: list[tuple[Array, Array]] = []
+    steps: Steps = []
+
+    def run() -> None:
+        nonlocal bound_to, watched, steps
+        arrays = [slot.array for slot in task.sources]
+        same_arrays = bound_to is not None and all(a is b for a, b in zip(arrays, bound_to, strict=True))
+        if not (same_arrays and all(_same_values(now, then) for now, then in watched)):
+            bound_to = None
+            current = {slot.operand: slot.array for slot in task.sources if slot.array is not None}
+            node = task.prepare(context, "reference", current)
+            for position, (slot, operand) in enumerate(zip(task.outputs, node.outputs, strict=True)):
+                if position not in node.dynamic:
+                    slot.reserve(operand)
+            steps = task.bind(workspace)
+            bound_to, watched = arrays, [(current[operand], then) for operand, then in node.watched.items()]
+        for step in steps:
+            step()
+
+    return run
+
+
+def _same_values(a: Array, b: Array) -> bool:
+    return np.array_equal(a, b) if a.dtype.hasobject else a.tobytes() == b.tobytes()

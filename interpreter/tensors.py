@@ -1,0 +1,120 @@
+"""The tensors of a graph at run time."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..kernels.limits import Budget
+from ..kernels.operand import KernelError, Operand
+from ..schema.enums import TensorType
+from ..schema.errors import ModelError
+from ..schema.quantization import Quantization
+from ..schema.sparse import densify
+from ..schema.tables import OMITTED, BlockwiseQuantization, Model, SubGraph, Tensor
+from ..schema.values import DTYPES, PACKED_BITS, Array, decode, is_integer
+
+
+@dataclass(eq=False)
+class Slot:
+    """Where a tensor lives."""
+
+    declared: Operand  # as in the file, but for a resized input's shape
+    operand: Operand  # as last prepared
+    budget: Budget
+    array: Array | None = None  # always contiguous
+    is_dynamic: bool = False  # its shape is only known at invoke
+
+    def reserve(self, operand: Operand) -> Array:
+        """Gives the tensor an array of its own, or keeps the one that it has if that fits."""
+        if self.array is None or self.array.shape != operand.shape or not self.array.flags.writeable:
+            self.budget.limits.check_shape(operand.shape, operand.dtype.itemsize, operand.name)
+            self.budget.hold(id(self), operand.nbytes, str(operand))
+            is_text = operand.dtype.hasobject
+            self.array = (
+                np.full(operand.shape, b"", object) if is_text else np.zeros(operand.shape, operand.dtype)
+            )
+        self.operand = operand
+        return self.array
+
+    def store(self, array: Array) -> None:
+        if array.dtype != self.operand.dtype:
+            raise KernelError(f"{self.operand} cannot hold {array.dtype} values")
+        fits = array.shape == self.operand.shape
+        np.copyto(self.reserve(self.operand if fits else replace(self.operand, shape=array.shape)), array)
+
+    def reset(self) -> None:
+        """Sets a variable as LiteRT does: to the zero point if it is INT8, and otherwise to 0."""
+        quantization = self.operand.quantization
+        if self.array is not None and self.operand.dtype.hasobject:
+            self.array[...] = b""
+        elif self.array is not None and quantization and self.operand.type == TensorType.INT8:
+            self.array[...] = quantization.zero_points.astype(np.int8).flat[0]
+        elif self.array is not None:
+            self.array[...] = 0
+
+
+def operand_of(model: Model, graph: SubGraph, index: int, budget: Budget) -> Operand:
+    """A tensor of the file, with its constant values if it has any."""
+    tensor = graph.tensors[index]
+    name = tensor.name or f"tensor {index}"
+    try:
+        quantization, constant = _quantization(model, graph, tensor, budget), _constant(model, tensor, budget)
+    except (ModelError, KernelError) as error:
+        raise ModelError(f"tensor {index} ({name!r}): {error}") from None
+    is_sparse = tensor.sparsity is not None
+    return Operand(
+        name, tensor.type, tuple(tensor.shape), quantization, constant, tensor.is_variable, is_sparse
+    )
+
+
+def _constant(model: Model, tensor: Tensor, budget: Budget) -> Array | None:
+    data, shape, dtype = model.data(tensor), tuple(tensor.shape), DTYPES[tensor.type]
+    if data is None:
+        return None
+    if tensor.sparsity or tensor.type in PACKED_BITS or dtype.hasobject or 0 in shape:
+        budget.limits.check_shape(shape, dtype.itemsize, "its expansion")
+        budget.hold(
+            id(tensor), math.prod(shape) * dtype.itemsize + len(data) * dtype.hasobject, "its expansion"
+        )
+    if tensor.sparsity:
+        return densify(data, tensor.type, shape, tensor.sparsity)
+    return decode(data, tensor.type, shape)
+
+
+def _quantization(model: Model, graph: SubGraph, tensor: Tensor, budget: Budget) -> Quantization | None:
+    table = tensor.quantization
+    if table and isinstance(table.details, BlockwiseQuantization):
+        return _blockwise(model, graph, tensor, table.details, budget)
+    if table is None or not table.scale or table.scale == [0.0]:
+        return None
+    axis = table.quantized_dimension if len(tensor.shape) > 1 else 0
+    return Quantization.of(table.scale, table.zero_point, axis)
+
+
+def _blockwise(
+    model: Model, graph: SubGraph, tensor: Tensor, details: BlockwiseQuantization, budget: Budget
+) -> Quantization:
+    size = details.block_size
+    if size < 1 or not tensor.shape or tensor.shape[-1] % size:
+        raise ModelError(f"blocks of {size} do not divide the last axis of {tensor.shape}")
+    shape = (*tensor.shape[:-1], tensor.shape[-1] // size)
+
+    def per_block(index: int, what: str) -> Array:
+        source = graph.tensors[index]
+        values = _constant(model, source, budget)
+        kind_fits = (
+            is_integer(source.type) == (what == "zero points") and DTYPES[source.type].kind not in "Ocb"
+        )
+        if values is None or not kind_fits or not 0 < values.size == math.prod(shape):
+            raise ModelError(
+                f"its {what} must be a constant of shape {list(shape)}; got {source.type}{source.shape}"
+            )
+        budget.hold((id(tensor), what), 12 * values.size, f"its {what}")
+        return values.reshape(shape)
+
+    scales = per_block(details.scales, "scales").astype(np.float32)
+    zero_points = (
+        np.zeros(shape) if details.zero_points == OMITTED else per_block(details.zero_points, "zero points")
+    )
+    return Quantization(scales, zero_points.astype(np.int64), block_size=size)

@@ -1,0 +1,56 @@
+"""Fused activations, which clamp an operator's result."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from ..schema.enums import Activation
+from ..schema.quantization import round_away
+from ..schema.values import Array, integer_range, is_integer
+from .operand import Operand
+from .steps import Steps
+
+_REAL_BOUNDS = {Activation.RELU: (0, None), Activation.RELU6: (0, 6), Activation.RELU_N1_TO_1: (-1, 1)}
+
+
+class Bounds(NamedTuple):
+    """The least and greatest stored value."""
+
+    low: Any
+    high: Any
+
+
+def activation_bounds(options: Any, out: Operand, quantized: bool | None = None) -> Bounds:
+    """Without an activation, the type's finite range. As in LiteRT, TANH and SIGN_BIT count as none.
+
+    An integer output is taken as `quantized` if it has a scale, unless the caller says otherwise.
+    """
+    activation = options if isinstance(options, Activation) else options.fused_activation_function
+    low, high = _REAL_BOUNDS.get(activation, (None, None))
+    first: float
+    last: float
+    if is_integer(out.type):
+        first, last = integer_range(out.type)
+        if out.quantization is not None if quantized is None else quantized:
+            low, high = (None if real is None else _code(real, out) for real in (low, high))
+    else:
+        last = float(ml_dtypes.finfo(out.dtype).max)  # type: ignore[no-untyped-call]
+        first = -last
+    return Bounds(first if low is None else max(first, low), last if high is None else min(last, high))
+
+
+def clamp(array: Array, bounds: Bounds, out: Array | None = None) -> Steps:
+    """Steps that clamp `array`, in place or into `out`. NaN passes."""
+    out = array if out is None else out
+    low, high = (np.array(bound, array.dtype) for bound in bounds)
+    return [
+        partial(np.maximum, array, low, out=array),
+        partial(np.minimum, array, high, out=out, casting="unsafe"),
+    ]
+
+
+def _code(real: int, out: Operand) -> int:
+    steps = np.clip(round_away(np.float32(real) / np.float32(out.scale)), -(2.0**40), 2.0**40)
+    return out.zero_point + int(steps)

@@ -1,0 +1,49 @@
+"""What a model may ask of the machine."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from ..schema.validate import MAX_RANK
+from ..schema.values import Shape
+from .operand import KernelError
+
+_LARGEST_DIMENSION = 2**31 - 1  # a file stores sizes as int32
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int = 16 << 30
+    max_rank: int = MAX_RANK
+    max_depth: int = 32  # subgraphs calling subgraphs
+    max_iterations: int = 1_000_000  # of all loops together, in one invoke
+
+    def check_bytes(self, count: int, what: str) -> None:
+        if count > self.max_bytes:
+            raise KernelError(f"{what} needs {count:,} bytes, above max_bytes of {self.max_bytes:,}")
+
+    def check_shape(self, shape: Shape, itemsize: int, name: str) -> None:
+        if len(shape) > self.max_rank:
+            raise KernelError(f"{name!r} has rank {len(shape)}, above max_rank of {self.max_rank}")
+        if shape and not 0 <= min(shape) <= max(shape) <= _LARGEST_DIMENSION:
+            raise KernelError(f"{name!r} would have shape {list(shape)}; sizes are 0..{_LARGEST_DIMENSION}")
+        # Zeros count as ones: work on an empty tensor can still grow with its other dimensions.
+        count = math.prod(size or 1 for size in shape) * itemsize
+        if count > self.max_bytes:
+            self.check_bytes(count, f"{name!r} of shape {list(shape)}")
+
+
+class Budget:
+    """The bytes that one interpreter holds, by owner."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.total = 0
+        self._held: dict[Hashable, int] = {}
+
+    def hold(self, owner: Hashable, count: int, what: str) -> None:
+        """Replaces what `owner` held. Call it before allocating."""
+        total = self.total - self._held.get(owner, 0) + count
+        if total > self.limits.max_bytes:
+            self.limits.check_bytes(total, f"with {count:,} for {what}, the model")
+        self.total, self._held[owner] = total, count

@@ -1,0 +1,121 @@
+"""A tensor as prepare sees it, and how prepare and kernels refuse what they are given."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..schema.enums import TensorType
+from ..schema.errors import Error
+from ..schema.quantization import Quantization
+from ..schema.values import DTYPES, Array, Shape, integer_range, is_integer
+
+
+class KernelError(Error, RuntimeError):
+    """An operator rejects its operands or their values. The interpreter adds which operator it is."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise KernelError(message)
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    name: str
+    type: TensorType
+    shape: Shape
+    quantization: Quantization | None = None
+    constant: Array | None = None  # read-only, dense and unpacked
+    is_variable: bool = False
+    is_sparse: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name!r} ({self.type}{list(self.shape)})"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self.type]
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def scale(self) -> float:
+        """The one scale of a tensor that must be quantized as a whole."""
+        scales = self.scales
+        if scales.size != 1 or not scales.flat[0]:
+            raise KernelError(f"{self} needs one positive scale; it has {self.quantization}")
+        return float(scales.flat[0])
+
+    @property
+    def scales(self) -> Array:
+        """Every scale, in float64. A channel of all-zero weights may have the scale 0."""
+        if self.quantization is None:
+            raise KernelError(f"{self} must be quantized, and has no scale")
+        scales = self.quantization.scales
+        usable = np.isfinite(scales) & (scales >= 0)
+        if not usable.all():
+            raise KernelError(
+                f"{self} has the scale {scales[~usable].flat[0]}; a scale is positive and finite"
+            )
+        return scales.astype(np.float64)
+
+    @property
+    def zero_point(self) -> int:
+        """The zero point that all channels share; 0 for a tensor that is not quantized."""
+        if self.quantization is None or not is_integer(self.type):
+            return 0
+        points = self.quantization.zero_points
+        point, (low, high) = int(points.flat[0]), integer_range(self.type)
+        if points.size > 1 and (points != point).any():
+            raise KernelError(f"{self} needs one zero point for all channels; it has {points[:8].tolist()}")
+        if not low <= point <= high:
+            raise KernelError(f"{self} has the zero point {point}, outside {low}..{high}")
+        return point
+
+    def require_type(self, *types: TensorType) -> None:
+        if self.type not in types:
+            raise KernelError(f"{self} must be {' or '.join(map(str, types))}")
+
+    def require_rank(self, *ranks: int) -> None:
+        if self.rank not in ranks:
+            raise KernelError(f"{self} must have rank {' or '.join(map(str, ranks))}")
+
+    def require_shape(self, *shape: int) -> None:
+        if self.shape != shape:
+            raise KernelError(f"{self} must have shape {list(shape)}")
+
+    def axis(self, axis: int, added: int = 0) -> int:
+        """`axis` counted from the front, among this tensor's dimensions and `added` new ones."""
+        rank = self.rank + added
+        if not -rank <= axis < rank:
+            raise KernelError(f"axis {axis} is outside {-rank}..{rank - 1} of {self}")
+        return int(axis) % rank
+
+
+def same_type(first: Operand, *others: Operand) -> Operand:
+    """Checks that the types agree, and gives the first operand as a pattern for an output."""
+    for other in others:
+        if other.type != first.type:
+            raise KernelError(f"{first} and {other} must have the same type")
+    return first
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
+    sizes = [set(column) - {1} for column in columns]
+    if any(len(size) > 1 for size in sizes):
+        raise KernelError(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
+    return tuple(size.pop() if size else 1 for size in sizes)

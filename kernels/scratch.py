@@ -1,0 +1,72 @@
+"""Working memory for kernels, counted against `max_bytes`. Ask for it while binding."""
+
+import math
+from collections.abc import Hashable
+from contextvars import ContextVar
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..schema.values import Array, Shape
+from .limits import Budget
+
+ALIGNMENT = 64
+
+
+def aligned_bytes(count: int) -> Array:
+    memory = np.zeros(count + ALIGNMENT, np.uint8)
+    start = -memory.__array_interface__["data"][0] % ALIGNMENT
+    return memory[start : start + count]
+
+
+class Workspace:
+    """The scratch of one graph. Its kernels run in turn, so they all use the same bytes."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._pool: Array = np.empty(0, np.uint8)
+        self._owner: Hashable = None
+        self._used = self._kept = self._most = 0
+
+    def binding(self, owner: Hashable) -> Self:
+        """A context in which `scratch` and `private` serve one kernel."""
+        self._owner, self._used, self._kept = owner, 0, 0
+        return self
+
+    def __enter__(self) -> None:
+        self._token = _CURRENT.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _CURRENT.reset(self._token)
+
+    def share(self, count: int) -> Array:
+        start, self._used = self._used, self._used + count + -count % ALIGNMENT
+        if self._used > self._most:
+            self._budget.hold(id(self), self._used, "scratch")
+            self._most = self._used
+        if self._used > len(self._pool):
+            # Earlier kernels keep the old pool; growing by half bounds what all pools take together.
+            self._pool = aligned_bytes(max(self._used, len(self._pool) * 3 // 2))
+        return self._pool[start : start + count]
+
+    def keep(self, count: int) -> Array:
+        self._kept += count
+        self._budget.hold((id(self), self._owner), self._kept, "a kernel's own memory")
+        return aligned_bytes(count)
+
+
+_CURRENT: ContextVar[Workspace] = ContextVar("workspace")
+
+
+def scratch(shape: Shape, dtype: DTypeLike) -> Array:
+    """Memory that other kernels use too: it holds garbage whenever this kernel starts."""
+    return _CURRENT.get().share(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+
+def private(shape: Shape, dtype: DTypeLike, fill: Any = None) -> Array:
+    """Memory that only this kernel touches, such as packed weights. It starts as `fill`, or zeros."""
+    array = _CURRENT.get().keep(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+    if fill is not None:
+        array[...] = fill
+    return array

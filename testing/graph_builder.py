@@ -1,0 +1,204 @@
+"""Builds a model operator by operator, inferring the outputs with the interpreter's own prepare rules."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..interpreter.runtime import Runtime
+from ..kernels import registry
+from ..kernels.attributes import write_attributes
+from ..kernels.node import Deferred, Like, Node
+from ..kernels.operand import KernelError, Operand
+from ..kernels.registry import Key
+from ..schema.builder import Assembler, Wire
+from ..schema.enums import Op, TensorType
+from ..schema.errors import PrepareError, UsageError
+from ..schema.options.base import Options
+from ..schema.quantization import Quantization
+from ..schema.spec import FREE, Spec
+from ..schema.values import frozen, is_integer
+from .options import build_options
+
+# Where an operator with a bias has its input, weights and bias.
+_BIASED = dict.fromkeys((Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED), (0, 1, 2))
+_BIASED[Op.TRANSPOSE_CONV] = (2, 1, 3)
+Outputs = Spec | Sequence[Spec | None] | None
+
+
+class GraphBuilder(Assembler):
+    """A graph of several operators. Tensors are wired by the `Wire` that made them, or by name."""
+
+    def op(
+        self,
+        op: Key,
+        *operands: Any,
+        output: Outputs = None,
+        name: str | None = None,
+        intermediates: Sequence[Spec] = (),
+        custom_options: bytes | None = None,
+        **options: Any,
+    ) -> Any:
+        """Adds an operator, and gives its output wire, or a tuple of them if it has not exactly one.
+
+        An operand is a wire or its name, a spec (a new input, constant or variable), an array (a
+        constant), or None (omitted). An option that names a subgraph takes another builder.
+        """
+        op, position = registry.key_of(op), len(self._graph.operators)
+        name = name or f"{str(op).lower()}_{position}"
+        given = _completed(op, [self._resolved(operand) for operand in operands])
+        wires = [self._wired(operand, f"{name}/input_{k}") for k, operand in enumerate(given)]
+        inputs = [_operand(wire.name, wire.spec) if wire else None for wire in wires]
+        table = self._options(op, inputs, options, custom_options)
+        extras = [
+            self._tensor(f"{name}/intermediate_{k}", _shaped(spec)) for k, spec in enumerate(intermediates)
+        ]
+        declared = [output] if isinstance(output, Spec) else list(output or [])
+        node = Node(
+            op, inputs, table, Runtime(self._model), [_operand("output", d) if d else None for d in declared]
+        )
+        node.custom_options = table if isinstance(table, bytes) else b""
+        node.intermediates = [_operand(wire.name, wire.spec) for wire in extras]
+        try:
+            specs = _inferred(node, [wire.spec if wire else None for wire in wires], declared)
+        except KernelError as error:
+            raise PrepareError(f"op {position} ({op}): {error}") from None
+        outputs = [self._tensor(f"{name}:{k}" if k else name, spec) for k, spec in enumerate(specs)]
+        self._operator(op, wires, outputs, table, extras)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _resolved(self, operand: Any) -> Wire | Spec | None:
+        if isinstance(operand, Wire | str):
+            return self._wire(operand)
+        return operand if operand is None or isinstance(operand, Spec) else Spec.of(operand)
+
+    def _wired(self, operand: Wire | Spec | None, name: str) -> Wire | None:
+        if not isinstance(operand, Spec):
+            return operand
+        return (
+            self._tensor(name, operand)
+            if operand.values is not None or operand.is_variable
+            else self.input(name, operand)
+        )
+
+    def _options(
+        self, op: Key, inputs: Sequence[Operand | None], given: dict[str, Any], raw: bytes | None
+    ) -> Options | bytes | None:
+        entry = registry.preparation(op)
+        defaults = (entry and entry.defaults) or {}
+        if callable(defaults):
+            enough = (
+                entry and len(inputs) >= max(entry.inputs or 0, 1) and None not in inputs[: entry.inputs or 1]
+            )
+            defaults = defaults(inputs) if enough else {}
+        if isinstance(op, str):
+            return raw if raw is not None else write_attributes({**defaults, **given}) or None
+        return build_options(op, {name: self._embedded(value) for name, value in given.items()}, defaults)
+
+    def _embedded(self, value: Any) -> Any:
+        if isinstance(value, list | tuple) and value and isinstance(value[0], Assembler):
+            return [self._embed(graph) for graph in value]
+        return self._embed(value) if isinstance(value, Assembler) else value
+
+
+def _shaped(spec: Spec) -> Spec:
+    return spec if spec.signature is not None else spec[0]
+
+
+def _operand(name: str, spec: Spec) -> Operand:
+    constant = None if spec.values is None else frozen(np.array(spec.encode(spec.values, repr(name))))
+    shape = spec.shape if constant is None else constant.shape
+    return Operand(name, spec.type, shape, spec.quantization, constant, spec.is_variable)
+
+
+def _completed(op: Key, operands: list[Wire | Spec | None]) -> list[Wire | Spec | None]:
+    """Derives a bias's scales, and omits a bias in the way that LiteRT accepts for the operator."""
+    if not isinstance(op, Op) or op not in _BIASED:
+        return operands
+    specs = [operand.spec if isinstance(operand, Wire) else operand for operand in operands]
+    x, weights, bias = (specs[k] if k < len(specs) else None for k in _BIASED[op])
+    position = _BIASED[op][2]
+    if x is None or weights is None or len(operands) > position + 1:
+        return operands
+    if bias is None and op == Op.CONV_2D and weights.shape:
+        type = {TensorType.INT16: TensorType.INT64}.get(
+            x.type, TensorType.INT32 if is_integer(x.type) else x.type
+        )
+        bias = Spec(type)[weights.shape[0]].constant([0] * weights.shape[0])
+    elif bias is None:
+        return operands[:position]
+    elif isinstance(operands[position], Wire):
+        return operands
+    if x.quantization and weights.quantization and not bias.quantization:
+        scales = x.quantization.scales[:1] * weights.quantization.scales
+        if bias.type in (TensorType.INT32, TensorType.INT64) and scales.ndim == 1:
+            bias = replace(bias, quantization=Quantization.of(scales))
+    return [*operands[:position], bias]
+
+
+def _inferred(node: Node, inputs: Sequence[Spec | None], declared: Sequence[Spec | None]) -> list[Spec]:
+    """The outputs' specs. One without a shape has a shape that only running tells."""
+    entry = registry.preparation(node.op)
+    if entry is None:
+        if not declared or None in declared:
+            raise PrepareError(f"{registry.describe_missing([node.op])}. To write it anyway, give output=")
+        return [spec for spec in declared if spec]
+    blank = replace(node, outputs=[], dynamic=set())
+    try:
+        if any(spec and spec.signature is None for spec in inputs):
+            raise Deferred(None)
+        registry.plan_for(node)
+    except Deferred as signal:
+        data = node.optional(entry.data)
+        likes: Sequence[Like] = signal.args[0] or [
+            d.type if d and data and d.type != data.type else data or TensorType.FLOAT32
+            for d in declared or [None]
+        ]
+        node = replace(blank, outputs=[], dynamic=set())
+        for like in likes:
+            node.dynamic_output(like)
+    if len(declared) > len(node.outputs):
+        raise KernelError(f"it gives {len(node.outputs)} outputs; got {len(declared)}")
+    free = _free_dimensions(blank, inputs, node.outputs)
+    specs = []
+    for k, out in enumerate(node.outputs):
+        wanted = declared[k] if k < len(declared) else None
+        signature = wanted.signature if wanted else None
+        if k not in node.dynamic and wanted and signature is not None:
+            if len(signature) != out.rank or any(
+                s not in (FREE, n) for s, n in zip(signature, out.shape, strict=True)
+            ):
+                raise UsageError(
+                    f"{node.op} gives shape {list(out.shape)} here; output= says {list(signature)}"
+                )
+        elif k not in node.dynamic:
+            signature = free[k]
+        specs.append(Spec(out.type, signature, out.quantization))
+    return specs
+
+
+def _free_dimensions(
+    blank: Node, inputs: Sequence[Spec | None], outputs: Sequence[Operand]
+) -> list[tuple[int, ...]]:
+    """The outputs' shapes, with -1 for each size that follows a free dimension of an input."""
+    shapes = [out.shape for out in outputs]
+    if not any(spec and FREE in (spec.signature or ()) for spec in inputs):
+        return shapes
+    larger = [
+        replace(x, shape=tuple(12 if size == FREE else size for size in spec.signature or ()))
+        if x and spec and x.constant is None
+        else x
+        for x, spec in zip(blank.operands, inputs, strict=True)
+    ]
+    probe = replace(blank, operands=larger, outputs=[], dynamic=set())
+    try:
+        registry.plan_for(probe)
+    except (KernelError, Deferred):
+        return shapes
+    return [
+        tuple(a if a == b else FREE for a, b in zip(shape, out.shape, strict=True))
+        if len(shape) == out.rank
+        else shape
+        for shape, out in zip(shapes, probe.outputs, strict=True)
+    ]

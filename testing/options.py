@@ -1,0 +1,68 @@
+"""An operator's options table from keywords: the schema's names, and a few shorthands."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import fields
+from enum import IntEnum
+from typing import Annotated, Any, get_args, get_origin
+
+import numpy as np
+
+from ..schema.enums import Op
+from ..schema.errors import UsageError
+from ..schema.options.base import Options
+from ..schema.options.unions import options_table
+from ..schema.spec import Spec
+
+# A shorthand takes one value for all its fields, or one each, outermost axis first.
+_SHORTHANDS = {
+    "activation": ("fused_activation_function",),
+    "stride": ("stride_d", "stride_h", "stride_w"),
+    "filter": ("filter_height", "filter_width"),
+    "dilation": ("dilation_d_factor", "dilation_h_factor", "dilation_w_factor"),
+}
+
+
+def build_options(op: Op, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> Options | None:
+    table = options_table(op)
+    kinds = {field.name: field.type for field in fields(table)} if table else {}
+    shorthands = {short: [n for n in names if n in kinds] for short, names in _SHORTHANDS.items()}
+    values = dict.fromkeys(shorthands["stride"], 1)
+    for name, value in (*defaults.items(), *given.items()):
+        if name in kinds:
+            values[name] = _converted(value, kinds[name], f"{op}'s {name}")
+        elif names := shorthands.get(name):
+            each = list(value) if isinstance(value, tuple | list) else [value] * len(names)
+            if len(each) != len(names):
+                raise UsageError(
+                    f"{op}'s {name} is one value, or one each for {', '.join(names)}; got {value}"
+                )
+            values |= {n: _converted(v, kinds[n], f"{op}'s {name}") for n, v in zip(names, each, strict=True)}
+        else:
+            known = [*kinds, *(short for short, names in shorthands.items() if names and short not in kinds)]
+            raise UsageError(f"{op} has no option {name!r}; it has {', '.join(known) or 'none'}")
+    return table(**values) if table else None
+
+
+def _converted(value: Any, kind: Any, name: str) -> Any:
+    if get_origin(kind) is Annotated:
+        kind = get_args(kind)[0]
+    if get_origin(kind) is list:
+        if not isinstance(value, tuple | list | np.ndarray):
+            raise UsageError(f"{name} is a list; got {value!r:.80}")
+        return [_converted(item, get_args(kind)[0], name) for item in value]
+    if isinstance(kind, type) and issubclass(kind, IntEnum):
+        value = value.type if isinstance(value, Spec) else value
+        member = kind.__members__.get(value.upper()) if isinstance(value, str) else value
+        if member not in list(kind):
+            raise UsageError(f"{name} is one of {', '.join(kind.__members__)}; got {value!r:.80}")
+        return kind(member)
+    if kind is bool and value in (True, False):
+        return bool(value)
+    if kind is int and isinstance(value, numbers.Integral):
+        return int(value)
+    if kind is float and isinstance(value, numbers.Real):
+        return float(np.float32(float(value)))  # as the file will hold it
+    if kind in (bool, int, float):
+        raise UsageError(f"{name} is {'an' if kind is int else 'a'} {kind.__name__}; got {value!r:.80}")
+    return value

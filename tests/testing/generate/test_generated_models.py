@@ -1,0 +1,58 @@
+"""Every generator's models, against LiteRT, in place, and on the jit target."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from oracle import assert_same, litert, run
+
+from oneop import PrepareError, find
+from oneop.kernels.registry import has_jit
+from oneop.testing.generate.registry import generated_forms, recipes
+
+FORMS = generated_forms()
+
+
+def over(forms):
+    return pytest.mark.parametrize(("op", "type"), forms, ids=[f"{op}-{type}" for op, type in forms])
+
+
+@over(FORMS)
+def test_equals_litert(op, type):
+    @given(recipes(op, type))
+    def check(recipe):
+        model = recipe.model()
+        ours, theirs = model.interpreter, litert(model.to_bytes())
+        ours._main.arena[:] = 0xA5  # binding must not have read an activation
+        for _ in range(2):
+            assert_same(run(ours, recipe.inputs), run(theirs, recipe.inputs), recipe.tolerance)
+
+    check()
+
+
+@over([(op, type) for op, type in FORMS if any(k.in_place or k.view for k in find(op, dtype=type))])
+def test_in_place_equals_a_separate_output(op, type, target):
+    @given(recipes(op, type))
+    def check(recipe):
+        expected = run(recipe.model(target=target).interpreter, recipe.inputs)
+        for position in {p for k in find(op, dtype=type) for p in ((0,) if k.view else k.in_place)}:
+            try:
+                model = recipe.model(target=target, in_place=position)
+            except PrepareError as refusal:
+                assert "cannot overwrite" in str(refusal)  # noqa: PT017 - sizes may differ, or it is constant
+            else:
+                assert_same(run(model.interpreter, recipe.inputs), expected, tolerance=0)
+
+    check()
+
+
+@pytest.mark.skipif(not has_jit(), reason="llvmlite is not installed")
+@over([(op, type) for op, type in FORMS if find(op, target="jit", dtype=type)])
+def test_jit_equals_reference(op, type):
+    @given(recipes(op, type))
+    def check(recipe):
+        compiled, plain = (recipe.model(target=target).interpreter for target in ("jit", "reference"))
+        compiled._main.arena[:] = np.uint8(0xA5)
+        for _ in range(2):
+            assert_same(run(compiled, recipe.inputs), run(plain, recipe.inputs), recipe.tolerance)
+
+    check()
