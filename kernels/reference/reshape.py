@@ -4,14 +4,16 @@ import math
 from typing import Any
 
 from ...schema.enums import Op, TensorType
-from ...schema.values import Array
+from ...schema.values import DTYPES, Array
+from ..movement import one_integer
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import kernel, prepare
 from ..steps import Copy, Steps
-from ..types import ANY
+from ..types import ANY, STRING, SUB_BYTE
 
 VIEWS = (Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS)
+_WHOLE_BYTES = ANY - STRING - SUB_BYTE
 
 
 @prepare(Op.RESHAPE, inputs=1, optional=1)
@@ -54,12 +56,23 @@ def squeeze(node: Node) -> None:
 @prepare(Op.EXPAND_DIMS, inputs=2)
 def expand_dims(node: Node) -> None:
     x, position = node.inputs
-    require(position.size == 1, f"{position} must hold one axis")
-    axis = x.axis(node.integers(position)[0], added=1)
+    axis = x.axis(one_integer(node, position), added=1)
     node.output((*x.shape[:axis], 1, *x.shape[axis:]), x)
 
 
+@prepare(Op.BITCAST, inputs=1)
+def bitcast(node: Node) -> None:
+    (x,) = node.inputs
+    type = node.declared_type(x.type)
+    require(type in _WHOLE_BYTES, f"the bytes of {x} cannot be read as {type}")
+    old, new = x.dtype.itemsize, DTYPES[type].itemsize
+    if old < new:
+        require(x.shape[-1:] == (new // old,), f"the last axis of {x} must have size {new // old} for {type}")
+    node.output(x.shape[:-1] if old < new else (*x.shape, old // new) if old > new else x.shape, type)
+
+
+@kernel(Op.BITCAST, _WHOLE_BYTES, view=True)
 @kernel(VIEWS, ANY, view=True)
 def same_bytes(plan: Any, x: Array, *rest: Array) -> Steps:
     out = rest[-1]
-    return [Copy(x.reshape(out.shape), out)]
+    return [Copy(x.reshape(-1).view(out.dtype), out.reshape(-1))]
