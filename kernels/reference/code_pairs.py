@@ -1,0 +1,69 @@
+"""What the binary operators on quantized tensors share: the base of their plans, and their kernel."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ...schema.values import Array
+from ..bounds import Bounds
+from ..node import Node
+from ..operand import KernelError, Operand
+from ..scratch import private, scratch
+from ..steps import Steps
+from ..tables import all_codes, unsigned
+from ..types import QUANTIZED
+
+_WORTH_A_TABLE = 2048  # outputs; a table costs as much as 65,536 of them, once
+
+
+@dataclass(frozen=True, eq=False)
+class CodePair(ABC):
+    a_zero_point: int
+    b_zero_point: int
+    out_zero_point: int
+    bounds: Bounds
+
+    @abstractmethod
+    def combine(self, a: Array, b: Array) -> Array:
+        """The result in the output's steps, from int64 codes less their zero points."""
+
+    def __call__(self, a: Array, b: Array) -> Array:
+        steps = self.combine(a.astype(np.int64) - self.a_zero_point, b.astype(np.int64) - self.b_zero_point)
+        return np.asarray(
+            np.minimum(np.maximum(steps + self.out_zero_point, self.bounds.low), self.bounds.high)
+        )
+
+
+def is_quantized(x: Operand) -> bool:
+    return x.type in QUANTIZED and x.quantization is not None
+
+
+def is_pair(plan: object, node: Node) -> bool:
+    return isinstance(plan, CodePair)
+
+
+def is_plain(plan: object, node: Node) -> bool:
+    return not isinstance(plan, CodePair)
+
+
+def bind_pair(plan: CodePair, a: Array, b: Array, out: Array) -> Steps:
+    """Large 8-bit operands look their results up in a table of all pairs of codes."""
+    if a.itemsize > 1 or b.itemsize > 1 or out.size < _WORTH_A_TABLE:
+        return [lambda: np.copyto(out, plan(a, b), "unsafe")]
+    table = private((256, 256), out.dtype, plan(all_codes(a.dtype)[:, None], all_codes(b.dtype)))
+    rows, index = scratch(a.shape, np.uint16), scratch(out.shape, np.uint16)
+    return [
+        partial(np.multiply, unsigned(a), np.uint16(256), rows),
+        partial(np.add, rows, unsigned(b), index),
+        partial(np.take, table.reshape(-1), index, None, out, "wrap"),
+    ]
+
+
+def refuse_zero(divisor: Array, zero_point: int = 0) -> None:
+    zeros = divisor == zero_point
+    if zeros.any():
+        index = np.argwhere(zeros)[0].tolist()
+        code = f" (its zero point, {zero_point})" if zero_point else ""
+        raise KernelError(f"division by zero: the divisor, input 1, is zero{code} at index {index}")

@@ -1,0 +1,177 @@
+"""SOFTMAX and LOG_SOFTMAX, along the last axis."""
+
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from ...schema.enums import Op, TensorType
+from ...schema.quantization import Quantization
+from ...schema.values import Array, integer_range
+from .. import fixed_math
+from ..fixed_point import INT32_MAX, INT32_MIN, Rescale, high_product, multiply, shift_right, split_multiplier
+from ..node import Node
+from ..operand import Operand, require
+from ..registry import formula, kernel, prepare
+from ..scratch import scratch
+from ..steps import Steps
+from ..tables import interpolate, knots
+from ..types import EIGHT_BIT, FLOATS
+
+# The integer bits of the 8-bit kernels' fixed-point numbers.
+DIFFERENCE_BITS = 5
+SUM_BITS = 12
+_LOG_OUTPUT_BITS = 4
+
+
+@dataclass(frozen=True)
+class FloatSoftmax:
+    beta: float
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax8:
+    # By how many codes a value lies below its row's largest: 256 fractions of 31 bits.
+    exponentials: Array
+    output_bits: int
+    lowest: int  # the output's least code, which stands for 0
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax16:
+    rescale: Rescale  # takes differences of -10..0 to -65535..0
+    exp_knots: Array  # of exp(x) over -10..0
+    reciprocal_knots: Array  # of 1 / (1 + x) over 0..1
+
+
+@dataclass(frozen=True, eq=False)
+class LogSoftmax8:
+    differences: Array  # indexed as `Softmax8.exponentials`; fixed-point reals, with DIFFERENCE_BITS
+    exponentials: Array
+    highest: int  # the output's greatest code, which stands for 0
+
+
+@prepare(Op.SOFTMAX, inputs=1, defaults={"beta": 1.0})
+def softmax(node: Node) -> FloatSoftmax | Softmax8 | Softmax16:
+    x, beta = _rows(node), node.options.beta
+    if x.type in FLOATS:
+        node.output(x.shape, x)
+        return FloatSoftmax(beta)
+    require(0 <= beta < np.inf, f"beta must be finite and not negative for {x}; got {beta}")
+    if x.type == TensorType.INT16:
+        _fixed_output(node, x.type, 2**-15, 0)
+        return Softmax16(node.rescale(x.scale, beta, over=10 / 65535), *_knots())
+    type = TensorType.INT16 if node.declared_type(x.type) == TensorType.INT16 else x.type
+    lowest, bits = integer_range(type)[0], 16 if type == TensorType.INT16 else 8
+    if type == TensorType.INT8:
+        _fixed_output(node, type, 2**-bits, lowest)
+    else:  # LiteRT lets these declare any quantization, and ignores it
+        node.output(x.shape, type, Quantization.of(2**-bits, lowest))
+    return Softmax8(_tables(x.scale * beta)[1], bits, lowest)
+
+
+@prepare(Op.LOG_SOFTMAX, inputs=1)
+def log_softmax(node: Node) -> LogSoftmax8 | None:
+    x = _rows(node)
+    if x.type in FLOATS:
+        node.output(x.shape, x)
+        return None
+    highest = integer_range(x.type)[1]
+    _fixed_output(node, x.type, 2**-_LOG_OUTPUT_BITS, highest)
+    return LogSoftmax8(*_tables(x.scale), highest)
+
+
+def _rows(node: Node) -> Operand:
+    (x,) = node.inputs
+    require(x.rank, f"{x} must have at least one dimension")
+    return x
+
+
+def _fixed_output(node: Node, type: TensorType, scale: float, zero_point: int) -> None:
+    wanted = Quantization.of(scale, zero_point)
+    out = node.output(node.inputs[0].shape, type, wanted)
+    fits = out.zero_point == zero_point and abs(out.scale / scale - 1) <= 1e-3
+    require(fits, f"{out} must have {wanted}; it has {out.quantization}")
+
+
+def _tables(step: float) -> tuple[Array, Array]:
+    """Each difference of codes in fixed point, and its exponential. Out of reach, both are least."""
+    point = 31 - DIFFERENCE_BITS
+    fraction, exponent = split_multiplier(min(step * 2**point, INT32_MAX))
+    below = np.arange(256)
+    in_reach = below <= (2**DIFFERENCE_BITS - 1) * 2.0 ** (point - exponent)
+    differences = multiply(-below * in_reach, fraction, exponent)
+    exponentials = fixed_math.exp_of_negative(differences, DIFFERENCE_BITS)
+    return np.where(in_reach, differences, INT32_MIN), exponentials * in_reach
+
+
+@cache
+def _knots() -> tuple[Array, Array]:
+    step = np.float32(2 / 65535)
+    return (
+        knots(lambda x: np.exp(x, dtype=np.float64).astype(x.dtype), np.float32(10 / 65535), 32767, step),
+        knots(
+            lambda x: (1 / (1 + x.astype(np.float64))).astype(x.dtype), np.float32(1 / 65535), -32768, step
+        ),
+    )
+
+
+@kernel(Op.SOFTMAX, FLOATS, in_place=(0,))
+def float_softmax(plan: FloatSoftmax, x: Array, out: Array) -> Steps:
+    work = out if out.itemsize >= 4 else scratch(out.shape, np.float32)
+    per_row = scratch((*x.shape[:-1], 1), work.dtype)
+    return [
+        partial(np.maximum.reduce, x, -1, work.dtype, per_row, True),
+        partial(np.subtract, x, per_row, work),
+        *([partial(np.multiply, work, plan.beta, work)] if plan.beta != 1 else []),
+        partial(np.exp, work, work),
+        partial(np.add.reduce, work, -1, None, per_row, True),
+        partial(np.divide, work, per_row, out, casting="unsafe"),
+    ]
+
+
+@formula(Op.SOFTMAX, EIGHT_BIT, in_place=(0,))
+def softmax8(plan: Softmax8, x: Array) -> Array:
+    exponentials = plan.exponentials[_below_largest(x)]
+    inverse, magnitude = fixed_math.reciprocal(_total(exponentials), SUM_BITS)
+    shares = shift_right(high_product(exponentials, inverse), magnitude + 31 - plan.output_bits)
+    return np.asarray(np.minimum(shares, 2**plan.output_bits - 1) + plan.lowest)
+
+
+@formula(Op.SOFTMAX, [TensorType.INT16], in_place=(0,))
+def softmax16(plan: Softmax16, x: Array) -> Array:
+    exponentials = interpolate(plan.exp_knots, _to_int16(plan.rescale(-_below_largest(x)) + 32767))
+    total = exponentials.sum(-1, keepdims=True)
+    length = fixed_math.bit_length(total)
+    mantissa = shift_right(total << 17, length)  # 1..2, with 16 fractional bits
+    inverse = interpolate(plan.reciprocal_knots, _to_int16(mantissa - 3 * 2**15))
+    return _to_int16(shift_right(exponentials * inverse, length - 1))
+
+
+@formula(Op.LOG_SOFTMAX, FLOATS, in_place=(0,))
+def float_log_softmax(plan: None, x: Array) -> Array:
+    x = x if x.itemsize >= 4 else x.astype(np.float32)
+    shifted = x - x.max(-1, keepdims=True)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
+
+
+@formula(Op.LOG_SOFTMAX, EIGHT_BIT, in_place=(0,))
+def log_softmax8(plan: LogSoftmax8, x: Array) -> Array:
+    below = _below_largest(x)
+    total = _total(plan.exponentials[below])
+    excess = np.maximum(fixed_math.bit_length(total) - 31, 0)  # a long row can outgrow 32 bits
+    log_total = fixed_math.log(total >> excess, SUM_BITS + excess, DIFFERENCE_BITS)
+    steps = shift_right(plan.differences[below] - log_total, 31 - DIFFERENCE_BITS - _LOG_OUTPUT_BITS)
+    return np.asarray(np.maximum(steps, -255) + plan.highest)
+
+
+def _below_largest(x: Array) -> Array:
+    return np.asarray(np.subtract(x.max(-1, keepdims=True), x, dtype=np.int64))
+
+
+def _total(exponentials: Array) -> Array:
+    return np.asarray(shift_right(exponentials, SUM_BITS).sum(-1, keepdims=True))
+
+
+def _to_int16(x: Array) -> Array:
+    return np.asarray(np.clip(x, -32768, 32767))
