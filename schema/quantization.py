@@ -7,6 +7,7 @@ import numpy as np
 
 from .enums import TensorType
 from .errors import UsageError
+from .tables import Tensor
 from .values import DTYPES, Array, integer_range
 
 _SYMMETRIC_RANGES = {TensorType.INT4: (-7, 7), TensorType.INT2: (-1, 1)}
@@ -36,6 +37,16 @@ class Quantization:
     def of(cls, scale: Any, zero_point: Any = 0, axis: int = 0) -> Self:
         scales = np.array(scale, np.float32, ndmin=1)
         return cls(scales, np.full(scales.shape, zero_point, np.int64), axis)
+
+    @classmethod
+    def stored(cls, tensor: Tensor) -> Self | None:
+        """The scales in a tensor's own table. Converters write a lone 0 for none."""
+        table = tensor.quantization
+        if table is None or not table.scale or table.scale == [0.0]:
+            return None
+        return cls.of(
+            table.scale, table.zero_point, table.quantized_dimension if len(tensor.shape) > 1 else 0
+        )
 
     @classmethod
     def from_range(cls, low: float, high: float, type: TensorType) -> Self:

@@ -5,40 +5,52 @@ import os
 
 from .codec import Bytes, Reader
 from .errors import ModelError, UsageError
+from .foreign import describe_foreign, from_c_array
 from .tables import IDENTIFIER, VERSION, Model
 from .validate import validate
 
+Source = str | os.PathLike[str] | Bytes | bytearray
 # A mapped file crashes its reader if another program truncates it, so only large ones are mapped.
 _MAP_ABOVE = 64 << 20
 
 
-def load(source: str | os.PathLike[str] | Bytes | bytearray) -> Model:
-    """Read a `.tflite` model from a path or from its bytes."""
-    if isinstance(source, bytes | memoryview | bytearray):
-        view = memoryview(source)
-        return _parse(view.cast("B") if view.readonly and view.contiguous and view.nbytes else bytes(view))
+def load(source: Source) -> Model:
+    """Read a `.tflite` model, or a C array of one, from a path or from its bytes."""
+    return read(source)[0]
+
+
+def read(source: Source) -> tuple[Model, Bytes]:
+    """The model, and the bytes of its file."""
+    data = _contents(source)
+    try:
+        if data[4:8] != IDENTIFIER:
+            data = from_c_array(data) or data
+        if data[4:8] != IDENTIFIER:
+            raise ModelError(f"not a TFLite model: {describe_foreign(data)}")
+        return _parse(data), data
+    except ModelError as error:
+        origin = f"{os.fspath(source)}: " if isinstance(source, str | os.PathLike) else ""
+        raise ModelError(f"{origin}{error}") from None
+
+
+def _contents(source: Source) -> Bytes:
+    if isinstance(source, bytes):
+        return source
+    if isinstance(source, memoryview | bytearray):
+        view = memoryview(source)  # copied if the caller could still change it
+        return view.cast("B") if view.readonly and view.c_contiguous and view.nbytes else bytes(view)
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"a model is a path or bytes, not {type(source).__name__}")
     try:
-        return _parse(_contents(source))
-    except OSError as error:
-        raise ModelError(f"cannot read {os.fspath(source)!r}: {error.strerror}") from error
-    except ModelError as error:
-        raise ModelError(f"{os.fspath(source)}: {error}") from None
-
-
-def _contents(path: str | os.PathLike[str]) -> Bytes:
-    with open(path, "rb") as file:
-        if os.fstat(file.fileno()).st_size > _MAP_ABOVE:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        return file.read()
+        with open(source, "rb") as file:
+            if os.fstat(file.fileno()).st_size > _MAP_ABOVE:
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return file.read()
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {os.fspath(source)!r}: {getattr(error, 'strerror', error)}") from error
 
 
 def _parse(data: Bytes) -> Model:
-    if len(data) < 8:
-        raise ModelError(f"not a TFLite model, or cut short: it has only {len(data)} bytes")
-    if data[4:8] != IDENTIFIER:
-        raise ModelError(f"not a TFLite model: bytes 4 to 8 are {bytes(data[4:8])!r}, not {IDENTIFIER!r}")
     reader = Reader(memoryview(data))
     model = reader.table(Model, 0)
     if model.version != VERSION:

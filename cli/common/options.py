@@ -1,0 +1,69 @@
+"""The arguments that several commands take."""
+
+import argparse
+from typing import Any
+
+from ...interpreter.interpreter import Interpreter
+from ...kernels.limits import Limits
+from ...kernels.rounding import RoundingChoice
+
+_UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a .tflite file, or a C array of one")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def add_interpreter_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("how to run")
+    group.add_argument("--target", default="auto", help="reference, jit, or auto (jit if it is installed)")
+    group.add_argument(
+        "--rounding", type=_rounding, default="litert", help="litert, tflm, a rule, or OP=RULE,OP=RULE"
+    )
+    group.add_argument("--threads", type=positive, default=1, metavar="N", help="for the jit target")
+    group.add_argument(
+        "--max-bytes", type=_size, default=Limits.max_bytes, metavar="SIZE", help="memory limit, as in 64M"
+    )
+
+
+def interpreter_options(args: argparse.Namespace) -> dict[str, Any]:
+    """What `add_interpreter_options` collected, as keywords for `Interpreter`."""
+    return {
+        "target": args.target,
+        "rounding": args.rounding,
+        "num_threads": args.threads,
+        "max_bytes": args.max_bytes,
+    }
+
+
+def open_interpreter(args: argparse.Namespace, content: Any, **more: Any) -> Interpreter:
+    return Interpreter(model_content=content, **interpreter_options(args), **more)
+
+
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def _size(text: str) -> int:
+    number = text.upper().removesuffix("B").removesuffix("I")
+    unit = _UNITS.get(number[-1:])
+    return positive(number[:-1].strip()) * unit if unit else positive(number)
+
+
+def _rounding(text: str) -> RoundingChoice:
+    if "=" not in text:
+        return text
+    pairs = (item.partition("=") for item in text.split(","))
+    return {op.strip().upper(): rule.strip() for op, _, rule in pairs}
