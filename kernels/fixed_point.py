@@ -81,6 +81,9 @@ class Rescale:
         )
         return cls(rule, real, *split_multiplier(real))
 
+    def __getitem__(self, channels: Any) -> Self:
+        return type(self)(self.rule, self.real[channels], self.fraction[channels], self.exponent[channels])
+
     def __call__(self, x: Any) -> Array:
         fraction, exponent = self.fraction, self.exponent
         match self.rule:

@@ -1,9 +1,10 @@
 """Sliding windows over the spatial axes of `[batch, *spatial, channels]`, for convolutions and pools."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from numpy.lib.stride_tricks import as_strided
 
@@ -74,6 +75,14 @@ class Window:
             axes.append(Axis(length, output, size, stride, dilation, before))
         return cls(tuple(axes))
 
+    @classmethod
+    def of(cls, options: Any, spatial: Sequence[int], sizes: Sequence[int]) -> Self:
+        """With the padding, strides and any dilations of an operator's options."""
+        names = "dhw"[-len(spatial) :]
+        strides = [getattr(options, f"stride_{name}") for name in names]
+        dilations = [getattr(options, f"dilation_{name}_factor", 1) for name in names]
+        return cls.over(spatial, sizes, strides, options.padding, dilations)
+
     @property
     def output(self) -> Shape:
         return tuple(axis.output for axis in self.axes)
@@ -90,6 +99,11 @@ class Window:
     def is_padded(self) -> bool:
         return any(axis.before or axis.after for axis in self.axes)
 
+    @property
+    def is_mostly_padding(self) -> bool:
+        """Whether a padded copy would dwarf the input, as with a huge dilation. `taps` needs none."""
+        return math.prod(self.padded) > 16 * math.prod(axis.input for axis in self.axes)
+
     def taps(self) -> Iterator[tuple[Shape, tuple[slice, ...], tuple[slice, ...]]]:
         """`Axis.taps` over all axes, with slices that index whole tensors. It needs no padded copy."""
         for combination in product(*(axis.taps() for axis in self.axes)):
@@ -99,6 +113,13 @@ class Window:
     def interior(self, padded: Array) -> Array:
         """The part of a padded copy that holds the input."""
         return padded[:, *(slice(axis.before, axis.before + axis.input) for axis in self.axes)]
+
+    def borders(self, padded: Array) -> Iterator[Array]:
+        """The parts of a padded copy that hold the padding."""
+        for position, axis in enumerate(self.axes, 1):
+            for part in (slice(axis.before), slice(axis.before + axis.input, None)):
+                if (border := padded[*[slice(None)] * position, part]).size:
+                    yield border
 
     def patches(self, padded: Array) -> Array:
         """A view of a padded copy, shaped `[batch, *output, *sizes, channels]`."""

@@ -1,0 +1,142 @@
+"""Convolutions in two and three dimensions, and the depthwise one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...schema.enums import Op
+from ...schema.enums import TensorType as Type
+from ...schema.values import Array
+from ..bounds import activation_bounds
+from ..node import Node
+from ..operand import Operand, require
+from ..registry import kernel, prepare
+from ..steps import Steps
+from ..types import FLOATS, QUANTIZED
+from ..weighted_sum import (
+    SIGNED_WEIGHTS,
+    Arithmetic,
+    Convolution,
+    DepthwiseConvolution,
+    bias_defaults,
+    check_bias,
+    check_bias_scale,
+    dynamic_range_sum,
+    float_sum,
+    integer_sum,
+)
+from ..window import Window
+from .summation import Terms, weighted_sum
+from .window_products import convolve, convolve_depthwise
+
+
+def _conv_defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
+    return bias_defaults(operands[0], operands[2] if len(operands) > 2 else None)
+
+
+def _depthwise_defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
+    inputs, outputs = (x.shape[-1] if x and x.shape else 0 for x in operands[:2])
+    return {"depth_multiplier": outputs // inputs} if inputs else {}
+
+
+@prepare(Op.CONV_2D, inputs=2, optional=1, defaults=_conv_defaults)
+def conv_2d(node: Node) -> Convolution:
+    x, weights = _checked(node, 4)
+    channels, depth = weights.shape[0], weights.shape[3]
+    groups = x.shape[3] // depth
+    require(
+        x.shape[3] % depth == 0 and channels % groups == 0,
+        f"the {x.shape[3]} channels of {x} do not make whole groups for {weights}, which reads {depth}",
+    )
+    window = Window.of(node.options, x.shape[1:-1], weights.shape[1:3])
+    out = node.output((x.shape[0], *window.output, channels), x)
+    if x.type in (Type.INT8, Type.INT16):
+        point = weights.zero_point
+        require(point == 0, f"{weights} must have the zero point 0; it has {point}")
+    if x.type not in FLOATS or weights.type in FLOATS:
+        return Convolution(window, groups, _arithmetic(node, out))
+    # LiteRT has two dynamic-range kernels, and picks one by whether the scales differ.
+    asymmetric = groups > 1 or np.unique(weights.scales).size > 1
+    plan = dynamic_range_sum(
+        weights, _bias(node, out), out, not asymmetric, activation_bounds(node.options, out)
+    )
+    return Convolution(window, groups, replace(plan, scales_in_turn=asymmetric))
+
+
+@prepare(Op.DEPTHWISE_CONV_2D, inputs=2, optional=1, defaults=_depthwise_defaults)
+def depthwise_conv_2d(node: Node) -> DepthwiseConvolution:
+    x, weights = _checked(node, 4)
+    channels = weights.shape[3]
+    require(
+        weights.shape[0] == 1 and channels % x.shape[3] == 0,
+        f"{weights} must be [1, height, width, a multiple of the {x.shape[3]} channels of {x}]",
+    )
+    window = Window.of(node.options, x.shape[1:-1], weights.shape[1:3])
+    out = node.output((x.shape[0], *window.output, channels), x)
+    return DepthwiseConvolution(window, channels // x.shape[3], _arithmetic(node, out))
+
+
+@prepare(Op.CONV_3D, inputs=2, optional=1)
+def conv_3d(node: Node) -> Convolution:
+    x, weights = _checked(node, 5)
+    require(
+        weights.shape[3] == x.shape[4], f"axis 3 of {weights} must match the {x.shape[4]} channels of {x}"
+    )
+    window = Window.of(node.options, x.shape[1:-1], weights.shape[:3])
+    out = node.output((x.shape[0], *window.output, weights.shape[4]), x)
+    return Convolution(
+        window, 1, float_sum(x, weights, _bias(node, out), activation_bounds(node.options, out))
+    )
+
+
+def _checked(node: Node, rank: int) -> Sequence[Operand]:
+    x, weights = node.inputs
+    x.require_rank(rank)
+    weights.require_rank(rank)
+    require(all(x.shape[1:]), f"only the batch of {x} may be empty")
+    require(weights.size, f"{weights} may not be empty")
+    return x, weights
+
+
+def _bias(node: Node, out: Operand) -> Operand | None:
+    check_bias(bias := node.optional(2), out.shape[-1])
+    return bias
+
+
+def _arithmetic(node: Node, out: Operand) -> Arithmetic:
+    (x, weights), bias = node.inputs, _bias(node, out)
+    if x.type in FLOATS:
+        bounds = activation_bounds(node.options, out)
+        if weights.type in FLOATS:
+            return float_sum(x, weights, bias, bounds)
+        return dynamic_range_sum(weights, bias, out, False, bounds)
+    if x.type != Type.UINT8:
+        weights.require_type(*SIGNED_WEIGHTS)
+        return integer_sum(node, x, weights, bias, out)
+    weights.require_type(Type.UINT8)
+    check_bias_scale(x, weights, bias, out)
+    return integer_sum(node, x, weights, bias, out, weight_zero_point=weights.zero_point)
+
+
+@kernel(Op.CONV_2D, FLOATS | QUANTIZED)
+def convolution(plan: Convolution, x: Array, weights: Array, bias: Array | None, out: Array) -> Steps:
+    product = partial(convolve, plan.window, plan.groups)
+    return weighted_sum(plan.arithmetic, product, x, weights, bias, out, summed=(1, 2, 3))
+
+
+@kernel(Op.DEPTHWISE_CONV_2D, FLOATS | QUANTIZED)
+def depthwise(plan: DepthwiseConvolution, x: Array, weights: Array, bias: Array | None, out: Array) -> Steps:
+    product = partial(convolve_depthwise, plan.window, plan.multiplier)
+    return weighted_sum(plan.arithmetic, product, x, weights, bias, out, summed=(1, 2))
+
+
+@kernel(Op.CONV_3D, FLOATS)
+def volume_convolution(plan: Convolution, x: Array, weights: Array, bias: Array | None, out: Array) -> Steps:
+    def product(terms: Terms) -> Steps:
+        channels_first, packing = terms.factors(lambda w: np.moveaxis(w, -1, 0))
+        return [*packing, *convolve(plan.window, 1, replace(terms, weights=channels_first))]
+
+    return weighted_sum(plan.arithmetic, product, x, weights, bias, out, summed=(0, 1, 2, 3))

@@ -1,0 +1,178 @@
+"""The plans of operators that sum inputs times weights and add a bias, shared by every target.
+
+A plan is a geometry, which says what is multiplied by what, and an arithmetic, which says how.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..schema.enums import Activation
+from ..schema.enums import TensorType as Type
+from ..schema.values import Array
+from .bounds import Bounds, activation_bounds
+from .fixed_point import Rescale, Rule
+from .node import Node
+from .operand import Operand, require
+from .types import FLOATS
+from .window import Window
+
+SIGNED_WEIGHTS = (Type.INT8, Type.INT4, Type.INT2)
+UNBOUNDED = Bounds(-math.inf, math.inf)
+
+
+@dataclass(frozen=True)
+class FloatSum:
+    """`clamp(sum(x * w) + bias)`. The weights and the bias may be of another float type than `x`."""
+
+    bounds: Bounds
+
+
+@dataclass(frozen=True)
+class IntegerSum:
+    """`clamp(rescale(sum((x - input_zero_point) * (w - weight_zero_point)) + bias) + output_zero_point)`."""
+
+    input_zero_point: int
+    weight_zero_point: int
+    rescale: Rescale  # of shape [channels], even if the weights have one scale
+    output_zero_point: int
+    bounds: Bounds
+    accumulator_bits: int = 32  # or 64; a sum that does not fit wraps
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicRangeSum:
+    """Floats quantized to int8 at every run: each row of a matrix, or each image of a batch, by itself.
+
+    The result is `clamp(sum(code * w) * (weight_scale * input_scale) + bias)` in float32, where `code`
+    is less its zero point. UINT8 weights hold int8 codes.
+    """
+
+    weight_scales: Array  # float32, of shape [channels]
+    symmetric: bool
+    bounds: Bounds
+    scales_in_turn: bool = False  # the sum is multiplied by the weight's scale, and then by the input's
+
+
+@dataclass(frozen=True, eq=False)
+class BlockwiseSum:
+    """An asymmetric `DynamicRangeSum` whose weights have a scale for each block of a row."""
+
+    weight_scales: Array  # float32, of shape [channels, blocks]
+    weight_zero_points: Array  # likewise shaped
+    bounds: Bounds
+
+
+Arithmetic = FloatSum | IntegerSum | DynamicRangeSum | BlockwiseSum
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """CONV_2D's weights are `[channels, *window.sizes, input channels / groups]`."""
+
+    window: Window
+    groups: int
+    arithmetic: Arithmetic
+
+
+@dataclass(frozen=True)
+class DepthwiseConvolution:
+    """The weights are `[1, *window.sizes, channels]`; channel `c` reads input channel `c // multiplier`."""
+
+    window: Window
+    multiplier: int
+    arithmetic: Arithmetic
+
+
+@dataclass(frozen=True)
+class FullyConnected:
+    """The input is `[rows, depth]` whatever its shape, and the weights are `[channels, depth]`."""
+
+    rows: int
+    depth: int
+    arithmetic: Arithmetic
+
+
+def float_sum(x: Operand, weights: Operand, bias: Operand | None, bounds: Bounds) -> FloatSum:
+    for operand in (weights, bias):
+        require(not operand or operand.type in FLOATS, f"{operand} must hold floats, as {x} does")
+    return FloatSum(bounds)
+
+
+def integer_sum(
+    node: Node,
+    x: Operand,
+    weights: Operand,
+    bias: Operand | None,
+    out: Operand,
+    *,
+    weight_zero_point: int = 0,
+    bits: int | None = None,
+    litert: Rule | None = None,
+) -> IntegerSum:
+    """Unless told otherwise, 32-bit sums are rounded twice, and 64-bit sums by a short multiplier."""
+    if bias:
+        bias.require_type(Type.INT32, *[Type.INT64] * (x.type == Type.INT16))
+        require(bias.zero_point == 0, f"{bias} must have the zero point 0; it has {bias.zero_point}")
+    if x.type == out.type == Type.INT16:
+        for operand in (x, out):
+            point = operand.zero_point
+            require(point == 0, f"{operand} must have the zero point 0; it has {point}")
+    bits = bits or _accumulator_bits(node, x, bias)
+    usual = Rule.DOUBLE if bits == 32 else Rule.SHORT
+    scales = channel_scales(weights, out.shape[-1])
+    rescale = node.rescale(x.scale, scales, over=out.scale, litert=litert or usual, tflm=usual)
+    bounds = activation_bounds(getattr(node.options, "fused_activation_function", Activation.NONE), out)
+    return IntegerSum(x.zero_point, weight_zero_point, rescale, out.zero_point, bounds, bits)
+
+
+def dynamic_range_sum(
+    weights: Operand, bias: Operand | None, out: Operand, symmetric: bool, bounds: Bounds
+) -> DynamicRangeSum:
+    out.require_type(Type.FLOAT32)
+    weights.require_type(Type.FLOAT32, *SIGNED_WEIGHTS, Type.UINT8)
+    if bias:
+        bias.require_type(Type.FLOAT32)
+    return DynamicRangeSum(channel_scales(weights, out.shape[-1]).astype(np.float32), symmetric, bounds)
+
+
+def channel_scales(weights: Operand, channels: int) -> Array:
+    scales = weights.scales
+    require(
+        scales.size == 1 or scales.shape == (channels,),
+        f"{weights} needs one scale, or one for each of {channels} channels; it has {weights.quantization}",
+    )
+    return np.broadcast_to(scales.ravel(), channels)
+
+
+def check_bias(bias: Operand | None, channels: int) -> None:
+    require(not bias or bias.size == channels, f"{bias} must hold one value for each of {channels} channels")
+
+
+def check_bias_scale(x: Operand, weights: Operand, bias: Operand | None, out: Operand) -> None:
+    """The bias is added unscaled. LiteRT refuses one whose steps are off by over 2% of an output step."""
+    if bias and bias.quantization and bias.quantization.per_tensor:
+        scale, wanted = float(bias.scales.flat[0]), x.scale * float(weights.scales.flat[0])
+        require(
+            abs(scale - wanted) / out.scale <= 0.02,
+            f"{bias} has the scale {scale:.7g}; it must be the input's times the weights', {wanted:.7g}",
+        )
+
+
+def bias_defaults(x: Operand | None, bias: Operand | None) -> dict[str, Type]:
+    """LiteRT takes the type of a 16-bit operator's bias from its options."""
+    if x and x.type == Type.INT16 and bias and bias.type in (Type.INT32, Type.INT64):
+        return {"quantized_bias_type": bias.type}
+    return {}
+
+
+def _accumulator_bits(node: Node, x: Operand, bias: Operand | None) -> int:
+    if x.type != Type.INT16:
+        return 32
+    declared = getattr(node.options, "quantized_bias_type", Type.FLOAT32)
+    require(
+        declared in (Type.FLOAT32, *([bias.type] if bias else [Type.INT32, Type.INT64])),
+        f"quantized_bias_type is {declared}, which does not go with the bias {bias}",
+    )
+    return 32 if (bias.type if bias else declared) == Type.INT32 else 64
