@@ -49,7 +49,7 @@ def widened(weights: Array) -> Array:
 
 
 def hybrid_product(rows: QuantizedRows, weights: Array, weight_scales: Any) -> Array:
-    """`rows @ weights.T` in float32. The weights are codes, or `widened`; they have one scale or one a row."""
+    """`rows @ weights.T` in float32. The weights are codes or `widened`, with one scale or one a row."""
     weights = weights if weights.dtype.kind == "f" else widened(weights)
     sums = (rows.codes @ weights.T).astype(np.float32, copy=False)
     return np.asarray(sums * (rows.scales * np.asarray(weight_scales, np.float32)))

@@ -40,12 +40,12 @@ _CURVES: dict[Activation, np.ufunc] = {Activation.TANH: np.tanh, Activation.SIGN
 
 @dataclass(frozen=True)
 class Unusual:
-    """A form that only the reference target runs. Other targets serve plans that are `FullyConnected`."""
+    """A form that only the reference target runs. One with no depth gives zeros."""
 
     plan: FullyConnected
     shuffled: bool  # the weights are stored in tiles of 4 by 16, as int8
     curve: np.ufunc | None  # an activation that is not a clamp
-    arithmetic = None
+    arithmetic = None  # so that no kernel that is picked by its arithmetic takes this plan
 
 
 def _defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
@@ -150,12 +150,15 @@ def dense(plan: FullyConnected, x: Array, weights: Array, bias: Array | None, ou
 def unusual(
     form: Unusual, x: Array, weights: Array, bias: Array | None, out: Array, *workspace: Array
 ) -> Steps:
-    clearing = [partial(array.fill, 0) for array in workspace]
     if not (form.plan.depth and out.size):
-        return [*clearing, partial(out.fill, 0)]  # as in LiteRT, even with a bias
-    weights, packing = derived(_unshuffled, weights) if form.shuffled else (weights, [])
-    curving = [partial(form.curve, out, out)] if form.curve else []
-    return [*clearing, *packing, *dense(form.plan, x, weights, bias, out), *curving]
+        return [partial(array.fill, 0) for array in (out, *workspace)]  # as in LiteRT, even with a bias
+    if form.curve:
+        return [*dense(form.plan, x, weights, bias, out), partial(form.curve, out, out)]
+    weights, packing = derived(_unshuffled, weights)
+    # LiteRT leaves the input in its workspace as int8, in runs of 16 from each row in turn.
+    runs = x.reshape(form.plan.rows, -1, 16).swapaxes(0, 1)
+    shuffle = partial(np.bitwise_xor, runs, 0x80, workspace[0].reshape(runs.shape))
+    return [*packing, shuffle, *dense(form.plan, x, weights, bias, out)]
 
 
 def _unshuffled(weights: Array) -> Array:
