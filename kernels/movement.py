@@ -31,6 +31,11 @@ def copies(pairs: Iterable[tuple[Array, Array]]) -> list[Copy]:
     return [Copy(source, out) for source, out in pairs if out.size]
 
 
+def copy_unless_shared(x: Array, out: Array) -> list[Copy]:
+    """The first step of a kernel that changes part of its input, which is none in place."""
+    return [] if np.may_share_memory(x, out) else [Copy(x, out)]
+
+
 def blank(operand: Operand) -> Any:
     """The stored value that stands for zero."""
     return b"" if operand.dtype.hasobject else operand.zero_point

@@ -8,7 +8,7 @@ import numpy as np
 from ...schema.enums import Op
 from ...schema.options.builtin import StridedSliceOptions
 from ...schema.values import Array, Shape
-from ..movement import Region, cut, integer_list
+from ..movement import Region, copy_unless_shared, cut, integer_list
 from ..node import Node
 from ..operand import KernelError, Operand, require, same_type
 from ..registry import kernel, prepare
@@ -150,7 +150,7 @@ def update_slice(plan: Slice | None, x: Array, update: Array, starts: Array, out
     def write() -> None:
         np.copyto(cut(out, _clamped(starts, update.shape, out.shape)), update)
 
-    keep = [] if np.may_share_memory(x, out) else [Copy(x, out)]
+    keep = copy_unless_shared(x, out)
     if not update.size:
         return keep
     return [*keep, Copy(update, cut(out, plan.region)) if plan else write]
