@@ -51,9 +51,11 @@ class Sharing:
             block.last = self._end
 
     def is_overwritten(self, slot: Slot) -> bool:
-        """Whether a later step of an invoke writes over this tensor."""
+        """Whether a later step of an invoke writes over this intermediate."""
         own = self.blocks.get(slot)
-        return own is not None and any(
+        if own is None or not own.size or slot in self._outputs or self._born[slot] < 0:
+            return False
+        return any(
             step > self._born[slot]
             and block.offset < own.offset + own.size
             and own.offset < block.offset + block.size

@@ -14,11 +14,12 @@ def check_dataflow(table: SubGraph, slots: Sequence[Slot], tasks: Sequence[Task]
     origins |= {slot: "a constant" for slot in slots if slot.declared.constant is not None}
     unwritten = [slot for slot in slots if slot.declared.is_variable]
     origins |= dict.fromkeys(unwritten, "a variable")
+    external = {slot for slot, tensor in zip(slots, table.tensors, strict=True) if tensor.external_buffer}
 
     def read(slot: Slot, reader: object) -> None:
         if slot in origins:
             return
-        if table.tensors[slots.index(slot)].external_buffer:
+        if slot in external:
             raise PrepareError(f"{reader}: the data of {slot.declared} is in another file, which is not read")
         if slot.declared.size:
             raise PrepareError(f"{reader}: {slot.declared} is read before any operator writes it")

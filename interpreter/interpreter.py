@@ -1,9 +1,9 @@
-"""The interpreter that users hold, with LiteRT's method names."""
+"""The interpreter that users hold, with LiteRT's arguments and methods."""
 
 import os
-import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,117 +13,232 @@ from ..kernels.limits import Budget, Limits
 from ..kernels.rounding import Rounding, RoundingChoice
 from ..schema.errors import InvokeError, UsageError
 from ..schema.reader import load
-from ..schema.values import Array, as_strings
+from ..schema.tables import Model
+from ..schema.validate import MAX_RANK
+from ..schema.values import Array
+from . import exchange
+from .access import IN_USE, Access
+from .details import Details, NodeInfo, node_info, operator_details, tensor_details
 from .graph import Graph
 from .runtime import Runtime
+from .signatures import Ends, Outputs, SignatureRunner, signatures_of
+from .stand_ins import OpResolverType
 from .tensors import Slot
 
 
-@dataclass(frozen=True)
-class NodeInfo:
-    index: int
-    op: str
-    target: str
-    inputs: tuple[int, ...]
-    outputs: tuple[int, ...]
-
-
 class Interpreter:
+    """Runs a model, given as a path, as bytes or as a `Model`. It stands in for LiteRT's.
+
+    target: "reference", "jit", or "auto", which is jit where llvmlite is installed.
+    rounding: "litert", "tflm", the name of a rule, or `{operator: rule}`.
+    aliases: `{output: input}`, by tensor index or name, makes an operator write over that input.
+    max_bytes, max_rank, max_depth, max_iterations: the limits past which a model is refused.
+
+    Of LiteRT's experimental arguments, only `experimental_preserve_all_tensors` has an effect.
+    """
+
     def __init__(
         self,
-        model_path: str | os.PathLike[str] | None = None,
-        model_content: bytes | None = None,
-        *,
+        model_path: str | os.PathLike[str] | Model | None = None,
+        model_content: bytes | Model | None = None,
+        experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
+        experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
+        *,
         target: str = "auto",
         rounding: RoundingChoice = "litert",
-        aliases: Mapping[int, int] | None = None,
+        aliases: Mapping[Any, Any] | None = None,
         max_bytes: int = Limits.max_bytes,
+        max_rank: int = Limits.max_rank,
+        max_depth: int = Limits.max_depth,
+        max_iterations: int = Limits.max_iterations,
     ) -> None:
-        source = model_path if model_content is None else model_content
-        if source is None or not (model_path is None or model_content is None):
-            raise UsageError("give either model_path or model_content")
+        if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
+            raise UsageError(f"{experimental_op_resolver_type!r:.80} is not an OpResolverType")
+        limits = Limits(
+            max_bytes=_count("max_bytes", max_bytes),
+            max_rank=min(_count("max_rank", max_rank), MAX_RANK),
+            max_depth=_count("max_depth", max_depth),
+            max_iterations=_count("max_iterations", max_iterations),
+        )
+        self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
         self._runtime = Runtime(
-            load(source),
+            _model(model_path, model_content),
             registry.resolve_target(target),
             Rounding.of(rounding),
-            Budget(Limits(max_bytes)),
-            num_threads or 1,
+            Budget(limits),
+            1 if num_threads is None else _count("num_threads", num_threads, least=1),
             experimental_preserve_all_tensors,
         )
-        self._main: Graph = self._runtime.subgraph(0)
+        self._main = self._runtime.subgraph(0)
         self._main.aliases = {self._slot(new): self._slot(old) for new, old in (aliases or {}).items()}
-        self._busy = threading.Lock()
+        self._signatures = signatures_of(self._runtime.model)
+        self._access = Access()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_runtime"):
+            self._runtime.close()
+
+    def run(self, /, *inputs: Any, **named: Any) -> Outputs:
+        """Runs the model on inputs given by position or by name, resizing and allocating as needed."""
+        values = self._inputs.match(inputs, named)
+        return Outputs(self._run(self._main, values, self._outputs.indices), self._outputs.positions)
 
     @property
     def nodes(self) -> list[NodeInfo]:
-        self.allocate_tensors()
-        return [
-            NodeInfo(
-                task.index,
-                str(task.op),
-                task.kernel.target if task.kernel else "reference",
-                tuple(task.operator.inputs),
-                tuple(task.operator.outputs),
-            )
-            for task in self._main.tasks
-        ]
+        """Each operator, with the target of the kernel that it got."""
+        return [node_info(task, self._runtime.one_off_target) for task in self._allocated().tasks]
 
-    def run(self, *inputs: Any) -> tuple[Array, ...]:
-        indices = self._main.table.inputs
-        for index, value in zip(indices, inputs, strict=True):
-            self.resize_tensor_input(index, np.shape(value))
-        self.allocate_tensors()
-        for index, value in zip(indices, inputs, strict=True):
-            self.set_tensor(index, value)
-        self.invoke()
-        return tuple(self.get_tensor(index) for index in self._main.table.outputs)
+    @property
+    def arena_bytes(self) -> int:
+        """The size of the memory that the main graph's inputs, outputs and intermediates share."""
+        return self._allocated().arena.nbytes
+
+    @property
+    def peak_live_bytes(self) -> int:
+        """The most bytes of the arena that are in use at once: no plan could be smaller."""
+        return self._allocated().live_bytes
+
+    def reset_state(self) -> None:
+        """Goes back to before the first invoke: variables, resources, hash tables and random seeds."""
+        with self._access.exclusive():
+            self._runtime.reset_state()
+
+    # LiteRT's methods
 
     def allocate_tensors(self) -> None:
-        self._main.allocate()
+        self._access.require_no_views()
+        self._allocated()
 
     def invoke(self) -> None:
-        if not self._busy.acquire(False):
-            raise InvokeError("this interpreter is in use by another thread; give each thread its own")
+        # This is `exclusive()` written out: a whole model can take less time than a `with` does.
+        access = self._access
         try:
-            if native_call := self._main.native_call:
+            if not access.lock.acquire(False):
+                raise InvokeError(IN_USE)
+            if access.views or access.displaced:
+                access.require_no_views()
+                access.require_own_inputs()
+            if native_call := self._runtime.native_call:
                 native_call()
-            elif not self._main.is_allocated:
-                raise InvokeError("call allocate_tensors() before invoke(), and again after a resize")
             else:
-                self._runtime.iterations = 0
-                with self._runtime.entering(self._main):
-                    self._main.invoke()
+                self._runtime.invoke(self._main)
         finally:
-            self._busy.release()
+            try:  # noqa: SIM105
+                access.lock.release()
+            except RuntimeError:
+                pass
 
-    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int]) -> None:
-        self._main.resize(self._slot(input_index), tuple(map(int, tensor_size)))
+    def resize_tensor_input(self, input_index: int, tensor_size: Iterable[int], strict: bool = False) -> None:
+        """Gives an input a new shape. If `strict`, only dimensions that the file leaves free may change."""
+        with self._access.exclusive():
+            self._access.require_no_views()
+            exchange.resize(self._main, exchange.find_tensor(self._main, input_index), tensor_size, strict)
 
-    def set_tensor(self, tensor_index: int, value: Any) -> None:
+    def set_tensor(self, tensor_index: int | str, value: Any) -> None:
+        """Copies in values of exactly the tensor's type and shape."""
         slot = self._slot(tensor_index)
-        array = as_strings(value) if slot.operand.dtype.hasobject else np.asarray(value)
-        if slot.array is None or (array.dtype, array.shape) != (slot.array.dtype, slot.array.shape):
-            raise UsageError(f"{slot.operand} cannot take {array.dtype}{list(array.shape)}")
-        np.copyto(slot.array, array)
+        with self._access.exclusive():
+            exchange.write(self._main, slot, exchange.as_array(slot.operand, value))
+            self._access.record_write(slot)
 
-    def get_tensor(self, tensor_index: int) -> Array:
+    def get_tensor(self, tensor_index: int | str, subgraph_index: int = 0) -> Any:
+        """A copy of a tensor's values; a NumPy scalar if it has rank 0."""
+        graph = self._graph(subgraph_index)
+        with self._access.exclusive():
+            self._access.record_read()
+            array = exchange.stored(graph, graph.slots[exchange.find_tensor(graph, tensor_index)])
+            return array.copy() if array.ndim else array[()]
+
+    def tensor(self, tensor_index: int | str) -> Callable[[], Array]:
+        """A function that gives a view of the tensor's memory. Drop each view before the next invoke."""
         slot = self._slot(tensor_index)
-        if slot.array is None:
-            raise UsageError(f"{slot.operand} has no values yet")
-        return slot.array.copy()
+        return lambda: self._access.lend(slot, exchange.stored(self._main, slot))
 
-    def get_input_details(self) -> list[dict[str, Any]]:
-        return [self._details(index) for index in self._main.table.inputs]
+    def get_input_details(self) -> list[Details]:
+        return [tensor_details(self._main, index) for index in self._main.table.inputs]
 
-    def get_output_details(self) -> list[dict[str, Any]]:
-        return [self._details(index) for index in self._main.table.outputs]
+    def get_output_details(self) -> list[Details]:
+        return [tensor_details(self._main, index) for index in self._main.table.outputs]
 
-    def _details(self, index: int) -> dict[str, Any]:
-        operand = self._slot(index).operand
-        shape = np.array(operand.shape, np.int32)
-        return {"name": operand.name, "index": index, "shape": shape, "dtype": operand.dtype.type}
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[Details]:
+        graph = self._graph(subgraph_index)
+        return [tensor_details(graph, index) for index in range(len(graph.slots))]
 
-    def _slot(self, index: int) -> Slot:
-        return self._main.slots[index]
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        return {k: {"inputs": [*s.inputs], "outputs": [*s.outputs]} for k, s in self._signatures.items()}
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        """A function that runs a signature. The key may be left out if the model has just one."""
+        if signature_key is None and len(self._signatures) != 1:
+            keys = list(self._signatures)
+            raise UsageError(
+                f"give one of the signature keys {keys}" if keys else "the model has no signature"
+            )
+        return SignatureRunner(self, next(iter(self._signatures)) if signature_key is None else signature_key)
+
+    def reset_all_variables(self) -> None:
+        """Resets variable tensors. As in LiteRT, resource variables survive: see `reset_state`."""
+        with self._access.exclusive():
+            self._main.reset_variables()
+
+    def num_subgraphs(self) -> int:
+        return len(self._runtime.model.subgraphs)
+
+    def _get_ops_details(self) -> list[Details]:
+        """Private in LiteRT too, but its only list of operators, so programs use it."""
+        return [operator_details(self._main, index) for index in range(len(self._main.ops))]
+
+    # Helpers
+
+    @cached_property
+    def _inputs(self) -> Ends:
+        settable = [i for i in self._main.table.inputs if self._main.slots[i].declared.constant is None]
+        return Ends(self._main, settable, [s.inputs for s in self._signatures.values() if s.subgraph == 0])
+
+    @cached_property
+    def _outputs(self) -> Ends:
+        aliases = [s.outputs for s in self._signatures.values() if s.subgraph == 0]
+        return Ends(self._main, self._main.table.outputs, aliases)
+
+    def _run(self, graph: Graph, inputs: Mapping[int, Any], outputs: Iterable[int]) -> list[Array]:
+        with self._access.exclusive():
+            self._access.require_no_views()
+            for index in inputs:
+                self._access.record_write(graph.slots[index])
+            exchange.run(graph, inputs)
+            self._access.record_read()
+            return [exchange.stored(graph, graph.slots[index]).copy() for index in outputs]
+
+    def _allocated(self) -> Graph:
+        with self._access.exclusive():
+            exchange.allocate(self._main)
+        return self._main
+
+    def _graph(self, index: int) -> Graph:
+        return self._runtime.subgraph(exchange.checked_index(index, self.num_subgraphs(), "subgraph"))
+
+    def _slot(self, key: int | str) -> Slot:
+        return self._main.slots[exchange.find_tensor(self._main, key)]
+
+
+def _model(path: Any, content: Any) -> Model:
+    if (path is None) == (content is None):
+        raise UsageError("give either model_path or model_content")
+    if isinstance(content, str | os.PathLike):
+        raise UsageError("model_content takes a model's bytes; give a path as model_path")
+    source = content if path is None else path
+    # Going through bytes checks an edited model, and keeps later edits away from this interpreter.
+    return load(replace(source, unknown_fields=[]).to_bytes() if isinstance(source, Model) else source)
+
+
+def _count(name: str, value: Any, least: int = 0) -> int:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise UsageError(f"{name} is a whole number, {least} or more; got {value!r:.80}")
+    return int(value)

@@ -1,6 +1,8 @@
 """One operator at run time: prepared, given a kernel, and bound to arrays."""
 
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,14 +11,17 @@ import numpy as np
 from ..kernels import registry
 from ..kernels.node import Context, Node
 from ..kernels.operand import KernelError, Operand
-from ..kernels.registry import Kernel, Key
+from ..kernels.registry import Kernel, Key, Preparation
 from ..kernels.scratch import Workspace
 from ..kernels.steps import Step, Steps
 from ..schema.enums import Op
+from ..schema.errors import Error, InvokeError, PrepareError
 from ..schema.options.unions import options_table
 from ..schema.tables import OMITTED, Operator
 from ..schema.values import Array
 from .tensors import Slot
+
+FAILURES = (KernelError, PrepareError, InvokeError, MemoryError)  # the middle two come from subgraphs
 
 
 @dataclass(eq=False)
@@ -49,6 +54,13 @@ class Task:
     def sources(self) -> list[Slot]:
         return [slot for slot in self.inputs if slot]
 
+    @property
+    def preparation(self) -> Preparation:
+        entry = registry.preparation(self.op)
+        if entry is None:
+            raise KernelError(registry.describe_missing([self.op]))
+        return entry
+
     def prepare(self, context: Context, target: str, current: Mapping[Operand, Array] | None = None) -> Node:
         table = options_table(self.op) if isinstance(self.op, Op) else None
         options = self.operator.options
@@ -72,8 +84,9 @@ class Task:
         return node
 
     def bind(self, workspace: Workspace, inputs: Sequence[Array | None] | None = None) -> Steps:
-        entry = registry.preparation(self.op)
-        assert self.kernel and self.node and entry  # noqa: PT018
+        assert self.kernel
+        assert self.node
+        entry = self.preparation
         arrays = [slot.array if slot else None for slot in self.inputs] if inputs is None else list(inputs)
         arrays += [None] * ((entry.inputs or 0) + entry.optional - len(arrays))
         outputs = [slot if k in self.node.dynamic else slot.array for k, slot in enumerate(self.outputs)]
@@ -83,8 +96,9 @@ class Task:
             return self.kernel.bind(self.plan, *arrays, *outputs)
 
 
-def deferred(task: Task, context: Context, workspace: Workspace) -> Step:
+def deferred(task: Task, context: Context, target: str, workspace: Workspace) -> Step:
     """A step that prepares and binds the operator whenever the shapes or values that it depends on change."""
+    task = weakref.proxy(task)  # it holds this step, and a cycle would keep the arena alive
     bound_to: list[Array | None] | None = None
     watched: list[tuple[Array, Array]] = []
     steps: Steps = []
@@ -96,7 +110,7 @@ def deferred(task: Task, context: Context, workspace: Workspace) -> Step:
         if not (same_arrays and all(_same_values(now, then) for now, then in watched)):
             bound_to = None
             current = {slot.operand: slot.array for slot in task.sources if slot.array is not None}
-            node = task.prepare(context, "reference", current)
+            node = task.prepare(context, target, current)
             for position, (slot, operand) in enumerate(zip(task.outputs, node.outputs, strict=True)):
                 if position not in node.dynamic:
                     slot.reserve(operand)
@@ -110,3 +124,17 @@ def deferred(task: Task, context: Context, workspace: Workspace) -> Step:
 
 def _same_values(a: Array, b: Array) -> bool:
     return np.array_equal(a, b) if a.dtype.hasobject else a.tobytes() == b.tobytes()
+
+
+def failure(kind: type[Error], task: Task | None, error: Exception) -> Error:
+    """One of `FAILURES` as the user sees it, with the operator that it came from."""
+    reason = f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
+    return kind(f"{task}: {reason}" if task else reason)
+
+
+@contextmanager
+def preparing(task: Task | None = None) -> Iterator[None]:
+    try:
+        yield
+    except FAILURES as error:
+        raise failure(PrepareError, task, error) from None

@@ -7,12 +7,14 @@ import numpy as np
 
 from ..kernels.limits import Budget
 from ..kernels.operand import KernelError, Operand
+from ..kernels.resources import blank
+from ..kernels.types import FLOATS, INTEGERS, SUB_BYTE, Types
 from ..schema.enums import TensorType
 from ..schema.errors import ModelError
 from ..schema.quantization import Quantization
 from ..schema.sparse import densify
 from ..schema.tables import OMITTED, BlockwiseQuantization, Model, SubGraph, Tensor
-from ..schema.values import DTYPES, PACKED_BITS, Array, decode, is_integer
+from ..schema.values import DTYPES, PACKED_BITS, Array, decode
 
 
 @dataclass(eq=False)
@@ -30,10 +32,7 @@ class Slot:
         if self.array is None or self.array.shape != operand.shape or not self.array.flags.writeable:
             self.budget.limits.check_shape(operand.shape, operand.dtype.itemsize, operand.name)
             self.budget.hold(id(self), operand.nbytes, str(operand))
-            is_text = operand.dtype.hasobject
-            self.array = (
-                np.full(operand.shape, b"", object) if is_text else np.zeros(operand.shape, operand.dtype)
-            )
+            self.array = blank(operand.shape, operand.dtype)
         self.operand = operand
         return self.array
 
@@ -45,13 +44,12 @@ class Slot:
 
     def reset(self) -> None:
         """Sets a variable as LiteRT does: to the zero point if it is INT8, and otherwise to 0."""
-        quantization = self.operand.quantization
-        if self.array is not None and self.operand.dtype.hasobject:
-            self.array[...] = b""
-        elif self.array is not None and quantization and self.operand.type == TensorType.INT8:
-            self.array[...] = quantization.zero_points.astype(np.int8).flat[0]
-        elif self.array is not None:
-            self.array[...] = 0
+        if self.array is None:
+            return
+        if self.operand.quantization and self.operand.type == TensorType.INT8:
+            self.array[...] = self.operand.quantization.zero_points.astype(np.int8).flat[0]
+        else:
+            self.array[...] = b"" if self.operand.dtype.hasobject else 0
 
 
 def operand_of(model: Model, graph: SubGraph, index: int, budget: Budget) -> Operand:
@@ -86,10 +84,7 @@ def _quantization(model: Model, graph: SubGraph, tensor: Tensor, budget: Budget)
     table = tensor.quantization
     if table and isinstance(table.details, BlockwiseQuantization):
         return _blockwise(model, graph, tensor, table.details, budget)
-    if table is None or not table.scale or table.scale == [0.0]:
-        return None
-    axis = table.quantized_dimension if len(tensor.shape) > 1 else 0
-    return Quantization.of(table.scale, table.zero_point, axis)
+    return Quantization.stored(tensor)
 
 
 def _blockwise(
@@ -100,21 +95,25 @@ def _blockwise(
         raise ModelError(f"blocks of {size} do not divide the last axis of {tensor.shape}")
     shape = (*tensor.shape[:-1], tensor.shape[-1] // size)
 
-    def per_block(index: int, what: str) -> Array:
+    def per_block(index: int, types: Types) -> Array | None:
         source = graph.tensors[index]
-        values = _constant(model, source, budget)
-        kind_fits = (
-            is_integer(source.type) == (what == "zero points") and DTYPES[source.type].kind not in "Ocb"
-        )
-        if values is None or not kind_fits or not 0 < values.size == math.prod(shape):
-            raise ModelError(
-                f"its {what} must be a constant of shape {list(shape)}; got {source.type}{source.shape}"
-            )
-        budget.hold((id(tensor), what), 12 * values.size, f"its {what}")
-        return values.reshape(shape)
+        fits = source.type in types and 0 < math.prod(source.shape) == math.prod(shape)
+        values = _constant(model, source, budget) if fits else None
+        return None if values is None else values.reshape(shape)
 
-    scales = per_block(details.scales, "scales").astype(np.float32)
-    zero_points = (
-        np.zeros(shape) if details.zero_points == OMITTED else per_block(details.zero_points, "zero points")
-    )
-    return Quantization(scales, zero_points.astype(np.int64), block_size=size)
+    def refusal(index: int, what: str) -> ModelError:
+        got = f"{graph.tensors[index].type}{graph.tensors[index].shape}"
+        return ModelError(f"its {what} must be a constant of shape {list(shape)}; tensor {index} is {got}")
+
+    scales = per_block(details.scales, FLOATS)
+    if scales is None:
+        raise refusal(details.scales, "scales")
+    budget.hold((id(tensor), "blocks"), 12 * scales.size, "its scales and zero points")
+    zero_points = np.zeros(shape, np.int64)
+    if details.zero_points != OMITTED:
+        stored = per_block(details.zero_points, INTEGERS | SUB_BYTE)
+        if stored is not None:
+            zero_points[...] = stored
+        elif details.zero_points != 0:  # 0 is also what a writer that left the field unset stores
+            raise refusal(details.zero_points, "zero points")
+    return Quantization(scales.astype(np.float32), zero_points, block_size=size)

@@ -1,0 +1,143 @@
+"""Moves the user's values into and out of a graph, and says what is wrong when they do not fit."""
+
+from collections.abc import Iterable, Mapping
+from operator import index as whole_number
+from typing import Any
+
+import numpy as np
+
+from ..kernels.operand import Operand
+from ..schema.errors import PrepareError, UsageError
+from ..schema.spec import FREE, Spec
+from ..schema.values import PACKED_BITS, Array, Shape, as_strings, integer_range
+from .graph import Graph
+from .tensors import Slot
+
+_LARGEST_SIZE = 2**31 - 1
+
+
+def checked_index(index: Any, count: int, what: str) -> int:
+    if not isinstance(index, int | np.integer) or not 0 <= index < count:
+        raise UsageError(f"a {what} index is a whole number in 0..{count - 1}; got {index!r:.80}")
+    return int(index)
+
+
+def find_tensor(graph: Graph, key: int | str) -> int:
+    """A tensor's index, from that or its name."""
+    if not isinstance(key, str):
+        return checked_index(key, len(graph.slots), "tensor")
+    found = [index for index, tensor in enumerate(graph.table.tensors) if tensor.name == key]
+    if len(found) != 1:
+        raise UsageError(f"tensors {found} are all named {key!r}" if found else f"no tensor is named {key!r}")
+    return found[0]
+
+
+def resize(graph: Graph, index: int, sizes: Iterable[Any], strict: bool) -> None:
+    slot, tensor = graph.slots[index], graph.table.tensors[index]
+    try:
+        shape = tuple(map(whole_number, sizes))
+    except TypeError:
+        raise UsageError(f"a shape is a list of whole numbers; got {sizes!r:.80}") from None
+    if shape == slot.declared.shape:
+        return
+    if not all(0 <= size <= _LARGEST_SIZE for size in shape):
+        raise UsageError(f"{slot.declared} cannot have shape {list(shape)}; sizes are 0..{_LARGEST_SIZE}")
+    if slot.declared.constant is not None:
+        raise PrepareError(f"{slot.declared} is a constant, and cannot be resized")
+    signature = tensor.shape_signature or list(slot.declared.shape)
+    if strict and not _follows(shape, signature):
+        raise PrepareError(
+            f"a strict resize changes only the -1s in {signature} of {slot.declared}; got {list(shape)}"
+        )
+    graph.resize(slot, shape)
+
+
+def allocate(graph: Graph) -> None:
+    """A resize is the usual reason why a graph cannot be allocated, so the error tells of any."""
+    try:
+        graph.runtime.allocate(graph)
+    except PrepareError as error:
+        resizes = [
+            f"; input {x.name!r} was resized from {shape} to {list(x.shape)}"
+            for x, index in zip(graph.inputs, graph.table.inputs, strict=True)
+            if list(x.shape) != (shape := graph.table.tensors[index].shape)
+        ]
+        raise PrepareError(f"{error}{''.join(resizes)}") from None
+
+
+def as_array(operand: Operand, value: Any) -> Array:
+    """A value that has the tensor's type already: nothing is cast."""
+    try:
+        array = as_strings(value) if operand.dtype.hasobject else np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{operand} cannot hold {value!r:.80}: {error}") from None
+    if array.dtype != operand.dtype:
+        advice = f"convert them with .astype(np.{operand.dtype})"
+        if operand.quantization and array.dtype.kind == "f":
+            advice = f"quantize them first, with {operand.quantization}"
+        raise UsageError(f"{operand} takes {operand.dtype} values; got {array.dtype}: {advice}")
+    if operand.type in PACKED_BITS:
+        low, high = integer_range(operand.type)
+        if (unfit := array[(array < low) | (array > high)]).size:
+            raise UsageError(f"{operand} holds {low}..{high}; got {unfit[0]}")
+    return array
+
+
+def _from_python(operand: Operand, value: Any) -> Any:
+    """Python's own numbers take the tensor's type, unless they could be either codes or real values."""
+    if not isinstance(value, list | tuple | int | float | complex) or operand.dtype.hasobject:
+        return value
+    if operand.quantization:
+        raise UsageError(f"{operand} is quantized: give its codes as an array of {operand.dtype}")
+    return Spec(operand.type, Spec.of(value).signature).encode(value, repr(operand.name))
+
+
+def write(graph: Graph, slot: Slot, array: Array) -> None:
+    if slot.operand.constant is not None:
+        raise UsageError(f"{slot.operand} is a constant, and cannot be set")
+    if slot not in graph.input_slots and not slot.declared.is_variable:
+        raise UsageError(f"{slot.operand} is not an input or a variable, so setting it would do nothing")
+    if array.shape != slot.operand.shape:
+        raise UsageError(
+            f"{slot.operand} cannot take shape {list(array.shape)}: reshape the values, "
+            "or call resize_tensor_input() and allocate_tensors()"
+        )
+    np.copyto(stored(graph, slot), array)
+
+
+def stored(graph: Graph, slot: Slot) -> Array:
+    """The array that holds a tensor's own values."""
+    if slot.declared.constant is not None:
+        return slot.declared.constant
+    if not graph.is_allocated:
+        raise UsageError(f"{slot.operand} has no memory yet: call allocate_tensors(), also after a resize")
+    if slot.array is None and slot.is_dynamic:
+        raise UsageError(f"{slot.operand} has no values until invoke() has found its shape")
+    written = (graph.slots[i] for operator in graph.table.operators for i in operator.outputs)
+    if slot.array is None and slot not in written:
+        raise UsageError(f"{slot.operand} has no values: no operator writes it")
+    if slot.array is None or (graph.sharing and graph.sharing.is_overwritten(slot)):
+        raise UsageError(
+            f"{slot.operand} is an intermediate that is overwritten or fused away during invoke(); "
+            "to keep it, pass experimental_preserve_all_tensors=True to the Interpreter"
+        )
+    return slot.array
+
+
+def run(graph: Graph, inputs: Mapping[int, Any]) -> None:
+    """Resizes, allocates, sets the inputs by tensor index, and invokes."""
+    operands = {index: graph.slots[index].operand for index in inputs}
+    arrays = {i: as_array(x, _from_python(x, inputs[i])) for i, x in operands.items()}
+    for index, array in arrays.items():
+        resize(graph, index, array.shape, strict=False)
+    allocate(graph)
+    for index, array in arrays.items():
+        write(graph, graph.slots[index], array)
+    if graph.index == 0 and graph.runtime.native_call:
+        graph.runtime.native_call()
+    else:
+        graph.runtime.invoke(graph)
+
+
+def _follows(shape: Shape, signature: list[int]) -> bool:
+    return len(shape) == len(signature) and all(s in (FREE, n) for s, n in zip(signature, shape, strict=True))

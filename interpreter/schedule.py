@@ -1,0 +1,49 @@
+"""The steps of a bound graph in running order, with native neighbours joined into one call."""
+
+from collections.abc import Sequence
+
+from ..kernels.resources import Guard
+from ..kernels.steps import Joinable, Step
+from ..schema.errors import InvokeError
+from .task import FAILURES, Task, failure
+
+
+class Schedule:
+    def __init__(self, tasks: Sequence[Task] = (), threads: int = 1) -> None:
+        self.steps: list[tuple[Task, Step]] = []
+        self._threads = threads
+        self._joined: list[Step] = []
+        self._pending: list[tuple[Task, Joinable]] = []
+        for task in tasks:
+            for step in task.steps:
+                self._add(task, step)
+        self._join_pending()
+        self._guards = [step for _, step in self.steps if isinstance(step, Guard)]
+
+    def run(self) -> None:
+        task = None
+        try:
+            for task, step in self.steps:  # noqa: B007 - the handler names the task
+                step()
+        except FAILURES as error:
+            raise failure(InvokeError, task, error) from None
+
+    def native_call(self) -> Step | None:
+        """One call that cannot fail and does all that `run` would do now, if there is one."""
+        is_whole = len(self._joined) == 1 and len(self.steps) == len(self._guards) + 1
+        return self._joined[0] if is_whole and all(guard.is_met() for guard in self._guards) else None
+
+    def _add(self, task: Task, step: Step) -> None:
+        if isinstance(step, Joinable):
+            self._pending.append((task, step))
+            return
+        if not isinstance(step, Guard) or step.touches_values:
+            self._join_pending()
+        self.steps.append((task, step))
+
+    def _join_pending(self) -> None:
+        if self._pending:
+            task, first = self._pending[0]
+            self._joined.append(first.join([step for _, step in self._pending], self._threads))
+            self.steps.append((task, self._joined[-1]))
+            self._pending = []
