@@ -94,6 +94,23 @@ class FullyConnected:
     arithmetic: Arithmetic
 
 
+def convolution_sum(
+    node: Node, x: Operand, weights: Operand, bias: Operand | None, out: Operand
+) -> Arithmetic:
+    """The arithmetic that the types call for. Only UINT8 weights have a zero point."""
+    if x.type in FLOATS:
+        bounds = activation_bounds(node.options, out)
+        if weights.type in FLOATS:
+            return float_sum(x, weights, bias, bounds)
+        return dynamic_range_sum(weights, bias, out, False, bounds)
+    if x.type != Type.UINT8:
+        weights.require_type(*SIGNED_WEIGHTS)
+        return integer_sum(node, x, weights, bias, out)
+    weights.require_type(Type.UINT8)
+    check_bias_scale(x, weights, bias, out)
+    return integer_sum(node, x, weights, bias, out, weight_zero_point=weights.zero_point)
+
+
 def float_sum(x: Operand, weights: Operand, bias: Operand | None, bounds: Bounds) -> FloatSum:
     for operand in (weights, bias):
         require(not operand or operand.type in FLOATS, f"{operand} must hold floats, as {x} does")
@@ -160,7 +177,7 @@ def check_bias_scale(x: Operand, weights: Operand, bias: Operand | None, out: Op
         )
 
 
-def bias_defaults(x: Operand | None, bias: Operand | None) -> dict[str, Type]:
+def bias_defaults(x: Operand | None, bias: Operand | None = None) -> dict[str, Type]:
     """LiteRT takes the type of a 16-bit operator's bias from its options."""
     if x and x.type == Type.INT16 and bias and bias.type in (Type.INT32, Type.INT64):
         return {"quantized_bias_type": bias.type}

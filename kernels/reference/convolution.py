@@ -17,16 +17,13 @@ from ..registry import kernel, prepare
 from ..steps import Steps
 from ..types import FLOATS, QUANTIZED
 from ..weighted_sum import (
-    SIGNED_WEIGHTS,
-    Arithmetic,
     Convolution,
     DepthwiseConvolution,
     bias_defaults,
     check_bias,
-    check_bias_scale,
+    convolution_sum,
     dynamic_range_sum,
     float_sum,
-    integer_sum,
 )
 from ..window import Window
 from .summation import Terms, weighted_sum
@@ -34,7 +31,7 @@ from .window_products import convolve, convolve_depthwise
 
 
 def _conv_defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
-    return bias_defaults(operands[0], operands[2] if len(operands) > 2 else None)
+    return bias_defaults(operands[0], *operands[2:3])
 
 
 def _depthwise_defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
@@ -57,7 +54,7 @@ def conv_2d(node: Node) -> Convolution:
         point = weights.zero_point
         require(point == 0, f"{weights} must have the zero point 0; it has {point}")
     if x.type not in FLOATS or weights.type in FLOATS:
-        return Convolution(window, groups, _arithmetic(node, out))
+        return Convolution(window, groups, convolution_sum(node, x, weights, _bias(node, out), out))
     # LiteRT has two dynamic-range kernels, and picks one by whether the scales differ.
     asymmetric = groups > 1 or np.unique(weights.scales).size > 1
     plan = dynamic_range_sum(
@@ -76,7 +73,9 @@ def depthwise_conv_2d(node: Node) -> DepthwiseConvolution:
     )
     window = Window.of(node.options, x.shape[1:-1], weights.shape[1:3])
     out = node.output((x.shape[0], *window.output, channels), x)
-    return DepthwiseConvolution(window, channels // x.shape[3], _arithmetic(node, out))
+    return DepthwiseConvolution(
+        window, channels // x.shape[3], convolution_sum(node, x, weights, _bias(node, out), out)
+    )
 
 
 @prepare(Op.CONV_3D, inputs=2, optional=1)
@@ -104,21 +103,6 @@ def _checked(node: Node, rank: int) -> Sequence[Operand]:
 def _bias(node: Node, out: Operand) -> Operand | None:
     check_bias(bias := node.optional(2), out.shape[-1])
     return bias
-
-
-def _arithmetic(node: Node, out: Operand) -> Arithmetic:
-    (x, weights), bias = node.inputs, _bias(node, out)
-    if x.type in FLOATS:
-        bounds = activation_bounds(node.options, out)
-        if weights.type in FLOATS:
-            return float_sum(x, weights, bias, bounds)
-        return dynamic_range_sum(weights, bias, out, False, bounds)
-    if x.type != Type.UINT8:
-        weights.require_type(*SIGNED_WEIGHTS)
-        return integer_sum(node, x, weights, bias, out)
-    weights.require_type(Type.UINT8)
-    check_bias_scale(x, weights, bias, out)
-    return integer_sum(node, x, weights, bias, out, weight_zero_point=weights.zero_point)
 
 
 @kernel(Op.CONV_2D, FLOATS | QUANTIZED)

@@ -49,7 +49,7 @@ class Unusual:
 
 
 def _defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
-    return bias_defaults(operands[0], operands[2] if len(operands) > 2 else None)
+    return bias_defaults(operands[0], *operands[2:3])
 
 
 @prepare(Op.FULLY_CONNECTED, inputs=2, optional=1, defaults=_defaults)

@@ -53,10 +53,10 @@ def convolve_depthwise(window: Window, multiplier: int, terms: Terms) -> Steps:
     return [*packing, *loading, partial(np.einsum, "bhijwc,ijwc->bhwc", patches, weights, out=sums)]
 
 
-def convolve_transposed(window: Window, terms: Terms) -> Steps:
-    """`window` slides over the output, and the weights are `[channels, *sizes, input channels]`."""
+def convolve_transposed(window: Window, channel_axis: int, terms: Terms) -> Steps:
+    """`window` slides over the output, and the last axis of the weights is the input's channels."""
     (x, loading), sums = terms.inputs(), terms.sums
-    weights, packing = terms.factors(lambda w: np.moveaxis(w, 0, -1))
+    weights, packing = terms.factors(lambda w: np.moveaxis(w, channel_axis, -1))
     pixels, spread = (
         x.reshape(math.prod(x.shape[:-1]), -1),
         scratch((*x.shape[:-1], sums.shape[-1]), sums.dtype),
