@@ -39,7 +39,9 @@ def embedding_lookup(node: Node) -> Embedding:
     quantization = table.quantization
     needs_floats = quantization and (table.type in SUB_BYTE or not quantization.per_tensor)
     type = node.declared_type(Type.FLOAT32 if needs_floats else table.type)
-    node.output((ids.size, *table.shape[1:]), type if type in FLOATS else table)
+    # Between INT8 and UINT8, LiteRT copies the bytes.
+    converts = type != table.type and (type in FLOATS or {type, table.type} == EIGHT_BIT)
+    node.output((ids.size, *table.shape[1:]), type if converts else table)
     if type not in FLOATS:
         require(
             not quantization or quantization.per_tensor, f"{table} has {quantization}, so it gives floats"

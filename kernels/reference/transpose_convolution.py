@@ -58,7 +58,7 @@ def transpose_conv_with_bias(node: Node) -> TransposedConvolution:
     _check(x, weights, bias, rank=4, channel_axis=0)
     require(
         len(node.custom_options) >= _MEDIAPIPE_OPTIONS.size,
-        f"its custom options are three int32s: padding, stride_w, stride_h; got {len(node.custom_options)} bytes",
+        f"its options are three int32s: padding, stride_w, stride_h; got {len(node.custom_options)} bytes",
     )
     code, stride_w, stride_h = _MEDIAPIPE_OPTIONS.unpack_from(node.custom_options)
     require(code in _MEDIAPIPE_PADDINGS, f"padding must be 1 (SAME) or 2 (VALID); got {code}")
