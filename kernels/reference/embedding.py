@@ -13,7 +13,7 @@ from ..node import Node
 from ..operand import KernelError, Operand, require
 from ..registry import formula, kernel, prepare
 from ..steps import Copy, Steps
-from ..types import ANY, FLOAT32, FLOATS, INDICES, STRING, SUB_BYTE
+from ..types import ANY, EIGHT_BIT, FLOAT32, FLOATS, INDICES, STRING, SUB_BYTE
 from ..weighted_sum import SIGNED_WEIGHTS, channel_scales
 
 
