@@ -6,9 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..schema.quantization import round_away
+from ..schema.enums import TensorType
+from ..schema.quantization import Quantization, round_away
 from ..schema.values import Array, frozen, integer_range
-from .operand import Operand
+from .fixed_point import Rescale
+from .node import Node
+from .operand import Operand, require
 
 RealFunction = Callable[[Array], Array]
 _SEGMENTS = 512
@@ -38,6 +41,11 @@ def centred_codes(x: Operand) -> Array:
 def unsigned(codes: Array) -> Array:
     """A view of codes as indices into a lookup table."""
     return codes.view(f"u{codes.itemsize}")
+
+
+def precisely(function: RealFunction, x: Array) -> Array:
+    """Computes in float64 and rounds, which is closer to the C library than NumPy's float32 is."""
+    return function(x.astype(np.float64)).astype(x.dtype)
 
 
 def tabulate(function: RealFunction, x: Operand, out: Operand) -> Lookup:
@@ -72,6 +80,21 @@ def interpolate(points: Array, codes: Array) -> Array:
     segment, offset = (codes >> 7) + _SEGMENTS // 2, codes & 127
     slopes = np.diff(points).astype(np.int16)  # a steeper one wraps in LiteRT too
     return np.asarray((points[segment] + ((slopes[segment] * offset + 64) >> 7)).astype(np.int16), np.int64)
+
+
+def fixed_output(node: Node, type: TensorType, scale: float, zero_point: int) -> Operand:
+    """Adds an output shaped like the input, for an operator that dictates its quantization."""
+    wanted = Quantization.of(scale, zero_point)
+    out = node.output(node.inputs[0].shape, type, wanted)
+    fits = out.zero_point == zero_point and abs(out.scale / scale - 1) <= 1e-3
+    require(fits, f"{out} must have {wanted}; it has {out.quantization}")
+    return out
+
+
+def scale_ratio(node: Node, x: Operand, out: Operand, factor: float = 1.0) -> Rescale:
+    """From the steps of `x` to those of `out`, for the operators that tflite-micro divides in float32."""
+    real = np.float32 if node.follows_tflm else np.float64
+    return node.rescale(real(x.scale) * real(factor) / real(out.scale))
 
 
 def exact_log2(scale: float) -> int | None:

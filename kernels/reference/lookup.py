@@ -11,7 +11,10 @@ from ..steps import Steps
 from ..tables import Lookup, unsigned
 from ..types import QUANTIZED
 
-LOOKUPS = (Op.QUANTIZE,)
+LOOKUPS = (
+    *(Op.QUANTIZE, Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.RELU_0_TO_1, Op.LEAKY_RELU, Op.ELU, Op.GELU),
+    *(Op.HARD_SWISH, Op.LOGISTIC, Op.TANH, Op.ABS, Op.SQUARE, Op.EXP, Op.LOG, Op.SIN, Op.COS),
+)
 
 
 @kernel(LOOKUPS, QUANTIZED, in_place=(0,), when=lambda plan, _: isinstance(plan, Lookup))

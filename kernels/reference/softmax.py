@@ -10,12 +10,13 @@ from ...schema.quantization import Quantization
 from ...schema.values import Array, integer_range
 from .. import fixed_math
 from ..fixed_point import INT32_MAX, INT32_MIN, Rescale, high_product, multiply, shift_right, split_multiplier
+from ..float_math import widened
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, kernel, prepare
 from ..scratch import scratch
 from ..steps import Steps
-from ..tables import interpolate, knots
+from ..tables import fixed_output, interpolate, knots, precisely
 from ..types import EIGHT_BIT, FLOATS
 
 # The integer bits of the 8-bit kernels' fixed-point numbers.
@@ -59,12 +60,12 @@ def softmax(node: Node) -> FloatSoftmax | Softmax8 | Softmax16:
         return FloatSoftmax(beta)
     require(0 <= beta < np.inf, f"beta must be finite and not negative for {x}; got {beta}")
     if x.type == TensorType.INT16:
-        _fixed_output(node, x.type, 2**-15, 0)
+        fixed_output(node, x.type, 2**-15, 0)
         return Softmax16(node.rescale(x.scale, beta, over=10 / 65535), *_knots())
     type = TensorType.INT16 if node.declared_type(x.type) == TensorType.INT16 else x.type
     lowest, bits = integer_range(type)[0], 16 if type == TensorType.INT16 else 8
     if type == TensorType.INT8:
-        _fixed_output(node, type, 2**-bits, lowest)
+        fixed_output(node, type, 2**-bits, lowest)
     else:  # LiteRT lets these declare any quantization, and ignores it
         node.output(x.shape, type, Quantization.of(2**-bits, lowest))
     return Softmax8(_tables(x.scale * beta)[1], bits, lowest)
@@ -77,7 +78,7 @@ def log_softmax(node: Node) -> LogSoftmax8 | None:
         node.output(x.shape, x)
         return None
     highest = integer_range(x.type)[1]
-    _fixed_output(node, x.type, 2**-_LOG_OUTPUT_BITS, highest)
+    fixed_output(node, x.type, 2**-_LOG_OUTPUT_BITS, highest)
     return LogSoftmax8(*_tables(x.scale), highest)
 
 
@@ -85,13 +86,6 @@ def _rows(node: Node) -> Operand:
     (x,) = node.inputs
     require(x.rank, f"{x} must have at least one dimension")
     return x
-
-
-def _fixed_output(node: Node, type: TensorType, scale: float, zero_point: int) -> None:
-    wanted = Quantization.of(scale, zero_point)
-    out = node.output(node.inputs[0].shape, type, wanted)
-    fits = out.zero_point == zero_point and abs(out.scale / scale - 1) <= 1e-3
-    require(fits, f"{out} must have {wanted}; it has {out.quantization}")
 
 
 def _tables(step: float) -> tuple[Array, Array]:
@@ -109,10 +103,8 @@ def _tables(step: float) -> tuple[Array, Array]:
 def _knots() -> tuple[Array, Array]:
     step = np.float32(2 / 65535)
     return (
-        knots(lambda x: np.exp(x, dtype=np.float64).astype(x.dtype), np.float32(10 / 65535), 32767, step),
-        knots(
-            lambda x: (1 / (1 + x.astype(np.float64))).astype(x.dtype), np.float32(1 / 65535), -32768, step
-        ),
+        knots(partial(precisely, np.exp), np.float32(10 / 65535), 32767, step),
+        knots(partial(precisely, lambda x: 1 / (1 + x)), np.float32(1 / 65535), -32768, step),
     )
 
 
@@ -150,7 +142,7 @@ def softmax16(plan: Softmax16, x: Array) -> Array:
 
 @formula(Op.LOG_SOFTMAX, FLOATS, in_place=(0,))
 def float_log_softmax(plan: None, x: Array) -> Array:
-    x = x if x.itemsize >= 4 else x.astype(np.float32)
+    x = widened(x)
     shifted = x - x.max(-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(-1, keepdims=True)))
 

@@ -5,7 +5,7 @@ import numpy as np
 from ...schema.enums import Op
 from ...schema.spec import Spec, f16, f32, i8, i16, i32, u8
 from ...schema.values import integer_range
-from .arithmetic import scale_of
+from .arithmetic import ratio, scale_of
 from .draw import Draw, Recipe
 from .registry import generator
 
@@ -36,7 +36,7 @@ def quantize(d: Draw, op: Op, t: Spec) -> Recipe:
 def requantize(d: Draw, op: Op, t: Spec) -> Recipe:
     x = d.quantized(t.quantized(d.scale()))[*d.shape(0, 2), 67]
     out = d.choice(*_REQUANTIZED[t.type])
-    scale = scale_of(x) * d.scale(2**-8, 2**8)
+    scale = scale_of(x) * ratio(d, 2**-8, 2**8)
     return d.recipe(op, x, output=d.quantized(out.quantized(scale), scale))
 
 

@@ -1,0 +1,171 @@
+"""RELU and its kin: the clamps, LEAKY_RELU, PRELU, ELU, GELU and HARD_SWISH."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ...schema.enums import Op, TensorType
+from ...schema.quantization import round_away
+from ...schema.values import Array, integer_range
+from ..bounds import Bounds
+from ..fixed_math import product, shift_left
+from ..fixed_point import Rescale, Rule, shift_right
+from ..float_math import erfc, widened
+from ..node import Node
+from ..operand import Operand, broadcast, require, same_type
+from ..registry import formula, kernel, prepare
+from ..scratch import scratch
+from ..steps import Steps
+from ..tables import Lookup, all_codes, centred_codes, precisely, scale_ratio, tabulate
+from ..types import FLOATS, QUANTIZED
+from .code_pairs import CodePair, bind_pair
+
+CLAMPS: dict[Op | str, Bounds] = {
+    Op.RELU: Bounds(0.0, math.inf),
+    Op.RELU6: Bounds(0.0, 6.0),
+    Op.RELU_N1_TO_1: Bounds(-1.0, 1.0),
+    Op.RELU_0_TO_1: Bounds(0.0, 1.0),
+}
+
+
+@prepare(*CLAMPS, inputs=1)
+def relu(node: Node) -> Bounds | Lookup:
+    (x,) = node.inputs
+    out = node.output(x.shape, x)
+    if x.type in FLOATS:
+        return CLAMPS[node.op]
+    if node.follows_tflm and node.op == Op.RELU6:  # which only clamps, and ignores the output's scale
+        return Lookup.of(all_codes(x.dtype), out, _as_codes(CLAMPS[node.op], x))
+    steps = scale_ratio(node, x, out)(centred_codes(x))
+    return Lookup.of(steps + out.zero_point, out, _as_codes(CLAMPS[node.op], out))
+
+
+def _as_codes(bounds: Bounds, x: Operand) -> Bounds:
+    steps = round_away(np.array(bounds, np.float32) / np.float32(x.scale))
+    return Bounds(*map(int, np.clip(steps + x.zero_point, *integer_range(x.type))))
+
+
+@kernel(CLAMPS, FLOATS, in_place=(0,))
+def clamp_floats(plan: Bounds, x: Array, out: Array) -> Steps:
+    low, high = (np.array(bound, x.dtype) for bound in plan)
+    upper = [partial(np.minimum, out, high, out=out)] if plan.high < math.inf else []
+    return [partial(np.maximum, x, low, out=out), *upper]
+
+
+@dataclass(frozen=True)
+class Leaky:
+    alpha: float
+
+
+@prepare(Op.LEAKY_RELU, inputs=1, defaults={"alpha": 0.2})
+def leaky_relu(node: Node) -> Leaky | Lookup:
+    (x,), alpha = node.inputs, node.options.alpha
+    out = node.output(x.shape, x)
+    if x.type in FLOATS:
+        return Leaky(alpha)
+    codes, above, below = centred_codes(x), scale_ratio(node, x, out), scale_ratio(node, x, out, alpha)
+    return Lookup.of(np.where(codes >= 0, above(codes), below(codes)) + out.zero_point, out)
+
+
+@formula(Op.LEAKY_RELU, FLOATS, in_place=(0,))
+def leak(plan: Leaky, x: Array) -> Array:
+    return np.where(x > 0, x, widened(x) * plan.alpha)
+
+
+@dataclass(frozen=True, eq=False)
+class Prelu(CodePair):
+    rescale: Rescale  # of a value that is not negative
+    slope_rescale: Rescale  # of a negative value times its slope
+
+    def combine(self, a: Array, b: Array) -> Array:
+        return np.where(a >= 0, self.rescale(a), self.slope_rescale(a * b))
+
+
+@prepare(Op.PRELU, inputs=2)
+def prelu(node: Node) -> Prelu | None:
+    x, alpha = node.inputs
+    if (x.type, alpha.type) != (TensorType.INT16, TensorType.INT8):
+        same_type(x, alpha)
+    require(broadcast(x.shape, alpha.shape) == x.shape, f"{alpha} must broadcast to the shape of {x}")
+    out = node.output(x.shape, x)
+    if x.type in FLOATS:
+        return None
+    rescales = node.rescale(x.scale, over=out.scale), node.rescale(x.scale, alpha.scale, over=out.scale)
+    return Prelu(x.zero_point, alpha.zero_point, out.zero_point, Bounds(*integer_range(out.type)), *rescales)
+
+
+@kernel(Op.PRELU, FLOATS, in_place=(0,))
+def prelu_floats(plan: None, x: Array, alpha: Array, out: Array) -> Steps:
+    sloped, zero = scratch(x.shape, x.dtype), np.zeros((), x.dtype)
+    return [
+        partial(np.minimum, x, zero, out=sloped),
+        partial(np.multiply, sloped, alpha, sloped),
+        partial(np.maximum, x, zero, out=out),
+        partial(np.add, out, sloped, out),
+    ]
+
+
+kernel(Op.PRELU, QUANTIZED, in_place=(0,))(bind_pair)
+
+
+@prepare(Op.ELU, inputs=1)
+def elu(node: Node) -> Lookup | None:
+    (x,) = node.inputs
+    out = node.output(x.shape, x)
+    return None if x.type in FLOATS else tabulate(partial(elu_floats, None), x, out)
+
+
+@formula(Op.ELU, FLOATS, in_place=(0,))
+def elu_floats(plan: None, x: Array) -> Array:
+    return np.where(x < 0, precisely(np.expm1, x), x)
+
+
+@dataclass(frozen=True)
+class Gelu:
+    approximate: bool
+
+
+@prepare(Op.GELU, inputs=1)
+def gelu(node: Node) -> Gelu | Lookup:
+    (x,), plan = node.inputs, Gelu(node.options.approximate)
+    out = node.output(x.shape, x)
+    return plan if x.type in FLOATS else tabulate(partial(gelu_floats, plan), x, out)
+
+
+@formula(Op.GELU, FLOATS, in_place=(0,))
+def gelu_floats(plan: Gelu, x: Array) -> Array:
+    x = widened(x)
+    if plan.approximate:
+        return 0.5 * x * (1 + precisely(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return np.asarray(0.5 * x * precisely(erfc, x * -math.sqrt(0.5)))
+
+
+@prepare(Op.HARD_SWISH, inputs=1)
+def hard_swish(node: Node) -> Lookup | None:
+    (x,) = node.inputs
+    out = node.output(x.shape, x)
+    if x.type in FLOATS:
+        return None
+    if x.type == TensorType.INT16:
+        return tabulate(partial(hard_swish_floats, None), x, out)
+    return Lookup.of(_hard_swish_steps(x, out) + out.zero_point, out)
+
+
+def _hard_swish_steps(x: Operand, out: Operand) -> Array:
+    """In 16-bit fixed point: the value in the output's steps, times a gate that opens from -3 to 3."""
+    codes, scale = centred_codes(x) << 7, np.float32(x.scale) / 128
+    to_output, to_gate = (Rescale.of(Rule.SHORT, scale / np.float32(s)) for s in (out.scale, 3 / 32768))
+    require(to_output.exponent <= 0, f"the scale of {x}, {x.scale}, must be below 128 times {out.scale}")
+    exponent = int(to_gate.exponent)
+    gate = product(shift_left(codes, max(exponent - 1, 0), 16), to_gate.short_fraction, 16)
+    gate = shift_left(gate, 1, 16) if exponent > 0 else shift_right(gate, -exponent)
+    gated = ((gate + 2**15) >> 1) * product(codes, to_output.short_fraction, 16)
+    return shift_right(np.sign(gated) * (np.abs(gated) >> 15), -to_output.exponent)
+
+
+@formula(Op.HARD_SWISH, FLOATS, in_place=(0,))
+def hard_swish_floats(plan: None, x: Array) -> Array:
+    x = widened(x)
+    return np.asarray(x * np.clip(x + 3, 0, 6) / 6)

@@ -1,0 +1,100 @@
+"""LOGISTIC and TANH."""
+
+from functools import cache, partial
+
+import numpy as np
+
+from ...schema.enums import Op, TensorType
+from ...schema.quantization import Quantization
+from ...schema.values import Array, integer_range
+from .. import fixed_math
+from ..fixed_point import multiply, shift_right, split_multiplier
+from ..float_math import widened
+from ..node import Node
+from ..operand import Operand, require
+from ..registry import formula, prepare
+from ..tables import Lookup, centred_codes, exact_log2, fixed_output, precisely, tabulate
+from ..types import FLOATS
+
+_INPUT_BITS = 4  # integer bits, in tflite-micro's 8-bit kernels
+
+
+@prepare(Op.LOGISTIC, Op.TANH, inputs=1)
+def sigmoid(node: Node) -> Lookup | None:
+    (x,), is_tanh = node.inputs, node.op == Op.TANH
+    if x.type in FLOATS:
+        node.output(x.shape, x)
+        return None
+    if x.type == TensorType.INT16:
+        out = fixed_output(node, x.type, 2**-15, 0)
+        return Lookup.of(_tanh16(x) if is_tanh else _logistic16(x), out)
+    lowest = integer_range(x.type)[0]
+    usual = Quantization.of(2**-7, lowest + 128) if is_tanh else Quantization.of(2**-8, lowest)
+    out = node.output(x.shape, x.type, usual)
+    require(is_tanh or out.scale == 2**-8, f"{out} must have the scale 1/256; it has {out.scale}")
+    if node.follows_tflm and x.type == TensorType.INT8:
+        return Lookup.of(_tflm_codes(x, is_tanh), out)
+    return tabulate(partial(precisely, np.tanh) if is_tanh else _logistic, x, out)
+
+
+def _logistic(x: Array) -> Array:
+    return 1 / (1 + precisely(np.exp, -x))
+
+
+def _tflm_codes(x: Operand, is_tanh: bool) -> Array:
+    """tflite-micro computes in fixed point, and assumes the usual output quantization."""
+    point = 31 - _INPUT_BITS
+    codes, (fraction, exponent) = centred_codes(x), split_multiplier(x.scale * 2**point)
+    in_reach = np.abs(codes) < np.floor((2**_INPUT_BITS - 1) * 2.0 ** (point - exponent))
+    real = multiply(codes * in_reach, fraction, exponent)
+    if is_tanh:
+        results = shift_right(fixed_math.tanh(real, _INPUT_BITS), 24)
+    else:
+        results = shift_right(fixed_math.logistic(real, _INPUT_BITS), 23) - 128
+    return np.where(in_reach, results, np.where(codes > 0, 127, -128))
+
+
+def _logistic16(x: Operand) -> Array:
+    positions = _positions(x, exact_exponents=(-12,))
+    heights = _interpolated(np.abs(positions), 9, beyond=0x7FFF << 10)
+    return np.asarray((np.where(positions >= 0, heights, 2**25 - 1 - heights) + 2**9) >> 10)
+
+
+def _tanh16(x: Operand) -> Array:
+    """`2 * logistic(2 * x) - 1`."""
+    positions = _positions(x, exact_exponents=(-12, -11))
+    heights = _interpolated(np.abs(positions), 8, beyond=0xFFFF << 8) - 2**23
+    return np.asarray((np.where(positions >= 0, heights, -1 - heights) + 2**7) >> 8)
+
+
+def _positions(x: Operand, exact_exponents: tuple[int, ...]) -> Array:
+    """Every code's real value times 3 * 4096, through a multiplier that is cut to 15 bits."""
+    exponent = exact_log2(x.scale)
+    multiplier = 3 * 4096 * (2.0**exponent if exponent and exponent in exact_exponents else x.scale)
+    shift = int(np.clip(np.floor(np.log2(32767 / multiplier)), 0, 31))
+    fraction = int(min(multiplier * 2**shift, 2**31))
+    return (centred_codes(x) * fraction + (1 << shift >> 1)) >> shift
+
+
+def _interpolated(positions: Array, bits: int, beyond: int) -> Array:
+    """`_curve` at fixed-point indices with `bits` fractional bits, which the result keeps."""
+    curve, index = _curve(), np.minimum(positions >> bits, 254)
+    heights = (curve[index] << bits) + (positions & (1 << bits) - 1) * np.diff(curve)[index]
+    return np.where(positions >> bits < 255, heights, beyond)
+
+
+@cache
+def _curve() -> Array:
+    """65,536 * logistic(i / 24) for 256 values of i, each raised by half the sag of the chords beside it."""
+    exact = 65536 / (1 + np.exp(-np.arange(-1, 256) / 24))
+    return np.append(np.rint(exact[1:-1] - np.diff(exact, 2) / 16), 65535).astype(np.int64)
+
+
+@formula(Op.LOGISTIC, FLOATS, in_place=(0,))
+def logistic_floats(plan: None, x: Array) -> Array:
+    return np.asarray(1 / (1 + np.exp(-widened(x))))
+
+
+@formula(Op.TANH, FLOATS, in_place=(0,))
+def tanh_floats(plan: None, x: Array) -> Array:
+    return np.asarray(np.tanh(x))
