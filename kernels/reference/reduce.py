@@ -61,7 +61,7 @@ def reduction(node: Node) -> Reduction:
         return replace(plan, initial=None) if len(axes) == x.rank and count else plan
     if x.type not in QUANTIZED or x.quantization is None:
         return plan
-    rescale = _rescale(node, x, out, max(count, 1))
+    rescale = _rescale(node, x, out, count) if count else node.rescale(1.0, over=out.scale)
     return replace(plan, rescale=rescale, input_zero_point=x.zero_point, output_zero_point=out.zero_point)
 
 
@@ -149,6 +149,8 @@ def quantized_product(plan: Reduction, x: Array, axes: Array) -> Array:
     product = factors[0] if plan.count else np.ones(outputs, np.int64)
     for factor in factors[1:]:
         product = wrap32(plan.rescale(product * factor))
+        if not product.any():
+            break
     return _codes(plan, product, x)
 
 

@@ -1,0 +1,43 @@
+"""Generators for the operators that pick boxes."""
+
+import numpy as np
+
+from ...schema.enums import Op
+from ...schema.spec import Spec, f32, u8
+from .draw import Draw, Recipe
+from .registry import generator
+
+
+@generator((Op.NON_MAX_SUPPRESSION_V4, Op.NON_MAX_SUPPRESSION_V5), f32)
+def non_max_suppression(d: Draw, op: Op, t: Spec) -> Recipe:
+    count = d.integer(1, 40)
+    boxes, scores = d.values(t[count, 4], 0, 6), d.values(t[count], -0.25, 1)
+    if d.aims_at_ties:  # equal scores, overlaps on the threshold, and boxes without area
+        boxes, scores = np.round(boxes), np.round(scores * 4) / 4
+    settings = [d.integer(1, 20), d.choice(0.5, 0.25, 0.0, 1.0), d.choice(0.0, 0.25, -1.0)]
+    sigma = [d.choice(0.0, 0.5, 0.1)] if op == Op.NON_MAX_SUPPRESSION_V5 else []
+    return d.recipe(op, t[count, 4], t[count], *settings, *sigma, inputs=[boxes, scores])
+
+
+@generator("TFLite_Detection_PostProcess", f32, u8)
+def detection(d: Draw, op: str, t: Spec) -> Recipe:
+    most, classes = d.integer(1, 5), d.integer(1, 6)
+    count, is_per_class = d.integer(most, 30), d.boolean()
+    encodings = d.quantized(t, 1 / 64)[1, count, d.choice(4, 6)]
+    scores = d.quantized(t, 1 / 256)[1, count, classes + d.integer(0, 1)]
+    # LiteRT's fast mode leaves spare slots unwritten, so some anchors lie far enough apart to fill them all.
+    anchors = d.rng.uniform(0.25, 1, (count, 4))
+    anchors[:most, 0] += 8 * np.arange(most)
+    stored = t if t.type == f32.type else t.quantized(0.25)
+    return d.recipe(
+        op,
+        encodings,
+        scores,
+        stored.constant(anchors),
+        num_classes=classes,
+        max_detections=most,
+        use_regular_nms=is_per_class,
+        detections_per_class=d.integer(1, 4),
+        nms_iou_threshold=d.choice(0.5, 0.125),
+        nms_score_threshold=d.choice(0.0, 0.5) if is_per_class else -8.0,
+    )
