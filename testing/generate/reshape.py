@@ -30,3 +30,10 @@ def squeeze(d: Draw, op: Op, t: Spec) -> Recipe:
 def expand_dims(d: Draw, op: Op, t: Spec) -> Recipe:
     x = d.quantized(t)[d.shape()]
     return d.recipe(op, x, d.integer(-len(x.shape) - 1, len(x.shape)))
+
+
+@generator(Op.BITCAST, f32, i8, u8, i16, i32, i64)
+def bitcast(d: Draw, op: Op, t: Spec) -> Recipe:
+    other = d.choice(i8, u8, i16, i32, i64)
+    ratio = other.dtype.itemsize // t.dtype.itemsize
+    return d.recipe(op, t[*d.shape(), *[ratio] * (ratio > 1)], output=other)

@@ -1,0 +1,46 @@
+"""What the generators of operators that only move values have in common."""
+
+from typing import Any
+
+import numpy as np
+
+from ...schema.enums import Op
+from ...schema.spec import Spec, f32, i8, i16, i32, i64, u8
+from ...schema.values import Array
+from .draw import Draw, Recipe
+
+COMMON_TYPES = (f32, i8, u8, i16, i32, i64)
+
+
+def integers(values: Any, type: Spec = i32) -> Array:
+    return np.asarray(values, type.dtype)
+
+
+def indices(d: Draw, values: Any) -> Array:
+    """Integers of either width."""
+    return integers(values, d.choice(i32, i64))
+
+
+def either_end(d: Draw, axis: int, rank: int) -> int:
+    """An axis, counted from the front or from the back."""
+    return axis - d.choice(0, rank)
+
+
+def mixed(d: Draw, op: Op, *operands: Spec | Array, **options: Any) -> Recipe:
+    """A recipe in which each array is either a constant or an input, so that some operators are deferred."""
+    given: list[Spec | Array] = []
+    inputs = []
+    for operand in operands:
+        if isinstance(operand, Spec):
+            given.append(operand)
+            inputs += [d.values(operand)] if operand.values is None else []
+        elif operand.size and d.integer(0, 2) == 2:
+            given.append(Spec(Spec.of(operand).type, operand.shape))
+            inputs.append(operand)
+        else:
+            given.append(operand)
+    return d.recipe(op, *given, inputs=inputs, tolerance=0, **options)
+
+
+def constant_or_input(d: Draw, spec: Spec) -> Spec:
+    return spec if d.boolean() else d.constant(spec)
