@@ -61,7 +61,7 @@ def scatter(d: Draw, op: Op, t: Spec) -> Recipe:
     x, computation = t[d.shape(min_rank=2)], GraphBuilder("update")
     layout, combiner = _layout(d, x.shape), d.choice(None, *_COMBINERS)
     old, new = computation.input("old", t[()]), computation.input("new", t[()])
-    computation.output(new if combiner is None else computation.op(combiner, old, new))
+    computation.output(new if combiner is None else computation.op(combiner, old, new, output=t[()]))
     return mixed(
         d,
         op,
