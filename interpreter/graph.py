@@ -1,6 +1,6 @@
 """One subgraph at run time: prepare every operator, plan memory, bind, and run the steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from .dataflow import check_dataflow
 from .folding import Folder, is_foldable
 from .fusion import fuse
 from .schedule import Schedule
-from .task import Task, deferred, preparing
+from .task import FAILURES, Task, deferred, preparing
 from .tensors import Slot, operand_of
 
 if TYPE_CHECKING:
@@ -64,24 +64,25 @@ class Graph:
             self.is_allocated, self.runtime.native_call = False, None
             slot.declared = slot.operand = replace(slot.declared, shape=shape)
 
-    def prepare(self) -> None:
-        """Infers every shape that does not depend on values, and folds constants."""
-        if not all(map(registry.preparation, set(self.ops))):
-            raise PrepareError(registry.describe_missing(self.runtime.missing_ops()))
-        numbered = enumerate(zip(self.ops, self.table.operators, strict=True))
-        self.tasks = [Task.of(self.index, i, op, operator, self.slots) for i, (op, operator) in numbered]
-        self.schedule, self.sharing = Schedule(), None
-        with preparing():
-            self._reset_slots(check_dataflow(self.table, self.slots, self.tasks))
+    def survey(self, unknown: Iterable[Slot]) -> None:
+        """Infers what it can without the shapes of some inputs. Whatever is uncertain is left dynamic."""
+        self._create_tasks()
+        for slot in (*unknown, *(slot for task in self.tasks for slot in task.outputs)):
+            slot.is_dynamic = True
         for task in self.tasks:
-            with preparing(task):
-                self._prepare_task(task)
+            with suppress(*FAILURES):
+                self._prepare(task)
 
     def allocate(self) -> None:
         if self.is_allocated:
             return
+        if not all(map(registry.preparation, set(self.ops))):
+            raise PrepareError(registry.describe_missing(self.runtime.missing_ops()))
+        self._create_tasks()
         with self.runtime.entering(self):
-            self.prepare()
+            for task in self.tasks:
+                with preparing(task):
+                    self._prepare(task)
         running = [task for task in self.tasks if not task.is_folded]
         if self.runtime.current_target == "jit" and not self.runtime.preserve:
             running = fuse(running, kept={*self.output_slots, *self.aliases, *self.aliases.values()})
@@ -124,14 +125,21 @@ class Graph:
             taken, given = ", ".join(map(str, self.inputs)), ", ".join(str(x.dtype) for x in arguments)
             raise KernelError(f"subgraph {self.index} takes {taken or 'no inputs'}; got {given or 'none'}")
         for slot, argument in zip(self.input_slots, arguments, strict=True):
-            if slot.declared.constant is not None:
-                raise KernelError(f"input {slot.declared} of subgraph {self.index} is a constant")
+            if slot.declared.constant is not None:  # as in LiteRT, the argument replaces it
+                self.is_allocated, slot.declared = False, replace(slot.declared, constant=None)
             self.resize(slot, argument.shape)
         if not self.is_allocated:
             if len(set(self.input_slots)) < len(self.input_slots):
                 raise KernelError(f"subgraph {self.index} lists one tensor as two inputs")
             self.runtime.count_iteration(_ALLOCATION_COST)
             self.allocate()
+
+    def _create_tasks(self) -> None:
+        numbered = enumerate(zip(self.ops, self.table.operators, strict=True))
+        self.tasks = [Task.of(self.index, i, op, operator, self.slots) for i, (op, operator) in numbered]
+        self.schedule, self.sharing = Schedule(), None
+        with preparing():
+            self._reset_slots(check_dataflow(self.table, self.slots, self.tasks))
 
     def _reset_slots(self, unwritten: Sequence[Slot]) -> None:
         for slot in self.slots:
@@ -142,7 +150,8 @@ class Graph:
             slot.reserve(slot.declared)
         self.reset_variables()
 
-    def _prepare_task(self, task: Task) -> None:
+    def _prepare(self, task: Task) -> None:
+        """Infers the outputs and folds constants, or defers the operator."""
         node, foldable = None, is_foldable(task)
         if not any(slot.is_dynamic for slot in task.sources):
             if foldable and self._folder.reuse(task):

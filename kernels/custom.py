@@ -1,7 +1,8 @@
 """The short form of a user's operator: a plain NumPy function."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,12 +10,15 @@ import numpy as np
 
 from ..schema.enums import Op, TensorType
 from ..schema.spec import Spec
-from ..schema.values import Array, type_of
+from ..schema.values import Array, as_strings, frozen, type_of
 from .node import Node
 from .operand import KernelError
-from .registry import MANY, F, Key, kernel, key_of, preparation, prepare
+from .registry import MANY, F, Key, Preparation, find, kernel, key_of, preparation, prepare
+from .resources import blank
 from .steps import Steps
 from .types import ANY
+
+Function = Callable[..., Any]
 
 
 def custom_op(
@@ -29,69 +33,92 @@ def custom_op(
 
     def register(function: F) -> F:
         key = key_of(op)
-        if isinstance(key, Op) and preparation(key):
-            kernel(key, types, target=target)(lambda _, *arrays: _bind_builtin(function, arrays))
+        if isinstance(key, Op) and (builtin := preparation(key)):
+            kernel(key, types, target=target)(partial(_bind_builtin, function, builtin))
         else:
-            prepare(key, inputs=MANY, pure=False)(partial(_probe, function))
-            kernel(key, types, target=target)(_bind)
+            prepare(key, inputs=MANY, pure=False)(_probe)
+            kernel(key, types, target=target)(_Custom(function))
         return function
 
     return register
 
 
-def _as_tuple(results: Any) -> tuple[Array, ...]:
-    return tuple(map(np.asarray, results if isinstance(results, tuple) else (results,)))
+@dataclass(frozen=True)
+class _Custom:
+    """A new operator's kernel. Its plan is the node."""
+
+    function: Function
+
+    def __call__(self, node: Node, *arrays: Array) -> Steps:
+        return _steps(self.configured(node), arrays[: len(node.inputs)], arrays[len(node.inputs) :])
+
+    def configured(self, node: Node) -> Function:
+        try:
+            parameters = list(inspect.signature(self.function).parameters.values())
+        except ValueError:  # a ufunc, or another function written in C
+            return self.function
+        if any(p.kind == p.VAR_KEYWORD for p in parameters):
+            return partial(self.function, **node.attributes)
+        unfilled = [p for k, p in enumerate(parameters) if k >= len(node.inputs) or p.kind == p.KEYWORD_ONLY]
+        names = {p.name for p in unfilled if p.kind in (p.KEYWORD_ONLY, p.POSITIONAL_OR_KEYWORD)}
+        attributes = node.attributes if names else {}  # unread options need not be a flexbuffer
+        return partial(self.function, **{name: attributes[name] for name in names & attributes.keys()})
 
 
-def _keywords(function: Callable[..., Any], node: Node) -> dict[str, Any]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # a ufunc, or another function written in C
-        return {}
-    if any(p.kind == p.VAR_KEYWORD for p in parameters):
-        return node.attributes
-    names = [p.name for p in parameters if p.kind == p.KEYWORD_ONLY or p.kind == p.POSITIONAL_OR_KEYWORD]
-    wanted = names[sum(p.kind == p.POSITIONAL_OR_KEYWORD for p in list(parameters)[: len(node.inputs)]) :]
-    return {name: value for name, value in node.attributes.items() if name in wanted} if wanted else {}
-
-
-def _probe(function: Callable[..., Any], node: Node) -> tuple[Callable[..., Any], int]:
-    configured = partial(function, **_keywords(function, node))
-    blanks = [
-        np.full(x.shape, b"" if x.dtype.hasobject else 0, x.dtype) if x.constant is None else x.constant
-        for x in node.inputs
-    ]
+def _probe(node: Node) -> Node:
     first = node.inputs[0]
-    for result in _as_tuple(configured(*blanks)):
+    # An operator may have a function for each type.
+    kernels = find(node.op, target="reference", dtype=first.type) or find(node.op, dtype=first.type)
+    custom = next((k.bind for k in kernels if isinstance(k.bind, _Custom)), None)
+    if custom is None:
+        raise KernelError(f"none of its functions takes {first}")
+    blanks = [frozen(blank(x.shape, x.dtype)) if x.constant is None else x.constant for x in node.inputs]
+    function = custom.configured(node)
+    try:
+        inspect.signature(function).bind(*blanks)
+    except TypeError as error:
+        raise KernelError(f"its function cannot take {len(blanks)} inputs and its options: {error}") from None
+    except ValueError:
+        pass  # it has no signature to check
+    for result in _results(function(*blanks)):
         natural = type_of(result.dtype)
         if natural is None:
             raise KernelError(f"its function returned {result.dtype}, which is not a tensor type")
         type = node.declared_type(natural)
         node.output(result.shape, first if type == first.type else type)
-    return configured, len(node.inputs)
+    return node
 
 
-def _bind(plan: tuple[Callable[..., Any], int], *arrays: Array) -> Steps:
-    function, count = plan
-    return [lambda: _store(_as_tuple(function(*arrays[:count])), arrays[count:])]
-
-
-def _bind_builtin(function: Callable[..., Any], arrays: tuple[Array | None, ...]) -> Steps:
-    *operands, out = arrays
+def _bind_builtin(function: Function, builtin: Preparation, plan: Any, *arrays: Array) -> Steps:
+    count = len(arrays) - 1 if builtin.inputs in (None, MANY) else (builtin.inputs or 0) + builtin.optional
+    operands: list[Array | None] = list(arrays[:count])
     while operands and operands[-1] is None:
         operands.pop()
-    assert out is not None
-    return [lambda: _store(_as_tuple(function(*operands)), (out,))]
+    return _steps(function, operands, arrays[count:])
 
 
-def _store(results: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
+def _steps(function: Function, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> Steps:
+    # Other operators may read these inputs later, so the function must not be able to change them.
+    views = [x if x is None else frozen(x.view()) for x in inputs]
+    return [lambda: _store(_results(function(*views)), outputs)]
+
+
+def _results(returned: Any) -> list[Array]:
+    if returned is None:
+        raise KernelError("its function returned None; it must return its outputs")
+    arrays = map(np.asarray, returned if isinstance(returned, tuple) else (returned,))
+    return [as_strings(array) if array.dtype.kind in "SUT" else array for array in arrays]
+
+
+def _store(results: Sequence[Array], outputs: Sequence[Array]) -> None:
     if len(results) != len(outputs):
         raise KernelError(f"its function returned {len(results)} arrays for {len(outputs)} outputs")
     for result, out in zip(results, outputs, strict=True):
-        fits = out.dtype.kind not in "biu" or result.dtype.kind in "biu"
+        is_whole = out.dtype.kind in "biu"
+        fits = result.dtype.kind in "biu" if is_whole else result.dtype.hasobject == out.dtype.hasobject
         if result.shape != out.shape or not fits:
             got, wanted = (f"{a.dtype}{list(a.shape)}" for a in (result, out))
             raise KernelError(f"its function returned {got} for an output of {wanted}")
         np.copyto(out, result, "unsafe")
-        if out.dtype.kind in "biu" and result.dtype != out.dtype and (out != result).any():
+        if is_whole and result.dtype != out.dtype and (out != result).any():
             raise KernelError(f"its function returned {result[out != result].flat[0]}, outside {out.dtype}")

@@ -1,6 +1,7 @@
 """Builds a model operator by operator, inferring the outputs with the interpreter's own prepare rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,17 @@ import numpy as np
 from ..interpreter.runtime import Runtime
 from ..kernels import registry
 from ..kernels.attributes import write_attributes
-from ..kernels.node import Deferred, Like, Node
+from ..kernels.node import Node
 from ..kernels.operand import KernelError, Operand
 from ..kernels.registry import Key
 from ..schema.builder import Assembler, Wire
 from ..schema.enums import Op, TensorType
-from ..schema.errors import PrepareError, UsageError
+from ..schema.errors import PrepareError
 from ..schema.options.base import Options
 from ..schema.quantization import Quantization
-from ..schema.spec import FREE, Spec
+from ..schema.spec import Spec
 from ..schema.values import frozen, is_integer
+from .inference import infer_outputs
 from .options import build_options
 
 # Where an operator with a bias has its input, weights and bias.
@@ -55,15 +57,14 @@ class GraphBuilder(Assembler):
             self._tensor(f"{name}/intermediate_{k}", _shaped(spec)) for k, spec in enumerate(intermediates)
         ]
         declared = [output] if isinstance(output, Spec) else list(output or [])
-        node = Node(
-            op, inputs, table, Runtime(self._model), [_operand("output", d) if d else None for d in declared]
-        )
-        node.custom_options = table if isinstance(table, bytes) else b""
-        node.intermediates = [_operand(wire.name, wire.spec) for wire in extras]
-        try:
-            specs = _inferred(node, [wire.spec if wire else None for wire in wires], declared)
-        except KernelError as error:
-            raise PrepareError(f"op {position} ({op}): {error}") from None
+        with closing(Runtime(self._model)) as context:
+            node = Node(op, inputs, table, context, [spec and _operand("output", spec) for spec in declared])
+            node.custom_options = table if isinstance(table, bytes) else b""
+            node.intermediates = [_operand(wire.name, wire.spec) for wire in extras]
+            try:
+                specs = infer_outputs(node, [wire and wire.spec for wire in wires], declared)
+            except KernelError as error:
+                raise PrepareError(f"op {position} ({op}): {error}") from None
         outputs = [self._tensor(f"{name}:{k}" if k else name, spec) for k, spec in enumerate(specs)]
         self._operator(op, wires, outputs, table, extras)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
@@ -76,22 +77,13 @@ class GraphBuilder(Assembler):
     def _wired(self, operand: Wire | Spec | None, name: str) -> Wire | None:
         if not isinstance(operand, Spec):
             return operand
-        return (
-            self._tensor(name, operand)
-            if operand.values is not None or operand.is_variable
-            else self.input(name, operand)
-        )
+        is_input = operand.values is None and not operand.is_variable
+        return self.input(name, operand) if is_input else self._tensor(name, operand)
 
     def _options(
         self, op: Key, inputs: Sequence[Operand | None], given: dict[str, Any], raw: bytes | None
     ) -> Options | bytes | None:
-        entry = registry.preparation(op)
-        defaults = (entry and entry.defaults) or {}
-        if callable(defaults):
-            enough = (
-                entry and len(inputs) >= max(entry.inputs or 0, 1) and None not in inputs[: entry.inputs or 1]
-            )
-            defaults = defaults(inputs) if enough else {}
+        defaults = _default_options(op, inputs)
         if isinstance(op, str):
             return raw if raw is not None else write_attributes({**defaults, **given}) or None
         return build_options(op, {name: self._embedded(value) for name, value in given.items()}, defaults)
@@ -100,6 +92,15 @@ class GraphBuilder(Assembler):
         if isinstance(value, list | tuple) and value and isinstance(value[0], Assembler):
             return [self._embed(graph) for graph in value]
         return self._embed(value) if isinstance(value, Assembler) else value
+
+
+def _default_options(op: Key, inputs: Sequence[Operand | None]) -> Mapping[str, Any]:
+    entry = registry.preparation(op)
+    if entry is None or not callable(entry.defaults):
+        return (entry and entry.defaults) or {}
+    required = max(entry.inputs or 0, 1)
+    # If operands are missing, prepare will say so.
+    return entry.defaults(inputs) if len(inputs) >= required and None not in inputs[:required] else {}
 
 
 def _shaped(spec: Spec) -> Spec:
@@ -135,70 +136,3 @@ def _completed(op: Key, operands: list[Wire | Spec | None]) -> list[Wire | Spec 
         if bias.type in (TensorType.INT32, TensorType.INT64) and scales.ndim == 1:
             bias = replace(bias, quantization=Quantization.of(scales))
     return [*operands[:position], bias]
-
-
-def _inferred(node: Node, inputs: Sequence[Spec | None], declared: Sequence[Spec | None]) -> list[Spec]:
-    """The outputs' specs. One without a shape has a shape that only running tells."""
-    entry = registry.preparation(node.op)
-    if entry is None:
-        if not declared or None in declared:
-            raise PrepareError(f"{registry.describe_missing([node.op])}. To write it anyway, give output=")
-        return [spec for spec in declared if spec]
-    blank = replace(node, outputs=[], dynamic=set())
-    try:
-        if any(spec and spec.signature is None for spec in inputs):
-            raise Deferred(None)
-        registry.plan_for(node)
-    except Deferred as signal:
-        data = node.optional(entry.data)
-        likes: Sequence[Like] = signal.args[0] or [
-            d.type if d and data and d.type != data.type else data or TensorType.FLOAT32
-            for d in declared or [None]
-        ]
-        node = replace(blank, outputs=[], dynamic=set())
-        for like in likes:
-            node.dynamic_output(like)
-    if len(declared) > len(node.outputs):
-        raise KernelError(f"it gives {len(node.outputs)} outputs; got {len(declared)}")
-    free = _free_dimensions(blank, inputs, node.outputs)
-    specs = []
-    for k, out in enumerate(node.outputs):
-        wanted = declared[k] if k < len(declared) else None
-        signature = wanted.signature if wanted else None
-        if k not in node.dynamic and wanted and signature is not None:
-            if len(signature) != out.rank or any(
-                s not in (FREE, n) for s, n in zip(signature, out.shape, strict=True)
-            ):
-                raise UsageError(
-                    f"{node.op} gives shape {list(out.shape)} here; output= says {list(signature)}"
-                )
-        elif k not in node.dynamic:
-            signature = free[k]
-        specs.append(Spec(out.type, signature, out.quantization))
-    return specs
-
-
-def _free_dimensions(
-    blank: Node, inputs: Sequence[Spec | None], outputs: Sequence[Operand]
-) -> list[tuple[int, ...]]:
-    """The outputs' shapes, with -1 for each size that follows a free dimension of an input."""
-    shapes = [out.shape for out in outputs]
-    if not any(spec and FREE in (spec.signature or ()) for spec in inputs):
-        return shapes
-    larger = [
-        replace(x, shape=tuple(12 if size == FREE else size for size in spec.signature or ()))
-        if x and spec and x.constant is None
-        else x
-        for x, spec in zip(blank.operands, inputs, strict=True)
-    ]
-    probe = replace(blank, operands=larger, outputs=[], dynamic=set())
-    try:
-        registry.plan_for(probe)
-    except (KernelError, Deferred):
-        return shapes
-    return [
-        tuple(a if a == b else FREE for a, b in zip(shape, out.shape, strict=True))
-        if len(shape) == out.rank
-        else shape
-        for shape, out in zip(shapes, probe.outputs, strict=True)
-    ]

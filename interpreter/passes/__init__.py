@@ -1,1 +1,28 @@
-"""Rewrites of a model that keep its results."""
+"""Rewrites that make a model smaller and leave its results alone. Each is a function `Model -> Model`."""
+
+from collections.abc import Iterable
+
+from ...schema.tables import Model
+from .constants import fold_constants
+from .dead_operators import drop_dead_operators
+from .manager import Change, PassManager, Transform
+from .reshapes import collapse_reshape_chains, remove_noop_reshapes
+
+__all__ = [
+    "PASSES",
+    "Change",
+    "PassManager",
+    "collapse_reshape_chains",
+    "drop_dead_operators",
+    "fold_constants",
+    "optimize",
+    "remove_noop_reshapes",
+]
+
+# In this order, none leaves work for an earlier one.
+PASSES = (fold_constants, drop_dead_operators, collapse_reshape_chains, remove_noop_reshapes)
+
+
+def optimize(model: Model, passes: Iterable[Transform] = PASSES) -> tuple[Model, list[Change]]:
+    """A new model with the passes applied, and what they did."""
+    return PassManager(passes).run(model)

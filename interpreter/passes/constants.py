@@ -1,0 +1,28 @@
+"""Computes ahead of time what does not depend on a model's inputs."""
+
+from collections.abc import Iterator
+
+from ...schema.enums import TensorType
+from .editor import Editor
+from .manager import GraphPass
+
+_ALLOWED_GROWTH = 1024  # bytes: enough for shapes and indices, too few to expand compressed weights
+
+
+@GraphPass
+def fold_constants(graph: Editor) -> Iterator[str]:
+    """Replaces operators on constants by their results, unless that would make the file larger."""
+    for task in graph.surveyed.tasks:
+        operator, results = task.operator, [slot.operand for slot in task.outputs]
+        if not task.is_folded or graph.exposed.intersection(operator.outputs):
+            continue
+        if any(x.type == TensorType.RESOURCE or not x.size for x in results):
+            continue
+        stored = sum(graph.stored_bytes(i) for i in operator.inputs if i >= 0)
+        if sum(x.nbytes for x in results) > stored + _ALLOWED_GROWTH:
+            continue
+        yield f"replaced {graph.describe(task.index)} by its result"
+        for index, result in zip(operator.outputs, results, strict=True):
+            assert result.constant is not None
+            graph.make_constant(index, result.constant)
+        graph.remove(task.index)

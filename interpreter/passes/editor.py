@@ -1,0 +1,95 @@
+"""One subgraph as a pass sees it: who writes and reads each tensor, and what is certain about it."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from ...kernels.operand import Operand
+from ...schema.enums import Op
+from ...schema.spec import FREE
+from ...schema.tables import Buffer, Model, OperatorCode, Tensor
+from ...schema.values import Array, encode
+from ..graph import Graph
+from ..runtime import Runtime
+
+
+class Editor:
+    """Operators go by their index, which holds until `commit`."""
+
+    def __init__(self, model: Model, index: int, is_called: bool) -> None:
+        self._model, self._index, self._table = model, index, model.subgraphs[index]
+        self._is_called = is_called  # by an operator, which then chooses the inputs' shapes
+        self.tensors, self.operators = self._table.tensors, dict(enumerate(self._table.operators))
+        self.writer = {i: k for k, operator in self.operators.items() for i in operator.outputs}
+        self.readers: defaultdict[int, set[int]] = defaultdict(set)
+        for k, operator in self.operators.items():
+            for i in operator.inputs:
+                self.readers[i].add(k)
+        signatures = [entry for entry in model.signature_defs if entry.subgraph_index == index]
+        # The tensors that the world outside the graph can see.
+        self.exposed = {alias.tensor_index for entry in signatures for alias in entry.inputs + entry.outputs}
+        self.exposed |= {*self._table.inputs, *self._table.outputs}
+        self.exposed |= {i for i, tensor in enumerate(self.tensors) if tensor.is_variable}
+
+    @cached_property
+    def surveyed(self) -> Graph:
+        """The graph with its shapes inferred, since those in a file are only hints. Ask before editing."""
+        graph = Runtime(self._model).subgraph(self._index)
+        free = [i for i in self._table.inputs if self._is_called or FREE in self.tensors[i].shape_signature]
+        graph.survey(unknown=[graph.slots[i] for i in free])
+        return graph
+
+    def static(self, index: int) -> Operand | None:
+        """A tensor, if its shape depends neither on values nor on a free dimension."""
+        slot = self.surveyed.slots[index]
+        return None if slot.is_dynamic or FREE in self.tensors[index].shape_signature else slot.operand
+
+    def op(self, k: int) -> Op | str:
+        return self._model.op(self.operators[k])
+
+    def describe(self, k: int) -> str:
+        names = (repr(self.tensors[i].name or f"tensor {i}") for i in self.operators[k].outputs)
+        return f"{self.op(k)} {', '.join(names)}"
+
+    def remove(self, k: int) -> None:
+        self.set_inputs(k, [])
+        for i in self.operators.pop(k).outputs:
+            self.writer.pop(i, None)
+
+    def set_inputs(self, k: int, inputs: list[int]) -> None:
+        for i in self.operators[k].inputs:
+            self.readers[i].discard(k)
+        self.operators[k].inputs = inputs
+        for i in inputs:
+            self.readers[i].add(k)
+
+    def set_op(self, k: int, op: Op) -> None:
+        codes = self._model.operator_codes
+        if all(code.op != op for code in codes):
+            codes.append(OperatorCode(min(op, Op.PLACEHOLDER_FOR_GREATER_OP_CODES), None, 1, op))
+        self.operators[k].opcode_index = [code.op for code in codes].index(op)
+
+    def substitute(self, old: int, new: int) -> None:
+        """Makes every operator that reads or writes tensor `old` use `new`."""
+        for k in list(self.readers[old]):
+            self.set_inputs(k, [new if i == old else i for i in self.operators[k].inputs])
+        if old in self.writer:
+            k = self.writer[new] = self.writer.pop(old)
+            self.operators[k].outputs = [new if i == old else i for i in self.operators[k].outputs]
+
+    def add_tensor(self, tensor: Tensor) -> int:
+        self.tensors.append(tensor)
+        return len(self.tensors) - 1
+
+    def make_constant(self, index: int, values: Array) -> None:
+        tensor = self.tensors[index]
+        tensor.shape, tensor.shape_signature, tensor.sparsity = list(values.shape), [], None
+        buffers = self._model.buffers
+        buffers += [] if buffers else [Buffer()]  # buffer 0 is never read
+        tensor.buffer = len(buffers)
+        buffers.append(Buffer(encode(values, tensor.type)))
+
+    def stored_bytes(self, index: int) -> int:
+        return len(self._model.data(self.tensors[index]) or b"")
+
+    def commit(self) -> None:
+        self._table.operators = list(self.operators.values())
