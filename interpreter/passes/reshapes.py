@@ -35,7 +35,7 @@ def collapse_reshape_chains(graph: Editor) -> Iterator[str]:
         earlier = graph.writer.get(middle)
         if earlier not in links or middle in graph.exposed or graph.readers[middle] != {k}:
             continue
-        yield f"merged {graph.describe(earlier)} and {graph.describe(k)} into a RESHAPE to {list(after.shape)}"
+        yield f"merged {graph.describe(earlier)} and {graph.describe(k)}: shape {list(after.shape)}"
         inputs = graph.operators[earlier].inputs[:1]
         if after.shape:  # a scalar's shape is an empty constant, which not every runtime reads
             inputs.append(graph.add_tensor(Tensor(type=TensorType.INT32, name=f"{after.name}/shape")))
