@@ -1,39 +1,43 @@
 """A TFLite interpreter and operator test bench that gives LiteRT's reference integers."""
 
-from oneop.interpreter.interpreter import Interpreter
-from oneop.kernels.custom import custom_op
-from oneop.kernels.operand import KernelError
-from oneop.kernels.registry import find, kernel, prepare, temporary_kernels
-from oneop.schema.enums import Op, TensorType
-from oneop.schema.errors import Error, InvokeError, ModelError, PrepareError, UsageError
-from oneop.schema.reader import load
-from oneop.schema.spec import (
-    bf16,
-    boolean,
-    c64,
-    c128,
-    f8_e4m3fn,
-    f8_e5m2,
-    f16,
-    f32,
-    f64,
-    i2,
-    i4,
-    i8,
-    i16,
-    i32,
-    i64,
-    string,
-    u4,
-    u8,
-    u16,
-    u32,
-    u64,
-)
-from oneop.schema.tables import Model
-from oneop.testing.graph_builder import GraphBuilder
-from oneop.testing.matchers import near
-from oneop.testing.single_op import SingleOpModel
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from oneop.interpreter.interpreter import Interpreter
+    from oneop.kernels.custom import custom_op
+    from oneop.kernels.operand import KernelError
+    from oneop.kernels.registry import find, kernel, prepare, temporary_kernels
+    from oneop.schema.enums import Op, TensorType
+    from oneop.schema.errors import Error, InvokeError, ModelError, PrepareError, UsageError
+    from oneop.schema.reader import load
+    from oneop.schema.spec import (
+        bf16,
+        boolean,
+        c64,
+        c128,
+        f8_e4m3fn,
+        f8_e5m2,
+        f16,
+        f32,
+        f64,
+        i2,
+        i4,
+        i8,
+        i16,
+        i32,
+        i64,
+        string,
+        u4,
+        u8,
+        u16,
+        u32,
+        u64,
+    )
+    from oneop.schema.tables import Model
+    from oneop.testing.graph_builder import GraphBuilder
+    from oneop.testing.matchers import near
+    from oneop.testing.single_op import SingleOpModel
 
 __all__ = [
     "Error",
@@ -77,3 +81,31 @@ __all__ = [
     "u32",
     "u64",
 ]
+_HOMES = {
+    "interpreter.interpreter": ["Interpreter"],
+    "kernels.custom": ["custom_op"],
+    "kernels.operand": ["KernelError"],
+    "kernels.registry": ["find", "kernel", "prepare", "temporary_kernels"],
+    "schema.enums": ["Op", "TensorType"],
+    "schema.errors": ["Error", "InvokeError", "ModelError", "PrepareError", "UsageError"],
+    "schema.reader": ["load"],
+    "schema.tables": ["Model"],
+    "testing.graph_builder": ["GraphBuilder"],
+    "testing.matchers": ["near"],
+    "testing.single_op": ["SingleOpModel"],
+}
+
+if not TYPE_CHECKING:  # so that a misspelt name is still a type error
+
+    def __getattr__(name: str) -> object:
+        """Imports on first use: pytest loads this package for its plugin in every run, used or not."""
+        if name in ("interpreter", "kernels", "schema", "testing"):
+            return importlib.import_module(f"oneop.{name}")
+        if name not in __all__:
+            raise AttributeError(f"module 'oneop' has no attribute {name!r}")
+        home = next((module for module, names in _HOMES.items() if name in names), "schema.spec")
+        globals()[name] = getattr(importlib.import_module(f"oneop.{home}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

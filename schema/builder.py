@@ -1,6 +1,7 @@
 """Assembles a model from named tensors and operators whose outputs are already known."""
 
 import copy
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -88,6 +89,9 @@ class Assembler:
     def to_bytes(self) -> bytes:
         return self._model.to_bytes()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._model.save(path)
+
     def _wire(self, wire: Wire | str) -> Wire:
         if isinstance(wire, str):
             return self[wire]
@@ -118,6 +122,9 @@ class Assembler:
         if quantization.block_size:
             scales = self.constant(f"{name}/scales", quantization.scales.astype("float16"))
             details = BlockwiseQuantization(scales.index, OMITTED, quantization.block_size)
+            if quantization.zero_points.any():
+                offsets = quantization.zero_points.astype("int32")
+                details.zero_points = self.constant(f"{name}/zero_points", offsets).index
             return QuantizationParameters(details=details)
         count, axis = quantization.scales.size, quantization.axis
         if count > 1 and (axis < 0 or spec.shape[axis : axis + 1] != (count,)):

@@ -7,16 +7,14 @@ which takes two slots: its tag, then its table.
 
 import dataclasses
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
-import flatbuffers
-import numpy as np
-
 from .errors import ModelError
+from .flatbuffer import CHILD, Entry, Packer, Reader
 
 T = TypeVar("T")
 Bytes = bytes | memoryview
@@ -28,16 +26,13 @@ UInt64 = Annotated[int, "Q"]
 
 BUFFER_ALIGNMENT = 16
 NOT_A_SLOT = {"slot": False}
-# Offsets may share a table, so a small file could otherwise decode to any number of objects.
-_ITEMS_PER_BYTE, _ITEMS_PER_TABLE = 4, 16
-_FLAGS = {
-    code: getattr(flatbuffers.number_types, f"{name}Flags")
-    for code, name in zip(
-        "?bBHiIqQf",
-        ["Bool", "Int8", "Uint8", "Uint16", "Int32", "Uint32", "Int64", "Uint64", "Float32"],
-        strict=True,
-    )
-}
+
+
+class HoldsViews:
+    """Lets a table be copied and pickled, though a view of a file's bytes cannot be."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: bytes(x) if isinstance(x, memoryview) else x for name, x in vars(self).items()}
 
 
 class _Absent(list[Any]):
@@ -56,107 +51,50 @@ class OneOf:
         self.tables = tables
 
 
-class Reader:
-    """Decodes tables from untrusted bytes, checking every offset and length."""
-
-    def __init__(self, data: memoryview) -> None:
-        self.data = data
-        self.end = 0  # just past the last byte that anything refers to
-        self.unknown: set[str] = set()
-        self._allowance = _ITEMS_PER_BYTE * len(data) + 4096
-
-    def span(self, start: int, size: int) -> memoryview:
-        stop = start + size
-        if start < 0 or stop > len(self.data):
-            raise ModelError(
-                f"the model is cut short or damaged: it refers to bytes {start}..{stop} of {len(self.data)}"
-            )
-        if stop > self.end:
-            self.end = stop
-        return self.data[start:stop]
-
-    def follow(self, at: int) -> int:
-        return at + int.from_bytes(self.span(at, 4), "little")
-
-    def items(self, at: int, item_size: int) -> memoryview:
-        start = self.follow(at)
-        return self.span(start + 4, item_size * int.from_bytes(self.span(start, 4), "little"))
-
-    def spend(self, items: int) -> None:
-        self._allowance -= items
-        if self._allowance < 0:
-            raise ModelError(
-                f"the model is damaged: its {len(self.data)} bytes refer to the same data endlessly"
-            )
-
-    def table(self, cls: type[T], at: int) -> T:
-        self.spend(_ITEMS_PER_TABLE)
-        start = self.follow(at)
-        vtable = start - int.from_bytes(self.span(start, 4), "little", signed=True)
-        count = int.from_bytes(self.span(vtable, 2), "little") // 2 - 2
-        if count < 0:
-            raise ModelError(f"the model is damaged: the {cls.__name__} at byte {start} has no field list")
-        self.spend(count // 4)
-        offsets = struct.unpack(f"<{count}H", self.span(vtable + 4, 2 * count))
-        fields, slots = layout(cast(Any, cls))
-        values: dict[str, Any] = {}
-        for name, slot, kind, _ in fields:
-            if slot >= count or not offsets[slot]:
-                continue
-            if isinstance(kind, OneOf):
-                tag = self.span(start + offsets[slot - 1], 1)[0] if offsets[slot - 1] else 0
-                if tag > len(kind.tables):
-                    self.unknown.add(f"{cls.__name__}.{name} of type {tag}")
-                elif tag:
-                    values[name] = self.table(kind.tables[tag - 1], start + offsets[slot])
-            else:
-                values[name] = kind.read(self, start + offsets[slot])
-        if count > slots:
-            self.unknown.update(f"{cls.__name__} field {i}" for i in range(slots, count) if offsets[i])
-        return cls(**values)
-
-
 class _Scalar:
     def __init__(self, code: str, convert: Callable[[Any], Any]) -> None:
-        self.code, self.convert, self.flags = code, convert, _FLAGS[code]
+        self.code, self.convert, self.format = code, convert, struct.Struct(f"<{code}")
 
     def read(self, reader: Reader, at: int) -> Any:
-        return self.convert(self.flags.packer_type.unpack(reader.span(at, self.flags.bytewidth))[0])
+        return self.convert(self.format.unpack(reader.span(at, self.format.size))[0])
 
 
 class _Scalars:
     def __init__(self, item: _Scalar) -> None:
-        self.item, self.dtype = item, np.dtype(f"<{item.code}")
+        self.item = item
 
     def read(self, reader: Reader, at: int) -> list[Any]:
-        data = reader.items(at, self.dtype.itemsize)
-        count = len(data) // self.dtype.itemsize
+        start, count = reader.vector(at, self.item.format.size)
         reader.spend(count)
-        return list(map(self.item.convert, struct.unpack(f"<{count}{self.item.code}", data)))
+        return list(
+            map(self.item.convert, struct.unpack_from(f"<{count}{self.item.code}", reader.data, start))
+        )
 
-    def write(self, builder: Any, values: Iterable[Any]) -> Any:
-        return builder.CreateNumpyVector(np.array(list(values), self.dtype))
+    def write(self, packer: Packer, values: Sequence[Any]) -> int:
+        count = len(values)
+        return packer.vector(struct.pack(f"<{count}{self.item.code}", *values), count, self.item.format.size)
 
 
 class _Blob:
     def read(self, reader: Reader, at: int) -> memoryview:
-        return reader.items(at, 1)
+        start, count = reader.vector(at, 1)
+        reader.spend(count // 4)  # nothing is copied now, but writing would copy it
+        return reader.data[start : start + count]
 
-    def write(self, builder: Any, value: Bytes) -> Any:
-        data = bytes(value)
-        builder.Prep(BUFFER_ALIGNMENT, len(data))
-        return builder.CreateByteVector(data)
+    def write(self, packer: Packer, value: Bytes) -> int:
+        data = flat_bytes(value)
+        return packer.vector(data, len(data), BUFFER_ALIGNMENT)
 
 
 class _Text:
     def read(self, reader: Reader, at: int) -> str:
-        data = reader.items(at, 1)
-        reader.span(reader.follow(at) + 4 + len(data), 1)  # the terminator
-        reader.spend(len(data) // 4)
-        return str(data, "utf-8", "surrogateescape")
+        start, count = reader.vector(at, 1)
+        reader.spend(count // 4)
+        return str(reader.span(start, count + 1)[:-1], "utf-8", "surrogateescape")  # and its terminator
 
-    def write(self, builder: Any, value: str) -> Any:
-        return builder.CreateString(value.encode("utf-8", "surrogateescape"))
+    def write(self, packer: Packer, value: str) -> int:
+        data = value.encode("utf-8", "surrogateescape")
+        return packer.vector(data + b"\0", len(data))
 
 
 class _Table:
@@ -164,29 +102,30 @@ class _Table:
         self.cls = cls
 
     def read(self, reader: Reader, at: int) -> Any:
-        return reader.table(self.cls, at)
+        return read_table(reader, self.cls, at)
 
-    def write(self, builder: Any, value: Any) -> Any:
-        return write_table(builder, value)
+    def write(self, packer: Packer, value: Any) -> int:
+        if not isinstance(value, self.cls):
+            raise TypeError(f"not a {self.cls.__name__}")
+        return write_table(packer, value)
 
 
-class _Tables(_Table):
+class _Tables:
+    def __init__(self, item: _Table) -> None:
+        self.item = item
+
     def read(self, reader: Reader, at: int) -> list[Any]:
-        first = reader.follow(at) + 4
-        return [reader.table(self.cls, first + i) for i in range(0, len(reader.items(at, 4)), 4)]
+        start, count = reader.vector(at, 4)
+        return [read_table(reader, self.item.cls, start + 4 * k) for k in range(count)]
 
-    def write(self, builder: Any, value: Any) -> Any:
-        offsets = [write_table(builder, table) for table in value]
-        builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            builder.PrependUOffsetTRelative(offset)
-        return builder.EndVector()
+    def write(self, packer: Packer, values: Sequence[Any]) -> int:
+        return packer.children([self.item.write(packer, table) for table in values])
 
 
 class Field(NamedTuple):
     name: str
     slot: int
-    kind: _Scalar | _Scalars | _Blob | _Text | _Table | OneOf
+    kind: _Scalar | _Scalars | _Blob | _Text | _Table | _Tables | OneOf
     default: Any
 
 
@@ -198,7 +137,7 @@ def _kind(annotation: Any) -> Any:
         return _kind(next(arg for arg in args if arg is not NoneType))
     if origin is list:
         item = _kind(args[0])
-        return _Scalars(item) if isinstance(item, _Scalar) else _Tables(item.cls)
+        return _Scalars(item) if isinstance(item, _Scalar) else _Tables(item)
     if issubclass(annotation, IntEnum):
         return _Scalar("b", annotation)
     if annotation in (bool, int, float):
@@ -218,31 +157,55 @@ def layout(cls: Any) -> tuple[tuple[Field, ...], int]:
     return tuple(fields), slots
 
 
-def write_table(builder: Any, table: Any) -> Any:
-    fields, slots = layout(table.__class__)
-    scalars, children = [], []
-    name, value = "", None
-    try:
-        for name, slot, kind, default in fields:
-            value = getattr(table, name)
-            if value is None or (type(value) is _Absent and not value):
-                continue
+def read_table(reader: Reader, cls: type[T], at: int) -> T:
+    """The table whose offset is at `at`."""
+    start, offsets = reader.table(at)
+    fields, slots = layout(cast(Any, cls))
+    count = len(offsets)
+    values: dict[str, Any] = {}
+    for name, slot, kind, _ in fields:
+        if slot >= count or not offsets[slot]:
+            continue
+        if not isinstance(kind, OneOf):
+            values[name] = kind.read(reader, start + offsets[slot])
+            continue
+        tag = reader.span(start + offsets[slot - 1], 1)[0] if offsets[slot - 1] else 0
+        if tag > len(kind.tables):
+            reader.unknown.add(f"{cls.__name__}.{name} of type {tag}")
+        elif tag:
+            values[name] = read_table(reader, kind.tables[tag - 1], start + offsets[slot])
+    if count > slots:
+        reader.unknown.update(f"{cls.__name__} field {k}" for k in range(slots, count) if offsets[k])
+    return cls(**values)
+
+
+def write_table(packer: Packer, table: Any) -> int:
+    values: dict[Entry, Any] = {}
+    stored = vars(table)
+    for name, slot, kind, default in layout(table.__class__)[0]:
+        value = stored[name]
+        if value is default or value is None or (type(value) is _Absent and not value):
+            continue
+        try:
             if isinstance(kind, _Scalar):
-                if value != default:
-                    kind.flags.packer_type.pack(value)  # fails here, where the field's name is known
-                    scalars.append((slot, kind.flags, value))
+                if kind.format.pack(value) != kind.format.pack(default):  # as bits, for the sake of -0.0
+                    values[slot, kind.code] = value
             elif isinstance(kind, OneOf):
-                scalars.append((slot - 1, _FLAGS["B"], kind.tables.index(type(value)) + 1))
-                children.append((slot, write_table(builder, value)))
+                values[slot - 1, "B"] = kind.tables.index(type(value)) + 1
+                values[slot, CHILD] = write_table(packer, value)
             else:
-                children.append((slot, kind.write(builder, value)))
-    except ModelError:
-        raise
-    except (TypeError, ValueError, OverflowError, AttributeError, struct.error) as error:
-        raise ModelError(f"{type(table).__name__}.{name} cannot hold {value!r:.80}") from error
-    builder.StartObject(slots)
-    for slot, offset in children:
-        builder.PrependUOffsetTRelativeSlot(slot, offset, 0)
-    for slot, flags, value in scalars:
-        builder.PrependSlot(flags, slot, value, None)
-    return builder.EndObject()
+                values[slot, CHILD] = kind.write(packer, value)
+        except ModelError:
+            raise
+        except (TypeError, ValueError, OverflowError, AttributeError, struct.error) as error:
+            raise ModelError(f"{type(table).__name__}.{name} cannot hold {value!r:.80}") from error
+    return packer.table(values)
+
+
+def flat_bytes(data: Any) -> Bytes:
+    """Bytes, a view or an array, as a sequence of bytes."""
+    try:
+        view = memoryview(data)
+    except (TypeError, ValueError):
+        raise ModelError(f"a buffer holds bytes, not {data!r:.80}") from None
+    return view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()

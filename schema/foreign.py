@@ -8,7 +8,7 @@ from .errors import ModelError
 from .tables import IDENTIFIER
 
 # Possessive, and closed by the end of the text, so that no input makes the search backtrack.
-_COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|^[ \t]*+#[^\n]*+", re.DOTALL | re.MULTILINE)
+_COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|#[^\n]*+", re.DOTALL)
 _INITIALIZER = re.compile(r"\{([^{}]*+)(\}?)")
 _BYTE = re.compile(
     r"0x(?P<hex>[0-9a-f]{1,2})u?|(?P<octal>0[0-3]?[0-7]{0,2})u?|(-?[1-9]\d{0,2})u?", re.IGNORECASE
@@ -61,10 +61,12 @@ def from_c_array(data: Bytes) -> bytes | None:
     body, brace = models[0]
     if not brace:
         raise ModelError("the C array is cut short: it has no closing brace")
-    items = "".join(body.split()).removesuffix(",").split(",")
-    values = {item: _byte(item) for item in dict.fromkeys(items)}
+    items = body.rstrip().removesuffix(",").split(",")
+    values = {item: _byte(item.strip()) for item in dict.fromkeys(items)}
     if wrong := [item for item, value in values.items() if value is None]:
-        raise ModelError(f"item {items.index(wrong[0])} of the C array, {wrong[0][:20]!r}, is not a byte")
+        raise ModelError(
+            f"item {items.index(wrong[0])} of the C array, {wrong[0].strip()!r:.20}, is not a byte"
+        )
     return bytes(values[item] or 0 for item in items)
 
 

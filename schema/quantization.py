@@ -8,7 +8,7 @@ import numpy as np
 from .enums import TensorType
 from .errors import UsageError
 from .tables import Tensor
-from .values import DTYPES, Array, integer_range
+from .values import DTYPES, Array, Shape, integer_range
 
 _SYMMETRIC_RANGES = {TensorType.INT4: (-7, 7), TensorType.INT2: (-1, 1)}
 
@@ -88,13 +88,23 @@ class Quantization:
         shape = (-1,) + (1,) * (rank - 1 - self.axis)
         return self.scales.reshape(shape), self.zero_points.reshape(shape)
 
+    def over(self, shape: Shape) -> tuple[Array, Array]:
+        """As `broadcast`, for values whose shape has not been checked."""
+        if self.block_size:
+            fits = shape == (*self.scales.shape[:-1], self.scales.shape[-1] * self.block_size)
+        else:
+            fits = self.axis >= 0 and shape[self.axis : self.axis + 1] == self.scales.shape
+        if not (fits or self.per_tensor):
+            raise UsageError(f"{self} do not fit shape {list(shape)}")
+        return self.broadcast(len(shape))
+
     def dequantize(self, codes: Array) -> Array:
-        scales, zero_points = self.broadcast(codes.ndim)
+        scales, zero_points = self.over(codes.shape)
         return np.asarray((codes.astype(np.float64) - zero_points) * scales, np.float32)
 
     def quantize(self, real: Array, type: TensorType) -> Array:
         """Test data as codes, by the rules of LiteRT's kernel tests. QUANTIZE has its own."""
-        scales, zero_points = self.broadcast(real.ndim)
+        scales, zero_points = self.over(real.shape)
         real, offsets = real.astype(np.float32), zero_points.astype(np.float32)
         first, last = (-7, 7) if type == TensorType.INT4 else integer_range(type)
         with np.errstate(over="ignore"):

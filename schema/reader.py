@@ -2,9 +2,12 @@
 
 import mmap
 import os
+import re
+from functools import cache
 
-from .codec import Bytes, Reader
+from .codec import Bytes, read_table
 from .errors import ModelError, UsageError
+from .flatbuffer import Reader
 from .foreign import describe_foreign, from_c_array
 from .tables import IDENTIFIER, VERSION, Model
 from .validate import validate
@@ -52,23 +55,24 @@ def _contents(source: Source) -> Bytes:
 
 def _parse(data: Bytes) -> Model:
     reader = Reader(memoryview(data))
-    model = reader.table(Model, 0)
+    model = read_table(reader, Model, 0)
     if model.version != VERSION:
         raise ModelError(f"the model has schema version {model.version}; only {VERSION} is supported")
     _fetch_appended_data(model, reader)
     validate(model)
     trailer = reader.data[reader.end :]
-    model.trailer = trailer if any(trailer) else b""  # zeros alone are padding
+    model.trailer = trailer if re.search(rb"[^\0]", trailer) else b""  # zeros alone are padding
     model.unknown_fields = sorted(reader.unknown)
     return model
 
 
 def _fetch_appended_data(model: Model, reader: Reader) -> None:
+    span = cache(reader.span)  # equal constants may share their bytes, and then they share a view
     for buffer in model.buffers:
         if buffer.data is None and buffer.offset > 1:
-            buffer.data = reader.span(buffer.offset, buffer.size)
+            buffer.data = span(buffer.offset, buffer.size)
     for operator in (operator for graph in model.subgraphs for operator in graph.operators):
         if operator.custom_options is None and operator.large_custom_options_offset > 1:
-            operator.custom_options = reader.span(
+            operator.custom_options = span(
                 operator.large_custom_options_offset, operator.large_custom_options_size
             )

@@ -12,14 +12,23 @@ from .codec import Bytes
 from .enums import DimensionType, TensorType
 from .errors import ModelError
 from .tables import DimensionMetadata, SparsityParameters
-from .values import DTYPES, Array, Shape, decode, frozen, stored_size
+from .values import DTYPES, PACKED_BITS, Array, Shape, decode, frozen, stored_size
 
 
 def densify(data: Bytes, type: TensorType, shape: Shape, sparsity: SparsityParameters) -> Array:
     order, levels = sparsity.traversal_order, sparsity.dim_metadata
     sizes, strides = _blocked_dimensions(shape, sparsity)
+    if 0 in shape:
+        return frozen(np.zeros(shape, DTYPES[type]))
+    # Every node has a stored value below it, or a segment that says that it has none.
+    segments = [len(level.array_segments.values) for level in levels if level.array_segments]
+    most = min(math.prod(shape), max([8 * len(data) // PACKED_BITS.get(type, 8), *segments]))
     positions = np.zeros(1, np.int64)
     for dimension, level in zip(order, levels, strict=True):
+        if level.format == DimensionType.DENSE and len(positions) * sizes[dimension] > most:
+            raise ModelError(
+                f"its sparse indices name more values than its {len(data)} bytes or its shape hold"
+            )
         counts, children = _children(level, len(positions), sizes[dimension])
         positions = np.repeat(positions, counts) + children * strides[dimension]
         if len(positions) > math.prod(shape):

@@ -126,8 +126,11 @@ class Spec:
             return self.quantization.quantize(array, self.type)
         if is_integer(self.type) or self.type == TensorType.BOOL:
             first, last = (0, 1) if self.type == TensorType.BOOL else integer_range(self.type)
-            unfit = (array < first) | (array > last) if array.dtype != bool else np.False_
-            unfit = unfit | (array != np.trunc(array)) if array.dtype.kind not in "biu" else unfit
+            if array.dtype.kind in "biu":
+                unfit = (array < first) | (array > last) if array.dtype != bool else np.False_
+            else:
+                real = array.astype(np.float64)  # in which the largest int64 is one too large
+                unfit = (real < first) | (real >= float(last + 1)) | (real != np.trunc(real))
             if unfit.any():
                 raise UsageError(f"{name} is {self!r} and cannot hold {array[unfit].flat[0]}")
         with np.errstate(over="ignore"):

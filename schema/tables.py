@@ -1,10 +1,10 @@
 """The tables of a model, as plain dataclasses with their fields in slot order."""
 
 import os
-from dataclasses import dataclass, field
-from typing import Annotated
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Self
 
-from .codec import NOT_A_SLOT, Bytes, Int64, OneOf, UInt8, UInt16, UInt32, UInt64, vector
+from .codec import NOT_A_SLOT, Bytes, HoldsViews, Int64, OneOf, UInt8, UInt16, UInt32, UInt64, vector
 from .enums import CustomOptionsFormat, DimensionType, Op, TensorType
 from .options.base import Options
 from .options.unions import BUILTIN_OPTIONS, BUILTIN_OPTIONS_2
@@ -15,7 +15,7 @@ OMITTED = -1  # in place of an optional input's tensor index
 
 
 @dataclass
-class CustomQuantization:
+class CustomQuantization(HoldsViews):
     custom: Bytes | None = None
 
 
@@ -120,7 +120,7 @@ class OperatorCode:
 
 
 @dataclass
-class Operator:
+class Operator(HoldsViews):
     opcode_index: UInt32 = 0
     inputs: list[int] = vector()
     outputs: list[int] = vector()
@@ -150,10 +150,13 @@ class SubGraph:
 
 
 @dataclass
-class Buffer:
+class Buffer(HoldsViews):
     data: Bytes | None = None
     offset: UInt64 = 0  # above 1, data is stored past the flatbuffer
     size: UInt64 = 0
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return replace(self)  # data is replaced, never changed, so copies can share it
 
 
 @dataclass
@@ -192,7 +195,7 @@ class SignatureDef:
 
 
 @dataclass
-class Model:
+class Model(HoldsViews):
     version: UInt32 = 0
     operator_codes: list[OperatorCode] = vector()
     subgraphs: list[SubGraph] = vector()

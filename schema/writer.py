@@ -1,17 +1,15 @@
 """From a `Model` to bytes or a file."""
 
-import io
 import os
 import shutil
-import zipfile
+import struct
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import flatbuffers
-
-from .codec import BUFFER_ALIGNMENT, Bytes, write_table
+from .codec import BUFFER_ALIGNMENT, Bytes, flat_bytes, write_table
 from .errors import ModelError
+from .flatbuffer import Packer
 from .tables import IDENTIFIER, Buffer, Model, Operator
 
 # A flatbuffer holds under 2 GiB, tables included; beyond this, constants are stored after it.
@@ -27,21 +25,29 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def write_atomically(path: str | os.PathLike[str], chunks: Iterable[Bytes]) -> None:
-    target = Path(os.path.realpath(path))
-    temporary = target.parent / f".{os.urandom(8).hex()}.partial"
+    """A failure leaves whatever was at `path` whole, and views of the old file stay valid."""
     try:
-        try:
-            with open(temporary, "xb") as file:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must not be replaced
+            with open(path, "wb") as file:
                 file.writelines(chunks)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                shutil.copymode(target, temporary)
-            os.replace(temporary, target)
-        finally:
-            temporary.unlink(missing_ok=True)
+        else:
+            _replace(Path(os.path.realpath(path)), chunks)
     except OSError as error:
         raise ModelError(f"cannot write {os.fspath(path)!r}: {error.strerror}") from error
+
+
+def _replace(target: Path, chunks: Iterable[Bytes]) -> None:
+    temporary = target.parent / f".{os.urandom(8).hex()}.partial"
+    try:
+        with open(temporary, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def _chunks(model: Model) -> list[Bytes]:
@@ -50,81 +56,80 @@ def _chunks(model: Model) -> list[Bytes]:
             f"writing would lose fields that oneop does not know: {', '.join(model.unknown_fields)}. "
             "To write without them, call model.unknown_fields.clear() first"
         )
-    # An offset takes eight bytes whatever its value, so a first pass tells where appended data starts.
-    flat, appended = _pack(model, start=BUFFER_ALIGNMENT)
-    if appended:
-        flat, appended = _pack(model, start=len(flat))
-    chunks = [flat, *appended]
+    size = sum(len(flat_bytes(buffer.data)) for buffer in model.buffers if buffer.data is not None)
+    operators = (operator for graph in model.subgraphs for operator in graph.operators)
+    offsets = [*(b.offset for b in model.buffers), *(op.large_custom_options_offset for op in operators)]
+    if size > _INLINE_LIMIT or max(offsets, default=0) > 1:
+        chunks = _with_appended_data(model, everything=size > _INLINE_LIMIT)
+    else:
+        chunks = [_flatbuffer(model, size)]
     if model.trailer:
         chunks.append(_relocated(model.trailer, sum(map(len, chunks))))
     return chunks
 
 
-def _pack(model: Model, start: int) -> tuple[Bytes, list[Bytes]]:
-    """The flatbuffer, and what is stored after it if it ends at `start`."""
-    appended: list[Bytes] = []
-    too_large = sum(len(buffer.data or b"") for buffer in model.buffers) > _INLINE_LIMIT
+def _flatbuffer(model: Model, data_size: int = 0) -> Bytes:
+    packer = Packer(1024 + data_size + data_size // 8)
+    packer.Finish(write_table(packer, model), IDENTIFIER)
+    return memoryview(packer.Bytes)[packer.Head() :]
 
-    def append(data: Bytes) -> int:
+
+def _with_appended_data(model: Model, everything: bool) -> list[Bytes]:
+    # An offset takes eight bytes whatever its value, so a first pass tells where appended data starts.
+    size = len(_flatbuffer(_split(model, BUFFER_ALIGNMENT, everything)[0]))
+    tables, appended = _split(model, size, everything)
+    return [_flatbuffer(tables), *appended]
+
+
+def _split(model: Model, start: int, everything: bool) -> tuple[Model, list[Bytes]]:
+    """What goes in the flatbuffer, and what is stored after it if it ends at `start`."""
+    appended: list[Bytes] = []
+    places: dict[int, tuple[int, int]] = {}
+
+    def append(data: Bytes) -> tuple[int, int]:
         nonlocal start
-        offset = start + -start % BUFFER_ALIGNMENT
-        appended.extend([bytes(offset - start), data])
-        start = offset + len(data)
-        return offset
+        if id(data) not in places:
+            padding, flat = bytes(-start % BUFFER_ALIGNMENT), flat_bytes(data)
+            appended.extend([padding, flat])
+            places[id(data)] = start + len(padding), len(flat)
+            start += len(padding) + len(flat)
+        return places[id(data)]
 
     def place_buffer(buffer: Buffer) -> Buffer:
-        if buffer.data is None or not (buffer.offset > 1 or too_large):
-            return buffer
-        return Buffer(offset=append(buffer.data), size=len(buffer.data))
+        if buffer.data is None:
+            return replace(buffer, offset=0, size=0) if buffer.offset > 1 else buffer
+        return Buffer(None, *append(buffer.data)) if buffer.offset > 1 or everything else buffer
 
     def place_options(operator: Operator) -> Operator:
-        data = operator.custom_options
-        if data is None or operator.large_custom_options_offset <= 1:
+        if operator.large_custom_options_offset <= 1:
             return operator
+        offset, size = (0, 0) if operator.custom_options is None else append(operator.custom_options)
         return replace(
-            operator,
-            custom_options=None,
-            large_custom_options_offset=append(data),
-            large_custom_options_size=len(data),
+            operator, custom_options=None, large_custom_options_offset=offset, large_custom_options_size=size
         )
 
-    placed = replace(
-        model,
-        buffers=[place_buffer(buffer) for buffer in model.buffers] or model.buffers,
-        subgraphs=[
-            replace(graph, operators=[place_options(op) for op in graph.operators] or graph.operators)
-            for graph in model.subgraphs
-        ],
-    )
-    builder = flatbuffers.Builder(1024 + sum(len(buffer.data or b"") for buffer in placed.buffers))
-    builder.Finish(write_table(builder, placed), IDENTIFIER)
-    return bytes(builder.Output()), appended
-
-
-class _Tail(io.BytesIO):
-    """The end of a file whose first `start` bytes are kept elsewhere."""
-
-    def __init__(self, start: int) -> None:
-        super().__init__()
-        self._start = start
-
-    def tell(self) -> int:
-        return super().tell() + self._start
-
-    def seek(self, position: int, whence: int = os.SEEK_SET, /) -> int:
-        return super().seek(position - self._start * (whence == os.SEEK_SET), whence) + self._start
+    buffers = [place_buffer(buffer) for buffer in model.buffers]
+    graphs = [
+        replace(graph, operators=list(map(place_options, graph.operators))) for graph in model.subgraphs
+    ]
+    return replace(model, buffers=buffers, subgraphs=graphs), appended
 
 
 def _relocated(trailer: Bytes, start: int) -> Bytes:
-    """An appended zip counts its offsets from the start of the whole file, so it is written anew."""
-    tail = _Tail(start)
-    try:
-        with zipfile.ZipFile(io.BytesIO(trailer)) as old, zipfile.ZipFile(tail, "w") as new:
-            new.comment = old.comment
-            for member in old.infolist():
-                if member.compress_type != zipfile.ZIP_STORED or member.flag_bits & 1:
-                    return trailer  # not the metadata writer's plain zip
-                new.writestr(member, old.read(member))
-    except (zipfile.BadZipFile, ValueError, EOFError, NotImplementedError):
+    """An appended zip counts its offsets from the start of the whole file, so they move with it."""
+    data = bytearray(trailer)
+    end = data.rfind(b"PK\5\6", 0, max(len(data) - 18, 0))
+    if end < 0:
         return trailer
-    return tail.getvalue()
+    size, stated = struct.unpack_from("<II", data, end + 12)
+    entry = end - size  # the first of the zip's directory
+    shift, offsets = start + entry - stated, [end + 16]
+    while 0 <= entry <= end - 46 and data.startswith(b"PK\1\2", entry):
+        offsets.append(entry + 42)
+        entry += 46 + sum(struct.unpack_from("<3H", data, entry + 28))
+    moved = {at: struct.unpack_from("<I", data, at)[0] + shift for at in offsets}
+    if entry != end or not 0 <= min(moved.values()) <= max(moved.values()) < 1 << 32:
+        return trailer  # not a plain zip; most readers find their way without the right offsets
+    for at, offset in moved.items():
+        struct.pack_into("<I", data, at, offset)
+    return bytes(data)

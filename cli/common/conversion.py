@@ -176,7 +176,7 @@ class Conversion:
         """Rounds as the QUANTIZE operator does."""
         if real.dtype.kind not in "biuf" or np.isnan(real).any():
             raise UsageError(f"{self} cannot hold {'NaN' if real.dtype.kind == 'f' else real.dtype}")
-        scales, zero_points = quantization.broadcast(real.ndim)
+        scales, zero_points = quantization.over(real.shape)
         if not (np.isfinite(scales) & (scales > 0)).all():
             raise UsageError(f"{self} has {quantization}, so it takes only stored codes: add --values codes")
         with np.errstate(over="ignore"):

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from ..codec import HoldsViews
+
 
 @dataclass
-class Options:
+class Options(HoldsViews):
     """The settings of one operator."""
