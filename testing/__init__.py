@@ -1,1 +1,37 @@
-"""Tools for testing operators and kernels."""
+"""The test bench. Its names are imported when first used, which keeps the pytest plugin cheap to load."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .cases import Case as Case
+    from .data import cast as cast
+    from .data import iota as iota
+    from .exporting import export as export
+    from .extraction import extract as extract
+    from .native import Delegate as Delegate
+    from .structure import all_named as all_named
+    from .structure import has_constant as has_constant
+    from .structure import has_names as has_names
+    from .structure import has_ops as has_ops
+    from .structure import has_shape as has_shape
+
+_MODULES = {
+    "cases": ["Case"],
+    "data": ["cast", "iota"],
+    "exporting": ["export"],
+    "extraction": ["extract"],
+    "native": ["Delegate"],
+    "structure": ["all_named", "has_constant", "has_names", "has_ops", "has_shape"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -1,26 +1,46 @@
 """A model of one operator, built in a line and called like a function."""
 
 import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..interpreter.interpreter import Interpreter
-from ..kernels.registry import Key
-from ..kernels.rounding import RoundingChoice
+from ..kernels.registry import Key, resolve_target
+from ..kernels.rounding import Rounding, RoundingChoice
 from ..schema.builder import Wire
 from ..schema.errors import UsageError
+from ..schema.reader import load
 from ..schema.spec import Spec
 from ..schema.values import Array
 from ..schema.writer import write_atomically
+from .cases import Case, Run
 from .graph_builder import GraphBuilder, Outputs
 from .matchers import Result
+from .native import RUNTIMES, shared_peer
+from .peer import Session
+from .sources import has_state
+
+
+@dataclass
+class Harness:
+    """What the pytest plugin sets for every model in the process."""
+
+    target: str = "reference"  # for models that name none
+    uses: int = 0  # how often that default was taken
+    on_invoke: Callable[[Case], None] | None = None
+
+
+harness = Harness()
 
 
 class SingleOpModel:
     """An operand is a spec (an input), an array or a spec with values (a constant), or None (omitted).
 
     The other keywords are the operator's options. The model always runs from its flatbuffer.
+    `target` is one of oneop's, by default "reference", or another runtime such as "litert" or "tflm".
     """
 
     def __init__(
@@ -33,56 +53,76 @@ class SingleOpModel:
         rounding: RoundingChoice = "litert",
         **options: Any,
     ) -> None:
+        Rounding.of(rounding)  # a misspelt name is refused here, not at the first call
+        if target is not None and target not in RUNTIMES:
+            resolve_target(target)
         graph = GraphBuilder()
         operands = tuple(Spec.of(x) if isinstance(x, str) else x for x in operands)
         outputs = graph.op(op, *operands, output=output, name="output", **options)
         outputs = (outputs,) if isinstance(outputs, Wire) else outputs
         graph.output(*outputs)
+        self._op, self._content = op, graph.to_bytes()
         self._inputs = [wire.spec for wire in graph.inputs]
         self._outputs = [wire.spec for wire in outputs]
-        self._content = graph.to_bytes()
         self._aliases = {}
         if in_place is not None:
             if in_place not in range(len(operands)) or operands[in_place] is None or not outputs:
                 raise UsageError(f"in_place={in_place!r} names no operand of {op}, which has {len(operands)}")
-            self._aliases = {outputs[0].index: graph[f"output/input_{in_place}"].index}
-        self._target, self._rounding = target or "reference", rounding
-        self._interpreter: Interpreter | None = None
+            self._aliases = {outputs[0].index: graph[f"output/input_{in_place:d}"].index}
+        self._target, self._rounding = target, rounding
+        # By target, as a model that outlives a test may be run on several.
+        self._interpreters: dict[str, Interpreter] = {}
+        self._sessions: dict[str, Session] = {}
+        self._earlier: dict[str, tuple[Run, ...]] = {}
         if self._aliases:
             self.interpreter.allocate_tensors()  # refuses an impossible request at once
 
+    def __repr__(self) -> str:
+        return f"<SingleOpModel {self._op}: {self._inputs} -> {self._outputs}>"
+
+    @property
+    def target(self) -> str:
+        harness.uses += self._target is None
+        return self._target or harness.target
+
     @property
     def interpreter(self) -> Interpreter:
-        if self._interpreter is None:
-            self._interpreter = Interpreter(
-                model_content=self._content,
-                target=self._target,
-                rounding=self._rounding,
-                aliases=self._aliases,
+        """oneop's own; on the reference target if the model is run by another runtime."""
+        target = "reference" if self.target in RUNTIMES else self.target
+        if target not in self._interpreters:
+            interpreter = Interpreter(
+                model_content=self._content, target=target, rounding=self._rounding, aliases=self._aliases
             )
-            self._interpreter.allocate_tensors()
-        return self._interpreter
+            interpreter.allocate_tensors()
+            self._interpreters[target] = interpreter
+        return self._interpreters[target]
 
     def encode(self, *values: Any) -> list[Array]:
         """Values for the inputs, as the arrays that the model takes."""
         if len(values) != len(self._inputs):
             raise UsageError(f"the model has {len(self._inputs)} inputs, {self._inputs}; got {len(values)}")
-        values = tuple(
-            np.asarray(v).tolist() if isinstance(v, Result) and v.quantization else v for v in values
-        )
-        values = tuple(np.asarray(v) if isinstance(v, Result) else v for v in values)
         return [
-            spec.encode(v, f"input {k}") for k, (spec, v) in enumerate(zip(self._inputs, values, strict=True))
+            spec.encode(np.asarray(value) if isinstance(value, Result) else value, f"input {k}")
+            for k, (spec, value) in enumerate(zip(self._inputs, values, strict=True))
         ]
 
     def __call__(self, *values: Any) -> Any:
         """Runs the model, and gives a `Result`, or a tuple of them if there is not exactly one output."""
-        arrays = self.interpreter.run(*self.encode(*values))
-        results = tuple(
-            Result(np.asarray(array, spec.dtype), spec.quantization)
-            for array, spec in zip(arrays, self._outputs, strict=True)
-        )
+        inputs, target = self.encode(*values), self.target
+        arrays = self._invoke(inputs, target)
+        if harness.on_invoke:
+            runs = (*self._earlier.get(target, ()), Run(tuple(inputs), tuple(arrays)))
+            self._earlier[target] = runs if has_state(load(self._content)) else ()
+            harness.on_invoke(Case(self._content, runs, self._rounding, f"{self._op} on {target}"))
+        results = tuple(Result(x, spec.quantization) for x, spec in zip(arrays, self._outputs, strict=True))
         return results[0] if len(results) == 1 else results
+
+    def _invoke(self, inputs: Sequence[Array], target: str) -> Sequence[Array]:
+        if target not in RUNTIMES:
+            return self.interpreter.run(*inputs)
+        if target not in self._sessions:
+            self._sessions[target] = shared_peer(target, os.getpid()).open(self._content)
+        return self._sessions[target](inputs, ())
 
     def to_bytes(self) -> bytes:
         return self._content
@@ -90,5 +130,12 @@ class SingleOpModel:
     def save(self, path: str | os.PathLike[str]) -> None:
         write_atomically(path, [self._content])
 
+    def export(self, path: str | os.PathLike[str], *values: Any, **how: Any) -> None:
+        """Golden vectors for these values, or for random ones. `how` is as for `oneop.testing.export`."""
+        from .exporting import export  # it loads kernels, which `import oneop` should not
+
+        export(self, path, *values, **{"rounding": self._rounding, **how})
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_interpreter": None}
+        """A copy starts from the initial state."""
+        return {**self.__dict__, "_interpreters": {}, "_sessions": {}, "_earlier": {}}

@@ -1,0 +1,199 @@
+"""A model with inputs and golden outputs, and the folder that it is saved as."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..kernels.rounding import Rounding, RoundingChoice
+from ..schema.enums import TensorType
+from ..schema.errors import ModelError, UsageError
+from ..schema.reader import load
+from ..schema.values import Array, encode
+from .endpoints import endpoints
+from .matchers import TOLERANCE, Result, like_golden
+from .peer import Session
+from .peers import Implementation, peer_for
+from .raw import from_raw
+from .runs import Runs, Trace, input_runs
+from .sources import Source, content_of
+
+FORMAT, VERSION = "oneop case", 1
+_INDEX, _MODEL = "case.json", "model.tflite"
+_TENSOR_FILE = re.compile(r"run\d+_(in|out)put\d+\.bin")
+
+
+class Run(NamedTuple):
+    """One invoke, as stored codes."""
+
+    inputs: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """The runs follow each other on one interpreter, so a model's state carries over."""
+
+    content: bytes = field(repr=False)  # the model's file
+    runs: tuple[Run, ...]
+    rounding: RoundingChoice = "litert"
+    about: str = ""
+    tolerance: float = TOLERANCE  # for float outputs
+
+    @classmethod
+    def record(cls, model: Source, *inputs: Any, runs: Runs = 1, seed: int = 0, **options: Any) -> Self:
+        """Runs the model on `inputs`, or on random ones. `options` are the interpreter's."""
+        trace = Trace(model, **options)
+        recorded = tuple(
+            Run(arrays, trace.run(arrays)) for arrays in input_runs(trace.model, inputs, runs, seed)
+        )
+        return cls(trace.content, recorded, trace.rounding)
+
+    def to_bytes(self) -> bytes:
+        return self.content
+
+    def replay(self, on: Implementation = "reference") -> list[str]:
+        """Runs the case on a target, a runtime or an implementation. Gives what differs, if anything."""
+        with peer_for(on, self.rounding) as peer:
+            return self.differences(peer.open(self.content))
+
+    def differences(self, session: Session) -> list[str]:
+        lines = []
+        for number, run in enumerate(self.runs):
+            outputs = session(run.inputs, run.outputs)
+            if len(outputs) != len(run.outputs):
+                return [f"run {number}: {len(outputs)} outputs, expected {len(run.outputs)}"]
+            for position, (got, golden) in enumerate(zip(outputs, run.outputs, strict=True)):
+                if found := self._explain(position, got, golden):
+                    lines += [f"run {number}, output {position}: {found[0]}", *found[1:]]
+        return lines
+
+    def _explain(self, position: int, got: Array, golden: Array) -> list[str]:
+        if got.dtype != golden.dtype:
+            return [f"type {got.dtype}, expected {golden.dtype}"]
+        matcher = like_golden(golden, self.tolerance)
+        if found := matcher.differences(got):
+            quantization = endpoints(load(self.content))[1][position][1].quantization
+            is_plain = quantization is None or not quantization.per_tensor
+            return found if is_plain else matcher.differences(Result(got, quantization))
+        return []
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes into a new or empty folder, or over an earlier case. Other files are left alone."""
+        folder, files = Path(folder), dict(self._files())
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if (folder / _MODEL).exists() and not (folder / _INDEX).exists():
+                raise UsageError(f"{folder} is not a case, and saving there would overwrite its {_MODEL}")
+            with tempfile.TemporaryDirectory(".partial", ".", folder) as staging:
+                for name, data in files.items():  # a full disk stops us before the earlier case is touched
+                    Path(staging, name).write_bytes(data)
+                stale = [path for path in folder.iterdir() if _TENSOR_FILE.fullmatch(path.name)]
+                for path in (folder / _MODEL, folder / _INDEX, *stale):
+                    path.unlink(missing_ok=True)
+                for name in files:
+                    os.replace(Path(staging, name), folder / name)
+        except OSError as error:
+            raise ModelError(f"cannot write the case {str(folder)!r}: {error.strerror}") from error
+
+    def _files(self) -> Iterator[tuple[str, bytes]]:
+        """The model comes last: a folder that has it is whole."""
+        graph, runs = load(self.content).subgraphs[0], []
+        for number, run in enumerate(self.runs):
+            entry: dict[str, list[Any]] = {"inputs": [], "outputs": []}
+            for side, arrays, indices in zip(entry, run, (graph.inputs, graph.outputs), strict=True):
+                for position, (array, index) in enumerate(zip(arrays, indices, strict=True)):
+                    type = graph.tensors[index].type
+                    entry[side].append({"type": type.name, "shape": list(array.shape)})
+                    yield _tensor_file(number, side, position), encode(np.asarray(array), type)
+            runs.append(entry)
+        rounding = self.rounding
+        contents = {
+            "format": FORMAT,
+            "version": VERSION,
+            "about": self.about,
+            "rounding": {str(k): v for k, v in rounding.items()}
+            if isinstance(rounding, Mapping)
+            else rounding,
+            "tolerance": self.tolerance,
+            "runs": runs,
+        }
+        yield _INDEX, json.dumps(contents, indent=1).encode() + b"\n"
+        yield _MODEL, self.content
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        folder = Path(folder)
+        try:
+            index = _parse_index((folder / _INDEX).read_bytes())
+            runs = tuple(
+                Run(*(_read_side(folder, number, side, entry[side]) for side in ("inputs", "outputs")))
+                for number, entry in enumerate(index["runs"])
+            )
+        except OSError as error:
+            raise ModelError(f"cannot read the case's {error.filename}: {error.strerror}") from error
+        except (ModelError, UsageError) as error:
+            raise ModelError(f"{folder}: {error}") from None
+        case = cls(content_of(folder / _MODEL), runs, index["rounding"], index["about"], index["tolerance"])
+        graph = load(case.content).subgraphs[0]
+        types = [[graph.tensors[i].type.name for i in ends] for ends in (graph.inputs, graph.outputs)]
+        for entry in index["runs"]:
+            if (listed := [[t["type"] for t in entry[side]] for side in ("inputs", "outputs")]) != types:
+                raise ModelError(f"{folder}: its inputs and outputs are {listed}; the model's are {types}")
+        return case
+
+
+def is_case(folder: str | os.PathLike[str]) -> bool:
+    return Path(folder, _INDEX).is_file()
+
+
+def _tensor_file(run: int, side: str, position: int) -> str:
+    return f"run{run}_{side.removesuffix('s')}{position}.bin"
+
+
+def _parse_index(text: bytes) -> Any:
+    try:
+        index = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{_INDEX} is not JSON: {error}") from None
+    match index:
+        case {"format": str(format), "version": int(version)} if format == FORMAT and version > VERSION:
+            raise ModelError(
+                f"the case has version {version}; this oneop reads up to {VERSION}, so upgrade it"
+            )
+        case {"version": 1, "about": str(), "tolerance": int() | float(), "rounding": _, "runs": [_, *_]} if (
+            index.get("format") == FORMAT
+            and 0 <= index["tolerance"] < float("inf")
+            and all(map(_is_run, index["runs"]))
+        ):
+            Rounding.of(index["rounding"])
+            return index
+    raise ModelError(f"{_INDEX} does not describe a oneop case with at least one run")
+
+
+def _is_run(entry: Any) -> bool:
+    match entry:
+        case {"inputs": list(inputs), "outputs": list(outputs)}:
+            return all(map(_is_tensor, inputs + outputs))
+    return False
+
+
+def _is_tensor(entry: Any) -> bool:
+    match entry:
+        case {"type": str(type), "shape": list(shape)}:
+            return type in TensorType.__members__ and all(n.__class__ is int and n >= 0 for n in shape)
+    return False
+
+
+def _read_side(folder: Path, run: int, side: str, tensors: Sequence[Any]) -> tuple[Array, ...]:
+    names = [_tensor_file(run, side, position) for position in range(len(tensors))]
+    return tuple(
+        from_raw((folder / name).read_bytes(), TensorType[tensor["type"]], tuple(tensor["shape"]), name)
+        for name, tensor in zip(names, tensors, strict=True)
+    )

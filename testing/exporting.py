@@ -1,0 +1,109 @@
+"""Golden vectors, with what a kernel's author would otherwise derive by hand, as a C header or an npz."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..interpreter.task import Task
+from ..kernels.integer_sums import accumulators
+from ..kernels.weighted_sum import Convolution, DepthwiseConvolution, FullyConnected, IntegerSum
+from ..schema.errors import UsageError
+from ..schema.values import Array
+from ..schema.writer import write_atomically
+from .c_header import c_header, identifier
+from .cases import Case, is_case
+from .matchers import like_golden
+from .parameters import operand_names, parameters_of
+from .runs import Trace, input_runs
+from .sources import Source
+
+_FORMATS = {".h": "c", ".hpp": "c", ".c": "c", ".inc": "c", ".npz": "npz"}
+
+
+def export(
+    model: Source,
+    path: str | os.PathLike[str],
+    *inputs: Any,
+    format: str | None = None,
+    name: str | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> None:
+    """Writes one run of a model on `inputs` or on random ones, or the last run of a case.
+
+    `format` is "c" or "npz", by default as the path ends. `name` starts every C name, and is by
+    default the file's. `options` are the interpreter's.
+    """
+    path = Path(path)
+    format = format or _FORMATS.get(path.suffix.lower())
+    if format not in _FORMATS.values():
+        raise UsageError(
+            f"the format is c or npz, or the file ends in .h or .npz; got {format or path.name!r}"
+        )
+    if name is not None and not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
+        raise UsageError(f"the name must be a C identifier; got {name!r}")
+    if isinstance(model, str | os.PathLike) and is_case(model):
+        model = Case.load(model)
+    trace, fed, outputs = _run(model, inputs, seed, options)
+    entries: dict[str, Any] = {"model": np.frombuffer(trace.content, np.uint8)}
+    if len(trace.graph.tasks) == 1:
+        entries |= _operator(trace, trace.graph.tasks[0])
+    else:
+        entries |= {f"input{k}": array for k, array in enumerate(fed)}
+        entries |= {f"output{k}": array for k, array in enumerate(outputs)}
+        for task in trace.graph.tasks:
+            entries |= {f"op{task.index}_{key}": value for key, value in _operator(trace, task)}
+    if format == "npz":
+        return write_atomically(path, [_npz(entries)])
+    about = f"Golden vectors by oneop. {model.about if isinstance(model, Case) else ''}".strip()
+    return write_atomically(path, [c_header(name or identifier(path.stem), entries, about).encode()])
+
+
+def _run(
+    model: Source, inputs: tuple[Any, ...], seed: int, options: dict[str, Any]
+) -> tuple[Trace, tuple[Array, ...], tuple[Array, ...]]:
+    case = model if isinstance(model, Case) else None
+    trace = Trace(model, **({"rounding": case.rounding} if case else {}) | options)
+    if inputs or not case:
+        (fed,) = input_runs(trace.model, inputs, 1, seed)
+        return trace, fed, trace.run(fed)
+    for run in case.runs:
+        outputs = trace.run(run.inputs)
+    is_as_saved = all(
+        got == like_golden(x, case.tolerance) for got, x in zip(outputs, run.outputs, strict=True)
+    )
+    if trace.rounding == case.rounding and not is_as_saved:
+        raise UsageError("the case's outputs are not the ones that oneop computes; replay it to see where")
+    return trace, run.inputs, outputs
+
+
+def _operator(trace: Trace, task: Task) -> Iterator[tuple[str, Any]]:
+    yield from parameters_of(task).items()
+    operands, (input_names, output_names) = trace.operands(task), operand_names(task)
+    yield from ((name, x) for name, x in zip(input_names, operands, strict=True) if x is not None)
+    plan = task.plan
+    if isinstance(plan, Convolution | DepthwiseConvolution | FullyConnected) and isinstance(
+        plan.arithmetic, IntegerSum
+    ):
+        x, weights, bias = [*operands, None][:3]
+        assert x is not None and weights is not None  # noqa: PT018
+        yield "accumulators", accumulators(plan, x, weights, bias)
+    yield from zip(output_names, trace.tensors(task.operator.outputs), strict=True)
+
+
+def _npz(entries: dict[str, Any]) -> bytes:
+    file = io.BytesIO()
+    np.savez(file, **{name: _portable(np.asarray(value)) for name, value in entries.items()})  # type: ignore[arg-type]
+    return file.getvalue()
+
+
+def _portable(array: Array) -> Array:
+    """Strings would be pickled, and the format has no names for bfloat16 and float8."""
+    if array.dtype.hasobject:
+        return array.astype(bytes)
+    return array if array.dtype.isbuiltin != 2 else array.astype(np.float32)

@@ -1,0 +1,94 @@
+"""An operator's options and the constants that prepare derives, under the names that kernel authors use."""
+
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from ..interpreter.task import Task
+from ..kernels.bounds import Bounds
+from ..kernels.fixed_point import Rescale
+from ..kernels.window import Window
+from ..schema.enums import Op
+
+_ROLES = dict.fromkeys((Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED), ("input", "weights", "bias"))
+_ROLES_TRANSPOSED = ("sizes", "weights", "input", "bias")
+# Plans may change, and these names may not, so only the fields listed here are given out.
+_NEGATED = {
+    "input_zero_point": "input_offset",
+    "weight_zero_point": "weights_offset",
+    "a_zero_point": "input0_offset",
+    "b_zero_point": "input1_offset",
+}
+_RENAMED = {"output_zero_point": "output_offset", "out_zero_point": "output_offset"}
+_RENAMED |= {"multiplier": "depth_multiplier"}
+_RENAMED |= {name: name for name in ("groups", "rows", "depth", "left_shift", "table", "exponentials")}
+_RESCALES = {"rescale": "", "a_rescale": "input0_", "b_rescale": "input1_"}
+_AXES = (("d", "depth", "front", "back"), ("h", "height", "top", "bottom"), ("w", "width", "left", "right"))
+
+
+def operand_names(task: Task) -> tuple[list[str], list[str]]:
+    inputs, outputs = (
+        [side] if len(slots) == 1 else [f"{side}{k}" for k in range(len(slots))]
+        for side, slots in (("input", task.inputs), ("output", task.outputs))
+    )
+    roles = _ROLES_TRANSPOSED if task.op == Op.TRANSPOSE_CONV else _ROLES.get(task.op)  # type: ignore[arg-type]
+    return list(roles[: len(inputs)]) if roles else inputs, outputs
+
+
+def parameters_of(task: Task) -> dict[str, Any]:
+    """Numbers, strings and arrays, for an operator that has run."""
+    found: dict[str, Any] = {"op": str(task.op)}
+    options = task.node.options if task.node else None
+    for field in fields(options) if options else ():  # type: ignore[arg-type]
+        value = getattr(options, field.name)
+        if isinstance(value, Enum):
+            found[field.name] = value.name
+        elif isinstance(value, int | float | str | list):
+            found[field.name] = (
+                np.array(value, None if value else np.int32) if isinstance(value, list) else value
+            )
+    input_names, output_names = operand_names(task)
+    for name, slot in zip(input_names + output_names, [*task.inputs, *task.outputs], strict=True):
+        if slot is None:
+            continue
+        found[f"{name}_shape"] = np.array(slot.operand.shape, np.int32)
+        if quantization := slot.operand.quantization:
+            scales, zero_points = quantization.scales, quantization.zero_points.astype(np.int32)
+            is_single = quantization.per_tensor and name not in ("weights", "bias")
+            found[f"{name}_scale"] = scales.flat[0] if is_single else scales.copy()
+            found[f"{name}_zero_point"] = zero_points.item() if is_single else zero_points
+    return found | dict(_derived(task.plan))
+
+
+def _derived(plan: Any) -> Iterator[tuple[str, Any]]:
+    for field in fields(plan) if is_dataclass(plan) else ():
+        name, value = field.name, getattr(plan, field.name)
+        if isinstance(value, Rescale) and name in _RESCALES:
+            yield from _rescale(value, _RESCALES[name])
+        elif isinstance(value, Window):
+            yield from _window(value)
+        elif isinstance(value, Bounds):
+            yield from zip(("activation_min", "activation_max"), value, strict=True)
+        elif name == "arithmetic":
+            yield from _derived(value)
+        elif name in _NEGATED and isinstance(value, int):
+            yield _NEGATED[name], -value
+        elif name in _RENAMED and isinstance(value, int | np.ndarray):
+            yield _RENAMED[name], value if isinstance(value, int) else value.copy()
+
+
+def _rescale(rescale: Rescale, prefix: str) -> Iterator[tuple[str, Any]]:
+    yield "rounding", str(rescale.rule)
+    parts = rescale.fraction.astype(np.int32), rescale.exponent.astype(np.int32), np.array(rescale.real)
+    for name, part in zip(("multiplier", "shift", "real_multiplier"), parts, strict=True):
+        yield prefix + name, part if part.ndim else part[()]
+
+
+def _window(window: Window) -> Iterator[tuple[str, Any]]:
+    for axis, (letter, extent, before, after) in zip(window.axes[::-1], _AXES[::-1], strict=False):
+        yield from ((f"filter_{extent}", axis.size), (f"stride_{letter}", axis.stride))
+        yield f"dilation_{letter}_factor", axis.dilation
+        yield from ((f"pad_{before}", axis.before), (f"pad_{after}", axis.after))

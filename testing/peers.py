@@ -1,0 +1,172 @@
+"""The peers that a user can name: oneop's targets, other runtimes, a function, a kernel, a command."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..interpreter.interpreter import Interpreter
+from ..kernels import registry
+from ..kernels.rounding import RoundingChoice
+from ..schema.errors import InvokeError, ModelError, PrepareError, UsageError
+from ..schema.reader import load
+from ..schema.values import Array, encode
+from .native import RUNTIMES, Delegate, NativePeer
+from .parameters import parameters_of
+from .peer import TIMEOUT, DeclinedError, Peer, PeerError, Session, failure
+from .raw import from_raw
+from .runs import Trace
+from .sources import has_state
+
+Implementation = str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any]
+_DECLINES = 77  # the exit status that test harnesses read as "skipped"
+
+
+def peer_for(choice: Implementation, rounding: RoundingChoice, timeout: float = TIMEOUT) -> Peer:
+    if isinstance(choice, Delegate) or choice in RUNTIMES:
+        return NativePeer(choice, timeout)  # type: ignore[arg-type]
+    if callable(choice):
+        return FunctionPeer(choice, rounding)
+    if not isinstance(choice, str | os.PathLike):
+        return CommandPeer([os.fspath(word) for word in choice], timeout)
+    text = os.fspath(choice)
+    if choice in ("auto", "reference", "jit") or any(kernel.target == choice for kernel in registry.find()):
+        return TargetPeer(text, rounding)
+    is_file = os.path.isfile(text)
+    if re.search(r"\.(so(\.\d+)*|dylib|dll)$", text) and (is_file or " " not in text):
+        return NativePeer(Delegate(text), timeout)
+    try:
+        return CommandPeer([os.path.abspath(text)] if is_file else shlex.split(text), timeout)
+    except ValueError as error:
+        raise UsageError(f"cannot compare with {text!r}: {error}") from None
+
+
+class TargetPeer(Peer):
+    """One of oneop's own targets, or the target under which a user registered kernels."""
+
+    def __init__(self, target: str, rounding: RoundingChoice) -> None:
+        self.name, self._rounding = registry.resolve_target(target), rounding
+
+    def open(self, content: bytes) -> Session:
+        interpreter = Interpreter(model_content=content, target=self.name, rounding=self._rounding)
+
+        def run(inputs: Sequence[Array], _: Sequence[Array]) -> Sequence[Array]:
+            try:
+                outputs = interpreter.run(*inputs)
+            except (PrepareError, InvokeError) as error:
+                raise PeerError(f"{self.name} failed: {error}") from error
+            if self.name not in {"reference", "jit", *(node.target for node in interpreter.nodes)}:
+                raise DeclinedError(f"no kernel of the target {self.name} takes it")
+            return outputs
+
+        return run
+
+
+class FunctionPeer(Peer):
+    """`function(parameters, *operands)` for a model of one operator. It gives the outputs' stored codes."""
+
+    def __init__(self, function: Callable[..., Any], rounding: RoundingChoice) -> None:
+        self.name = getattr(function, "__name__", "the function")
+        self._function, self._rounding = function, rounding
+
+    def open(self, content: bytes) -> Session:
+        trace = Trace(content, rounding=self._rounding)
+
+        def run(inputs: Sequence[Array], like: Sequence[Array]) -> Sequence[Array]:
+            if len(trace.graph.ops) != 1:
+                raise DeclinedError(f"{self.name} takes one operator at a time")
+            trace.run(inputs)
+            (task,) = trace.graph.tasks
+            operands, parameters = trace.operands(task), SimpleNamespace(**parameters_of(task))
+            try:
+                results = self._function(parameters, *operands)
+            except NotImplementedError as error:
+                raise DeclinedError(f"{self.name} does not take it: {error}") from error
+            except Exception as error:  # a fault in the user's code is a finding
+                raise PeerError(f"{self.name} raised {error!r}") from error
+            results = results if isinstance(results, tuple) else (results,)
+            if len(results) != len(like):
+                raise PeerError(f"{self.name} returned {len(results)} arrays for {len(like)} outputs")
+            return [self._stored(np.asarray(r), pattern) for r, pattern in zip(results, like, strict=True)]
+
+        return run
+
+    def _stored(self, result: Array, pattern: Array) -> Array:
+        """Takes a wider type, as NumPy code gives, but hides no value that the output cannot hold."""
+        if (result.dtype.kind in "OSUT") != pattern.dtype.hasobject:
+            raise PeerError(f"{self.name} returned {result!r:.80} for an output of {pattern.dtype}")
+        with np.errstate(all="ignore"):
+            stored = result.astype(pattern.dtype)
+        if pattern.dtype.kind in "biu" and (lost := result[stored != result]).size:
+            raise PeerError(f"{self.name} returned {lost[0]}, which {pattern.dtype} cannot hold")
+        return stored
+
+
+class CommandPeer(Peer):
+    """`command MODEL INPUT... OUTPUT...`, once for each invoke, with tensors as files of bare bytes."""
+
+    def __init__(self, words: Sequence[str], timeout: float) -> None:
+        if not words or not shutil.which(words[0]):
+            raise UsageError(
+                f"it is none of {', '.join(RUNTIMES)}, a target, a folder or a delegate's library, "
+                f"and {shlex.join(words[:1]) or 'it'} is not a program that can be run"
+            )
+        self.name, self._words, self._timeout = shlex.join(words), words, timeout
+
+    def open(self, content: bytes) -> Session:
+        model, has_run = load(content), False
+        graph = model.subgraphs[0]
+        input_types, output_types = (
+            [graph.tensors[i].type for i in x] for x in (graph.inputs, graph.outputs)
+        )
+
+        def run(inputs: Sequence[Array], like: Sequence[Array]) -> Sequence[Array]:
+            nonlocal has_run
+            if has_run and has_state(model):
+                raise DeclinedError("a command cannot keep a model's state from one run to the next")
+            has_run = True
+            with tempfile.TemporaryDirectory(prefix="oneop-") as folder:
+                files = {Path(folder, "model.tflite"): content}
+                for k, (array, type) in enumerate(zip(inputs, input_types, strict=True)):
+                    files[Path(folder, f"input{k}.bin")] = encode(array, type)
+                for path, data in files.items():
+                    path.write_bytes(data)
+                outputs = [Path(folder, f"output{k}.bin") for k in range(len(like))]
+                self._execute([*files, *outputs])
+                try:
+                    return [
+                        from_raw(path.read_bytes(), type, pattern.shape, path.name)
+                        for path, type, pattern in zip(outputs, output_types, like, strict=True)
+                    ]
+                except (OSError, ModelError) as error:
+                    raise PeerError(f"{self.name} left no usable output: {error}") from None
+
+        return run
+
+    def _execute(self, files: Sequence[Path]) -> None:
+        with tempfile.TemporaryFile() as log:  # a pipe would stay open while any child of the command lives
+            try:
+                status = subprocess.call(
+                    [*self._words, *files],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    timeout=self._timeout,
+                )
+            except subprocess.TimeoutExpired:
+                raise PeerError(f"{self.name} gave no answer in {self._timeout:g} s") from None
+            except OSError as error:
+                raise UsageError(f"cannot run {self.name}: {error.strerror}") from error
+            log.seek(0)
+            if status == _DECLINES:
+                raise DeclinedError(f"{self.name} does not take it")
+            if status:
+                raise failure(self.name, status, log.read())

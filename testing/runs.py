@@ -1,0 +1,80 @@
+"""The inputs that the bench runs a model on, and a run that keeps every tensor."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..interpreter.interpreter import Interpreter
+from ..interpreter.task import Task
+from ..kernels.rounding import RoundingChoice
+from ..schema.errors import UsageError
+from ..schema.spec import Spec
+from ..schema.tables import Model
+from ..schema.values import Array
+from .endpoints import endpoints, random_inputs
+from .matchers import Result
+from .sources import Source, content_of
+
+Runs = int | Iterable[Sequence[Any]]  # a count, or the inputs of each run
+
+
+def input_runs(model: Model, first: Sequence[Any], runs: Runs, seed: int) -> Iterator[tuple[Array, ...]]:
+    """The inputs `first`, if there are any; then those that `runs` lists, or random ones up to its count."""
+    specs = [spec for _, spec in endpoints(model)[0]]
+    given = chain([first] if first else [], () if isinstance(runs, int) else runs)
+    done = 0
+    for values in given:
+        if isinstance(values, np.ndarray) or len(values) != len(specs):
+            raise UsageError(f"a run is a list with a value for each of {specs}; got {values!r:.80}")
+        arrays = tuple(_encoded(specs[k], value, k) for k, value in enumerate(values))
+        specs, done = [spec[array.shape] for spec, array in zip(specs, arrays, strict=True)], done + 1
+        yield arrays
+    if (runs if isinstance(runs, int) else done) < 1:
+        raise UsageError(f"there must be at least one run; got {runs!r:.80}")
+    rng = np.random.default_rng(seed)
+    for _ in range(done, runs if isinstance(runs, int) else 0):
+        yield tuple(random_inputs(specs, rng))
+
+
+def _encoded(spec: Spec, value: Any, position: int) -> Array:
+    return spec.encode(np.asarray(value) if isinstance(value, Result) else value, f"input {position}")
+
+
+class Trace:
+    """An interpreter whose tensors and plans can be read after each run."""
+
+    def __init__(
+        self, model: Source, target: str = "reference", rounding: RoundingChoice = "litert", **options: Any
+    ) -> None:
+        self.content, self.rounding = content_of(model), rounding
+        self._interpreter = Interpreter(
+            model_content=self.content,
+            target=target,
+            rounding=rounding,
+            experimental_preserve_all_tensors=True,
+            **options,
+        )
+        self.graph = self._interpreter._main
+        self.model = self.graph.runtime.model
+        self._states: dict[int, Array] = {}
+
+    def run(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
+        for slot, array in zip(self.graph.input_slots, inputs, strict=True):
+            self.graph.resize(slot, array.shape)
+        self._interpreter.allocate_tensors()
+        variables = {i: x for i, x in enumerate(self.graph.slots) if x.declared.is_variable}
+        self._states = {index: np.array(slot.array) for index, slot in variables.items()}
+        self._states |= dict(zip(self.graph.table.inputs, inputs, strict=True))
+        return self._interpreter.run(*inputs)
+
+    def tensors(self, indices: Iterable[int]) -> tuple[Array, ...]:
+        return tuple(np.array(self.graph.slots[index].array) for index in indices)
+
+    def operands(self, task: Task) -> list[Array | None]:
+        """What an operator was given: None where omitted, and variables as they were before the run."""
+        return [
+            None if slot is None else np.array(self._states.get(index, slot.array))
+            for index, slot in zip(task.operator.inputs, task.inputs, strict=True)
+        ]
