@@ -22,15 +22,14 @@ def quantize_rows(x: Array, symmetric: bool) -> QuantizedRows:
     if symmetric:
         reach = np.maximum(-low, high)
         reach[reach == 0] = 127
-        return QuantizedRows(_codes(x * (127 / reach), -127), reach / 127)
-    low, high = low.astype(np.float64), high.astype(np.float64)
-    scales = np.where(low == high, 1, (high - low) / 255)
+        return QuantizedRows(_rounded(x * (127 / reach)).clip(-127, 127), reach / 127)
+    scales = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
     low, high = low / scales, high / scales
     # The zero point is measured from the end of the range that gives the smaller error.
     points = np.where(128 - low < 127 + high, -128 - low, 127 - high)
     points = np.trunc(points + np.copysign(np.nextafter(0.5, 0), points)).clip(-128, 127).astype(np.float32)
     scales = scales.astype(np.float32)
-    return QuantizedRows(_codes(points + x * (1 / scales), -128) - points, scales)
+    return QuantizedRows(_rounded(x * (1 / scales)).clip(-128 - points, 127 - points), scales)
 
 
 def signed(weights: Array) -> Array:
@@ -55,7 +54,9 @@ def hybrid_product(rows: QuantizedRows, weights: Array, weight_scales: Any) -> A
     return np.asarray(sums * (rows.scales * np.asarray(weight_scales, np.float32)))
 
 
-def _codes(steps: Array, lowest: int) -> Array:
-    """Rounds with ties away from zero, in place."""
-    steps += np.copysign(_BELOW_HALF, steps)
-    return np.asarray(np.trunc(steps, steps).clip(lowest, 127, steps))
+def _rounded(steps: Array) -> Array:
+    """Ties go away from zero. So does 0.49999997 within whole runs of eight, which LiteRT vectorizes."""
+    halves = np.full(steps.shape[-1], _BELOW_HALF)
+    halves[: len(halves) // 8 * 8] = 0.5
+    steps += np.copysign(halves, steps)
+    return np.asarray(np.trunc(steps, steps))

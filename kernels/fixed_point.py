@@ -12,6 +12,7 @@ from ..schema.values import Array
 from .operand import require
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+_BELOW_HALF = np.nextafter(0.5, 0)  # adding it and truncating rounds ties away from zero, and nothing else
 
 
 class Rule(StrEnum):
@@ -97,7 +98,8 @@ class Rescale:
             case Rule.SHORT:
                 return _shift_upward(x * self.short_fraction, np.maximum(15 - exponent, 0))
             case Rule.FLOAT64:
-                return round_away(np.clip(x * self.real, -(2.0**62), 2.0**62)).astype(np.int64)
+                product = np.clip(x * self.real, -(2.0**62), 2.0**62)
+                return np.asarray(product + np.copysign(_BELOW_HALF, product)).astype(np.int64)
             case Rule.FLOAT32:
                 product = np.asarray(x, np.float32) * self.real
                 return np.asarray(np.rint(np.clip(product, -(2.0**62), 2.0**62)), np.int64)

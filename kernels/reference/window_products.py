@@ -12,7 +12,7 @@ from ..steps import Copy, Step, Steps
 from ..window import Window
 from .summation import Terms
 
-_PATCH_VALUES = 1 << 17  # gathered at a time: enough for BLAS, and few enough for the cache
+_CACHED_VALUES = 1 << 17  # enough to keep BLAS busy, and few enough to stay in the cache
 
 
 def convolve(window: Window, groups: int, terms: Terms) -> Steps:
@@ -27,7 +27,7 @@ def convolve(window: Window, groups: int, terms: Terms) -> Steps:
     patches = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0)
     steps = [*packing, *loading]
     gathered = None
-    for band in _bands(sums.shape[:-1], max(_PATCH_VALUES // (groups * matrices.shape[1]), 64)):
+    for band in _bands(sums.shape[:-1], max(_CACHED_VALUES // (groups * matrices.shape[1]), 64)):
         rows = patches[:, *band]
         if not rows.flags.c_contiguous:
             gathered = scratch((rows.size,), sums.dtype) if gathered is None else gathered
@@ -44,13 +44,12 @@ def convolve_depthwise(window: Window, multiplier: int, terms: Terms) -> Steps:
         return _convolve_depthwise_by_taps(window, multiplier, terms)
     padded, loading = _padded(window, terms, multiplier)
     patches = window.patches(padded).transpose(0, 1, 3, 4, 2, 5)
-    if window.axes[1].stride == 1:
-        # A whole output row reads adjacent values, so with repeated weights it is one long inner loop.
-        shape = (*window.sizes, *sums.shape[2:])
-        weights, packing = terms.factors(lambda w: np.broadcast_to(w[0, :, :, None], shape))
-    else:
-        weights, packing = terms.factors(lambda w: w[0, :, :, None])
-    return [*packing, *loading, partial(np.einsum, "bhijwc,ijwc->bhwc", patches, weights, out=sums)]
+    # At a stride of 1 an output row reads adjacent values: with repeated weights it is one long inner loop.
+    width = sums.shape[2]
+    run = width if window.axes[1].stride == 1 and width * terms.weights.size <= _CACHED_VALUES else 1
+    weights, packing = terms.factors(lambda w: np.tile(w[0], run))
+    patches, sums = (array.reshape(*array.shape[:-2], width // run, -1) for array in (patches, sums))
+    return [*packing, *loading, partial(np.einsum, "bhijwc,ijc->bhwc", patches, weights, out=sums)]
 
 
 def convolve_transposed(window: Window, channel_axis: int, terms: Terms) -> Steps:
