@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from oracle import assert_like_litert
+
+from oneop import f32, i8
+from oneop.kernels.dynamic_range import hybrid_product, quantize_rows, widened
+
+
+def test_symmetric_rows():
+    codes, scales = quantize_rows(np.float32([[-254, 1, 5], [0, 0, 0]]), symmetric=True)
+    assert codes.tolist() == [[-127, 1, 3], [0, 0, 0]]
+    assert scales.tolist() == [[2], [1]]
+
+
+def test_asymmetric_rows_include_zero():
+    codes, scales = quantize_rows(np.float32([[510, 3, 100], [-10, 245, -0.5], [0, 0, 0]]), symmetric=False)
+    assert codes.tolist() == [[255, 2, 50], [-10, 245, -1], [0, 0, 0]]
+    assert scales.tolist() == [[2], [1], [1]]
+
+
+@pytest.mark.parametrize("stored", [np.asarray, widened, lambda w: w.view(np.uint8)])
+def test_hybrid_product(stored):
+    rows = quantize_rows(np.float32([[254, -2]]), symmetric=True)
+    assert hybrid_product(rows, stored(np.int8([[1, -3], [0, 2]])), [1, 0.5]).tolist() == [[260, -2]]
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_ties_round_as_in_litert_bit_for_bit(model, asymmetric):
+    rng = np.random.default_rng(0)
+    steps = rng.integers(-3, 3, (500, 19)) + 0.5
+    steps[:, :2] = [-100.5, 154.5] if asymmetric else [-127, 127]
+    x = np.float32(steps * rng.uniform(0.01, 0.02, (500, 1)))
+    identity = i8.quantized(1).constant(np.eye(19))
+    assert_like_litert(model("FULLY_CONNECTED", f32[x.shape], identity, asymmetric_quantize_inputs=asymmetric), x, tolerance=0)
