@@ -78,14 +78,14 @@ def fully_connected(node: Node) -> FullyConnected | Unusual:
         f"it cannot fuse the activation {activation} for {x} and {weights}",
     )
     arithmetic: Arithmetic
-    if is_dynamic_range:
+    if shuffled:
+        arithmetic = _shuffled(node, out)
+    elif is_dynamic_range:
         arithmetic = _dynamic_range(node, out)
     elif x.type in FLOATS:
         arithmetic = float_sum(x, weights, bias, activation_bounds(options, out))
     else:
         arithmetic = _integer(node, out)
-    if shuffled:
-        arithmetic = _shuffled(node, out)
     plan = FullyConnected(rows, depth, arithmetic)
     is_usual = depth and not shuffled and activation in _CLAMPS
     return plan if is_usual else Unusual(plan, shuffled, _CURVES.get(activation))
@@ -116,6 +116,7 @@ def _shuffled(node: Node, out: Operand) -> IntegerSum:
     """LiteRT takes both zero points to be 128, and the output's to be 0."""
     x, weights = node.inputs
     x.require_type(Type.UINT8)
+    weights.require_type(Type.UINT8)
     require(weights.shape[0] % 4 == weights.shape[1] % 16 == 0, f"{weights} must be whole tiles of 4 by 16")
     node.output(x.shape, x)  # LiteRT's workspace
     return replace(

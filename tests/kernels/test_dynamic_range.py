@@ -31,4 +31,8 @@ def test_ties_round_as_in_litert_bit_for_bit(model, asymmetric):
     steps[:, :2] = [-100.5, 154.5] if asymmetric else [-127, 127]
     x = np.float32(steps * rng.uniform(0.01, 0.02, (500, 1)))
     identity = i8.quantized(1).constant(np.eye(19))
-    assert_like_litert(model("FULLY_CONNECTED", f32[x.shape], identity, asymmetric_quantize_inputs=asymmetric), x, tolerance=0)
+    assert_like_litert(
+        model("FULLY_CONNECTED", f32[x.shape], identity, asymmetric_quantize_inputs=asymmetric),
+        x,
+        tolerance=0,
+    )

@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 
 from oneop.kernels.fixed_point import (
-    INT32_MAX, INT32_MIN, Rescale, Rule, high_product, multiply, shift_right, split_multiplier, wrap32)
+    INT32_MAX,
+    INT32_MIN,
+    Rescale,
+    Rule,
+    high_product,
+    multiply,
+    shift_right,
+    split_multiplier,
+    wrap32,
+)
 from oneop.kernels.operand import KernelError
 
 
@@ -19,7 +28,14 @@ def away(x):
 
 @pytest.mark.parametrize(
     ("real", "expected"),
-    [(0.5, (2**30, 0)), (3, (3 << 29, 2)), (1 - 2**-40, (2**30, 1)), (2**-32, (2**30, -31)), (2**-33, (0, 0)), (0, (0, 0))],
+    [
+        (0.5, (2**30, 0)),
+        (3, (3 << 29, 2)),
+        (1 - 2**-40, (2**30, 1)),
+        (2**-32, (2**30, -31)),
+        (2**-33, (0, 0)),
+        (0, (0, 0)),
+    ],
 )
 def test_split_multiplier(real, expected):
     assert split_multiplier(real) == expected
@@ -57,13 +73,16 @@ def test_rules_equal_rational_arithmetic(rule):
     sums = rng.integers(INT32_MIN, INT32_MAX, 300) >> rng.integers(0, 20, 300)
     for k, (x, got) in enumerate(zip(sums.tolist(), rescale(sums).tolist(), strict=True)):
         fraction, step = Fraction(int(rescale.fraction[k]), 2**31), Fraction(2) ** int(rescale.exponent[k])
-        assert got == {
-            Rule.DOUBLE: away(upward(x * fraction) * step),
-            Rule.UPWARD: upward(upward(x * fraction) * step),
-            Rule.SINGLE: upward(x * fraction * step),
-            Rule.SHORT: upward(x * min(upward(fraction * 2**15), 0x7FFF) * step / 2**15),
-            Rule.FLOAT64: away(Fraction(x * rescale.real[k])),
-        }[rule]
+        assert (
+            got
+            == {
+                Rule.DOUBLE: away(upward(x * fraction) * step),
+                Rule.UPWARD: upward(upward(x * fraction) * step),
+                Rule.SINGLE: upward(x * fraction * step),
+                Rule.SHORT: upward(x * min(upward(fraction * 2**15), 0x7FFF) * step / 2**15),
+                Rule.FLOAT64: away(Fraction(x * rescale.real[k])),
+            }[rule]
+        )
 
 
 def test_float64_rounds_just_below_a_half_down():

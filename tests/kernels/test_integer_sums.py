@@ -22,7 +22,9 @@ def test_convolutions(plan):
 
 
 def test_fully_connected():
-    assert accumulators(FullyConnected(2, 2, SUM), np.int8([2, 3, 4, 5]), np.int8([[1, -2]]), None).tolist() == [[-3], [-5]]
+    assert accumulators(
+        FullyConnected(2, 2, SUM), np.int8([2, 3, 4, 5]), np.int8([[1, -2]]), None
+    ).tolist() == [[-3], [-5]]
 
 
 def test_floats_have_none():

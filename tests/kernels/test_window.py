@@ -42,7 +42,13 @@ def test_a_huge_window_has_few_taps():
 
 @pytest.mark.parametrize(
     ("size", "stride", "dilation", "message"),
-    [(0, 1, 1, "filter sizes"), (1, 0, 1, "strides"), (1, 1, -1, "dilations"), (9, 1, 1, "does not fit"), (3, 1, 2**30, "reaches past")],
+    [
+        (0, 1, 1, "filter sizes"),
+        (1, 0, 1, "strides"),
+        (1, 1, -1, "dilations"),
+        (9, 1, 1, "does not fit"),
+        (3, 1, 2**30, "reaches past"),
+    ],
 )
 def test_refusals(size, stride, dilation, message):
     with pytest.raises(KernelError, match=message):

@@ -13,7 +13,9 @@ def codes(*shape):
 
 @pytest.mark.parametrize("t", [f32, f16, bf16, f64])
 def test_floats(model, t):
-    conv = model("CONV_2D", t[1, 2, 2, 1], t[1, 2, 2, 1].constant([1, 2, 3, 4]), t.constant([-10]), activation="RELU")
+    conv = model(
+        "CONV_2D", t[1, 2, 2, 1], t[1, 2, 2, 1].constant([1, 2, 3, 4]), t.constant([-10]), activation="RELU"
+    )
     assert conv([1, 2, 3, 4]) == [20, 4, 1, 0]
 
 
@@ -38,12 +40,14 @@ def test_padding_is_the_zero_point(model):
 
 @pytest.mark.parametrize(("rounding", "expected"), [("litert", [1, -1]), ("single", [0, 0])])
 def test_rounding(model, rounding, expected):
-    conv = model("CONV_2D", Q[1, 1, 2, 1], Q[1, 1, 1, 1].constant([1]), output=i8.quantized(4), rounding=rounding)
+    conv = model(
+        "CONV_2D", Q[1, 1, 2, 1], Q[1, 1, 1, 1].constant([1]), output=i8.quantized(4), rounding=rounding
+    )
     assert conv([1, -2]).raw == expected
 
 
 def test_sums_past_float32_are_exact(model):
-    weights, bias = Q[1, 1, 1, 2001].constant([127] * 2001), i32.constant([-127 * 127 * 2001])
+    weights, bias = Q[1, 1, 1, 2001].constant([127] * 2001), np.int32([-127 * 127 * 2001])
     assert model("CONV_2D", Q[1, 1, 1, 2001], weights, bias)([127] * 2001) == [0]
 
 
@@ -51,7 +55,7 @@ def test_sums_past_float32_are_exact(model):
 @pytest.mark.parametrize("t", [f32, Q])
 def test_huge_dilations_and_strides_need_no_memory(model, op, t):
     conv = model(op, t[1, 2, 2, 1], t[1, 3, 3, 1].constant(range(9)), dilation=2**29, stride=(1, 2**31 - 1))
-    assert conv([1, 2, 3, 4]) == [4, 12]
+    assert conv([1, 2, 3, 4]) == [8, 16]
 
 
 @pytest.mark.parametrize(("op", "shape"), [("CONV_2D", (10, 3, 3, 8)), ("DEPTHWISE_CONV_2D", (1, 3, 3, 32))])

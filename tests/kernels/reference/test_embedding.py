@@ -37,10 +37,14 @@ def test_a_table_to_dequantize_is_symmetric(model):
 
 
 def bags(model, combiner="SUM"):
-    return model("EMBEDDING_LOOKUP_SPARSE", [0, 2, 1], i32[3, 2], [3, 2], [3.0, 2.0, 4.0], TABLE, combiner=combiner)
+    return model(
+        "EMBEDDING_LOOKUP_SPARSE", [0, 2, 1], i32[3, 2], [3, 2], [3.0, 2.0, 4.0], TABLE, combiner=combiner
+    )
 
 
-@pytest.mark.parametrize(("combiner", "first", "last"), [("SUM", 43, 200), ("MEAN", 43 / 7, 100), ("SQRTN", 43 / 5, 100)])
+@pytest.mark.parametrize(
+    ("combiner", "first", "last"), [("SUM", 43, 200), ("MEAN", 43 / 7, 100), ("SQRTN", 43 / 5, 100)]
+)
 def test_combiners_take_positions_in_any_order(model, combiner, first, last):
     assert bags(model, combiner)([[0, 0], [2, 0], [0, 1]]) == near([first, 2 * first, 0, 0, last, 2 * last])
 

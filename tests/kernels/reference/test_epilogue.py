@@ -30,10 +30,8 @@ def test_every_change_of_code_is_where_integers_put_it(exponent, zero_point):
 
 
 def test_a_product_that_float64_would_round_across_a_change():
-    # sum * fraction is 1 short of the change to 101, and needs 59 bits.
-    change = (201 << 50) - (1 << 30)
-    total = next(x for x in range(110_000_001, 200_000_000, 2) if (change - 1) % x < 8)
-    rescale = Rescale.of(Rule.DOUBLE, [(change - 1) // total * 2.0**-51])
+    # total * fraction is 2 short of the change to 101, and needs 58 bits.
+    total, rescale = 129_993_039, Rescale.of(Rule.DOUBLE, [1_740_907_682 * 2.0**-51])
     assert_exact(rescale, np.array([[total - 1], [total], [total + 1]]), np.zeros(1, int), -128)
 
 

@@ -59,7 +59,12 @@ def test_dynamic_range_takes_any_activation(model, activation, expected):
 def test_blockwise_weights(model):
     scales = RNG.uniform(0.1, 1, (4, 2)).astype(np.float16).astype(np.float32)
     blockwise = replace(i4, quantization=Quantization(scales, np.zeros((4, 2), np.int64), block_size=32))
-    dense = model(FC, f32[3, 64], blockwise.constant(RNG.integers(-8, 8, (4, 64)).astype(np.int8)), f32.constant([1, 2, 3, 4]))
+    dense = model(
+        FC,
+        f32[3, 64],
+        blockwise.constant(RNG.integers(-8, 8, (4, 64)).astype(np.int8)),
+        f32.constant([1, 2, 3, 4]),
+    )
     inputs = [RNG.normal(size=(3, 64)).astype(np.float32)]
     optimized = litert(dense.to_bytes(), "BUILTIN_WITHOUT_DEFAULT_DELEGATES")  # the reference kernel refuses
     assert_same(run(dense.interpreter, inputs), run(optimized, inputs))
