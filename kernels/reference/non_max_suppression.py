@@ -44,8 +44,10 @@ def non_max_suppression(node: Node) -> int:
 
 
 @formula(Op.NON_MAX_SUPPRESSION_V4, FLOAT32, outputs=2)
-def hard(limit: int, *operands: Array) -> tuple[Array, int]:
-    indices, _, count = soft(limit, *operands, np.zeros((), np.float32))
+def hard(
+    limit: int, boxes: Array, scores: Array, most: Array, overlap: Array, floor: Array
+) -> tuple[Array, int]:
+    indices, _, count = soft(limit, boxes, scores, most, overlap, floor, sigma=np.zeros((), np.float32))
     return indices, count
 
 

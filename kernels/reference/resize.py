@@ -13,7 +13,7 @@ from ..accumulators import working_float
 from ..node import Node
 from ..operand import require
 from ..registry import kernel, prepare
-from ..scratch import scratch
+from ..scratch import private, scratch
 from ..steps import Copy, Step, Steps
 from ..types import ANY, FLOATS, STRING
 
@@ -114,8 +114,7 @@ def _fixed_point_samples(old: int, new: int, options: Any) -> Samples:
 
 @kernel(Op.RESIZE_NEAREST_NEIGHBOR, ANY - STRING)
 def copy_nearest(plan: Nearest, x: Array, size: Array, out: Array) -> Steps:
-    rows = scratch((len(x), len(plan.rows), *x.shape[2:]), x.dtype)
-    return [_take(x, plan.rows, 1, rows), _take(rows, plan.columns, 2, out)]
+    return [_gather(x, plan.rows, plan.columns, out)]
 
 
 @kernel(Op.RESIZE_BILINEAR, FLOATS)
@@ -144,14 +143,12 @@ def fixed_point_bilinear(plan: Bilinear, x: Array, size: Array, out: Array) -> S
 
 def _mix(plan: Bilinear, x: Array, total: Array, one: int) -> Steps:
     """Weighs the four corners and adds them in LiteRT's order, on which UINT8's rounding depends."""
-    rows = scratch((len(x), total.shape[1], *x.shape[2:]), x.dtype)
     corner, term = scratch(total.shape, x.dtype), scratch(total.shape, total.dtype)
     steps: list[Step] = [partial(total.fill, 0)]
     for column, across in _sides(plan.columns, one):
         for row, down in _sides(plan.rows, one):
             steps += [
-                _take(x, row, 1, rows),
-                _take(rows, column, 2, corner),
+                _gather(x, row, column, corner),
                 partial(np.multiply, corner, down[:, None, None], term),
                 partial(np.multiply, term, across[:, None], term),
                 partial(np.add, total, term, total),
@@ -163,5 +160,8 @@ def _sides(samples: Samples, one: int) -> list[tuple[Array, Array]]:
     return [(samples.lower, one - samples.weight), (samples.upper, samples.weight)]
 
 
-def _take(x: Array, indices: Array, axis: int, out: Array) -> Step:
-    return partial(x.take, indices, axis, out, "clip")  # the default mode would buffer the output
+def _gather(x: Array, rows: Array, columns: Array, out: Array) -> Step:
+    batch, height, width, channels = x.shape
+    pixels = np.add.outer(rows * width, columns, out=private(out.shape[1:3], np.intp))
+    image = x.reshape(batch, height * width, channels)
+    return partial(image.take, pixels, 1, out, "clip")  # the default mode would buffer the output

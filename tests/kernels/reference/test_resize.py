@@ -74,6 +74,12 @@ def test_refusals(model, op, x, size, message):
         model(op, x, size)
 
 
+@pytest.mark.parametrize("op", RESIZES)
+def test_a_long_row_becomes_a_long_column(model, op):
+    length = 100_000
+    assert model(op, f32[1, 1, length, 1], [length, 1])(np.arange(length) + 5) == near([5] * length)
+
+
 def test_bilinear_takes_one_alignment(model):
     with pytest.raises(PrepareError, match="cannot both be set"):
         model("RESIZE_BILINEAR", f32[1, 2, 2, 1], [4, 4], align_corners=True, half_pixel_centers=True)
