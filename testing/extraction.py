@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +15,21 @@ from .sources import Source, model_of
 def extract(
     model: Source,
     *inputs: Any,
-    ops: int | Iterable[int] | None = None,
+    op: int | None = None,
     folder: str | os.PathLike[str] | None = None,
     runs: Runs = 1,
     seed: int = 0,
     **options: Any,
 ) -> dict[int, Case]:
-    """Cuts out the operators `ops`, or all that can stand alone, each with the tensors that it really saw.
+    """Cuts out operator `op`, or all that can stand alone, each with the tensors that it really saw.
 
-    With a `folder`, each is saved in a folder of its own there. `options` are the interpreter's.
+    `folder` becomes the one case, or gets a folder for each. `options` are the interpreter's.
     """
     trace = Trace(model, **options)
     count = len(trace.graph.ops)
-    wanted = list(range(count) if ops is None else ops if isinstance(ops, Iterable) else [ops])
-    if outside := [index for index in wanted if index not in range(count)]:
-        raise UsageError(f"there is no operator {outside[0]}: the model has {count}, counted from 0")
+    wanted = range(count) if op is None else [op]
+    if op is not None and op not in range(count):
+        raise UsageError(f"there is no operator {op!r}: the model has {count}, counted from 0")
     layers: dict[int, Layer] = {}
     seen: dict[int, list[Run]] = {}
     for number, arrays in enumerate(input_runs(trace.model, inputs, runs, seed)):
@@ -39,7 +38,7 @@ def extract(
             task = trace.graph.tasks[index]
             if not (reason := why_inseparable(trace, task)):
                 layers[index], seen[index] = cut(trace, task), []
-            elif ops is not None:
+            elif op is not None:
                 raise UsageError(f"{task} cannot stand alone: {reason}")
         for index, layer in layers.items():
             seen[index].append(Run(trace.tensors(layer.inputs), trace.tensors(layer.outputs)))
@@ -52,7 +51,7 @@ def extract(
     }
     if folder is not None:
         for index, case in cases.items():
-            case.save(Path(folder, folder_name(index, case)))
+            case.save(Path(folder, folder_name(index, case)) if op is None else folder)
     return cases
 
 

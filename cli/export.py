@@ -1,0 +1,41 @@
+"""Write golden vectors and kernel parameters as a C header or an npz.
+
+The model may also be the folder of a saved case, whose inputs and rounding are then used.
+"""
+
+import argparse
+from pathlib import Path
+
+from ..schema.reader import load
+from ..testing.cases import Case, is_case
+from ..testing.exporting import export
+from .common.bench import add_bench_arguments, given_inputs
+from .common.options import interpreter_options
+from .common.terminal import note, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_bench_arguments(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+    parser.add_argument("--format", choices=["c", "npz"], help="by default as FILE ends: .h or .npz")
+    parser.add_argument("--name", help="what every C name starts with; by default FILE's name")
+    parser.set_defaults(rounding=None)
+
+
+def run(args: argparse.Namespace) -> int:
+    case = Case.load(args.model) if is_case(args.model) else None
+    inputs = given_inputs(args, load(case.content if case else args.model))
+    options = {name: value for name, value in interpreter_options(args).items() if value is not None}
+    export(
+        case or args.model,
+        args.output,
+        *inputs,
+        format=args.format,
+        name=args.name,
+        seed=args.seed,
+        **options,
+    )
+    if not (inputs or case):
+        note(f"no input files: ran on random values with seed {args.seed}")
+    say(f"saved {args.output}")
+    return 0

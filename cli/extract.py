@@ -1,0 +1,46 @@
+"""Cut operators out of a model as cases, each with the inputs that it saw and its golden outputs."""
+
+import argparse
+from pathlib import Path
+
+from ..schema.reader import load
+from ..testing.extraction import extract, folder_name
+from .common.bench import add_bench_arguments, given_inputs
+from .common.options import add_json, interpreter_options, positive, whole
+from .common.terminal import note, print_json, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_bench_arguments(parser)
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("--op", type=whole, metavar="N", help="this operator; DIR becomes its case")
+    which.add_argument(
+        "--all", action="store_true", help="every operator, each in a folder of its own in DIR"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--runs", type=positive, default=1, metavar="N", help="those after the first are random"
+    )
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    model = load(args.model)
+    inputs, options = given_inputs(args, model), interpreter_options(args)
+    cases = extract(
+        args.model, *inputs, op=args.op, folder=args.output, runs=args.runs, seed=args.seed, **options
+    )
+    folders = {
+        k: args.output / folder_name(k, case) if args.all else args.output for k, case in cases.items()
+    }
+    left_out = [k for k in range(len(model.subgraphs[0].operators)) if args.all and k not in cases]
+    if args.json:
+        print_json(
+            {"cases": [{"op": k, "folder": str(path)} for k, path in folders.items()], "left_out": left_out}
+        )
+        return 0
+    for index, folder in folders.items():
+        say(f"saved {folder}: {cases[index].about}")
+    if left_out:
+        note(f"operators {left_out} cannot stand alone, and were left out")
+    return 0

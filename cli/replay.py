@@ -1,0 +1,31 @@
+"""Run saved cases again, and hold the outputs against the saved ones.
+
+The status is 0 if all pass, 1 if any differs, and 2 if none differs but some could not be run.
+"""
+
+import argparse
+from pathlib import Path
+
+from ..testing.replaying import replay
+from .common.bench import IMPLEMENTATIONS
+from .common.options import add_json
+from .common.terminal import print_json, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="a case, or a folder of cases")
+    parser.add_argument("--on", "--target", default="reference", metavar="X", help=IMPLEMENTATIONS)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    outcomes = replay(*args.folders, on=args.on)
+    if args.json:
+        print_json({"cases": [{**outcome._asdict(), "folder": str(outcome.folder)} for outcome in outcomes]})
+    else:
+        for outcome in outcomes:
+            say(f"{outcome.folder}: {outcome.status}")
+            for line in outcome.lines:
+                say(f"  {line}")
+    statuses = {outcome.status for outcome in outcomes}
+    return 1 if "differs" in statuses else 2 if "failed" in statuses or "equal" not in statuses else 0

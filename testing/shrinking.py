@@ -1,0 +1,93 @@
+"""Makes a failing recipe smaller while it still fails.
+
+Hypothesis draws fresh values whenever it changes a shape, which loses a rare fault. These steps keep
+the values that matter: they crop tensors, drop options and clear the rest.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from ..schema.spec import Spec
+from ..schema.values import Array
+from .generate.draw import Recipe
+
+_TRIES = 3000
+_LARGEST_GROUP = 4  # of operands whose axes are cropped together
+Tensors = dict[int, tuple[Spec, Array]]  # by position among the operands
+
+
+def shrink(recipe: Recipe, fails: Callable[[Recipe], bool]) -> Recipe:
+    tries, has_shrunk = _TRIES, True
+    while has_shrunk:
+        has_shrunk = False
+        for smaller in (_without_options, _cropped, _cleared):
+            candidates = smaller(recipe)
+            while tries and (candidate := next(candidates, None)):
+                tries -= 1
+                if fails(candidate):
+                    recipe, candidates, has_shrunk = candidate, smaller(candidate), True
+    return recipe
+
+
+def _without_options(recipe: Recipe) -> Iterator[Recipe]:
+    for name in recipe.options:
+        if name != "output":
+            yield replace(recipe, options={k: v for k, v in recipe.options.items() if k != name})
+
+
+def _cropped(recipe: Recipe) -> Iterator[Recipe]:
+    """Axes of equal size may have to stay equal, so every group of them is tried, the largest first."""
+    tensors = _tensors(recipe)
+    for size in sorted({n for _, array in tensors.values() for n in array.shape if n > 1}, reverse=True):
+        axes = [[(k, a) for a, n in enumerate(x.shape) if n == size] for k, (_, x) in tensors.items()]
+        choices = [[*each, None] for each in axes if each][:_LARGEST_GROUP]
+        groups = sorted(
+            ([axis for axis in group if axis] for group in product(*choices)), key=len, reverse=True
+        )
+        spans = dict.fromkeys([(0, size // 2), (size // 2, size), (0, size - 1), (1, size)])
+        for group, span in product(filter(None, groups), spans):
+            yield _with(recipe, tensors | {k: _crop(*tensors[k], axis, range(*span)) for k, axis in group})
+
+
+def _crop(spec: Spec, array: Array, axis: int, kept: range) -> tuple[Spec, Array]:
+    q = spec.quantization
+    if q and not q.per_tensor and not q.block_size and q.axis == axis:
+        spec = replace(spec, quantization=replace(q, scales=q.scales[kept], zero_points=q.zero_points[kept]))
+    return spec, array.take(kept, axis)
+
+
+def _cleared(recipe: Recipe) -> Iterator[Recipe]:
+    """Sets ever smaller shares of each tensor to the code that stands for 0."""
+    tensors = _tensors(recipe)
+    for position, (spec, array) in tensors.items():
+        if array.dtype.hasobject:
+            continue
+        zero = spec.encode(np.zeros(array.shape).tolist()) if array.size else array
+        remaining, parts = np.flatnonzero(array != zero), 1
+        while remaining.size and parts < 2 * remaining.size:
+            for part in np.array_split(remaining, min(parts, remaining.size)):
+                cleared = array.copy()
+                cleared.flat[part] = zero.flat[part]
+                yield _with(recipe, tensors | {position: (spec, cleared)})
+            parts *= 2
+
+
+def _tensors(recipe: Recipe) -> Tensors:
+    fed = iter(recipe.inputs)
+    return {
+        position: (spec, next(fed) if spec.values is None else spec.encode(spec.values))
+        for position, spec in enumerate(recipe.operands)
+        if isinstance(spec, Spec) and not spec.is_variable
+    }
+
+
+def _with(recipe: Recipe, tensors: Tensors) -> Recipe:
+    operands, inputs = list(recipe.operands), []
+    for position, (spec, array) in tensors.items():
+        shaped = spec[array.shape]
+        operands[position] = shaped if spec.values is None else shaped.constant(array)
+        inputs += [array] if spec.values is None else []
+    return replace(recipe, operands=tuple(operands), inputs=tuple(inputs))
