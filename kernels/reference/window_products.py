@@ -73,12 +73,12 @@ def convolve_transposed(window: Window, channel_axis: int, terms: Terms) -> Step
 def _convolve_by_taps(window: Window, groups: int, terms: Terms) -> Steps:
     (x, loading), (weights, packing) = terms.inputs(), terms.factors()
     x, sums = (array.reshape(*array.shape[:-1], groups, -1) for array in (x, terms.sums))
-    weights = weights.reshape(groups, -1, *weights.shape[1:])
+    weights = np.moveaxis(weights.reshape(groups, -1, *weights.shape[1:]), (0, 1), (-3, -2))
 
     def run() -> None:
         sums.fill(0)
         for tap, reads, writes in window.taps():
-            sums[writes] += np.einsum("...gi,goi->...go", x[reads], weights[:, :, *tap])
+            sums[writes] += np.einsum("...gi,goi->...go", x[reads], weights[tap])
 
     return [*packing, *loading, run]
 

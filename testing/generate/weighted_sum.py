@@ -135,7 +135,7 @@ def conv_3d(d: Draw, op: Op, t: Spec) -> Recipe:
 def fully_connected(d: Draw, op: Op, t: Spec) -> Recipe:
     depth, channels = d.choice(*_CHANNELS, 64, 130), d.choice(*_CHANNELS)
     weights = _weight_type(d, t, i4, i2, *[i16] * (t.type == Type.INT16))
-    options = {"activation": d.activation(), "keep_num_dims": d.boolean()}
+    options: dict[str, Any] = {"activation": d.activation(), "keep_num_dims": d.boolean()}
     if t.type == Type.FLOAT32 and weights is not f32:
         weights, options["asymmetric_quantize_inputs"] = d.choice(i8, i4, i2), d.boolean()
     per_channel = t.type != Type.UINT8 and d.boolean()
@@ -159,5 +159,9 @@ def batch_matmul(d: Draw, op: Op, t: Spec) -> Recipe:
     y, output = layer.weights, layer.output
     if t.type == Type.INT8 and y.quantization:
         y, output = d.quantized(y, float(y.quantization.scales[0])), d.choice(output, output, i32)
-    options = {"adj_x": adj_x, "adj_y": adj_y, "asymmetric_quantize_inputs": is_dynamic_range and d.boolean()}
+    options: dict[str, Any] = {
+        "adj_x": adj_x,
+        "adj_y": adj_y,
+        "asymmetric_quantize_inputs": is_dynamic_range and d.boolean(),
+    }
     return d.recipe(op, layer.x, y, output=output, **options)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from oracle import assert_like_litert
 
-from oneop import PrepareError, bf16, f16, f32, f64, i8, i16, i32, u8
+from oneop import PrepareError, bf16, f16, f32, f64, i8, i16, u8
 
 Q = i8.quantized(1)
 
