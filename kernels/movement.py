@@ -9,8 +9,10 @@ from ..schema.values import Array, Shape, frozen
 from .node import Like, Node
 from .operand import KernelError, Operand, require
 from .steps import Copy
+from .types import QUANTIZED, SUB_BYTE
 
 Region = tuple[slice, ...]  # one slice for each leading axis
+_CODES = QUANTIZED | SUB_BYTE
 
 
 def cut(array: Array, region: Sequence[slice]) -> Array:
@@ -37,8 +39,8 @@ def copy_unless_shared(x: Array, out: Array) -> list[Copy]:
 
 
 def blank(operand: Operand) -> Any:
-    """The stored value that stands for zero."""
-    return b"" if operand.dtype.hasobject else operand.zero_point
+    """The stored value to pad with. LiteRT heeds the zero point only of 8- and 16-bit types."""
+    return b"" if operand.dtype.hasobject else operand.zero_point if operand.type in _CODES else 0
 
 
 def scalar(value: Any, like: Array) -> Array:
@@ -79,16 +81,15 @@ def require_same_quantization(first: Operand, *others: Operand) -> None:
             )
 
 
+def require_kept_quantization(node: Node, first: Operand, *others: Operand) -> None:
+    """The same, where tflite-micro copies the codes without asking."""
+    if not node.follows_tflm:
+        require_same_quantization(first, *others)
+
+
 def scale_and_zero_point(operand: Operand) -> tuple[float, int]:
     """Zeros unless the tensor is quantized as a whole."""
     quantization = operand.quantization
     if quantization is None or not quantization.per_tensor:
         return 0.0, 0
     return float(quantization.scales.flat[0]), int(quantization.zero_points.flat[0])
-
-
-def check_indices(indices: Array, count: int, what: str) -> None:
-    """Refuses any index outside `0 .. count - 1`."""
-    if indices.size and (indices.min() < 0 or indices.max() >= count):
-        wrong = indices[(indices < 0) | (indices >= count)].flat[0]
-        raise KernelError(f"index {wrong} is outside 0..{count - 1} of {what}")

@@ -7,9 +7,9 @@ import numpy as np
 
 from ...schema.enums import Op, TensorType
 from ...schema.values import Array, Shape
-from ..movement import check_indices, integer_list, one_integer
+from ..movement import integer_list, one_integer
 from ..node import Node
-from ..operand import Operand, require, same_type
+from ..operand import KernelError, Operand, require, same_type
 from ..registry import kernel, prepare
 from ..steps import Copy, Steps, is_constant
 from ..types import BOOL, COMPLEX, INDICES, NUMBERS, QUANTIZED
@@ -41,7 +41,7 @@ class Rows:
         """The row that each index vector names."""
         vectors, rows = indices.reshape(self.count, len(self.leading)), np.zeros(self.count, np.intp)
         for axis, size in enumerate(self.leading):
-            check_indices(vectors[:, axis], size, f"axis {axis} of {self.name!r}")
+            _check_indices(vectors[:, axis], size, f"axis {axis} of {self.name!r}")
             rows = rows * size + vectors[:, axis]
         return rows
 
@@ -75,7 +75,7 @@ def take_rows(plan: Gather, x: Array, indices: Array, out: Array) -> Steps:
         return [Copy(table[:, :, row : row + 1], result)]
 
     def take() -> None:
-        check_indices(picks, plan.rows, repr(plan.name))
+        _check_indices(picks, plan.rows, repr(plan.name))
         if plan.batches == 1:
             table.take(picks[0], 2, result, "clip")  # the default mode would buffer the result
         else:
@@ -164,3 +164,10 @@ def mark_classes(plan: OneHot, indices: Array, depth: Array, on: Array, off: Arr
         result[outer, classes[outer, inner], inner] = on.reshape(1)
 
     return [Copy(off.reshape(()), out), mark]
+
+
+def _check_indices(indices: Array, count: int, what: str) -> None:
+    """Refuses any index outside `0 .. count - 1`."""
+    if indices.size and (indices.min() < 0 or indices.max() >= count):
+        wrong = indices[(indices < 0) | (indices >= count)].flat[0]
+        raise KernelError(f"index {wrong} is outside 0..{count - 1} of {what}")

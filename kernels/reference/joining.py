@@ -15,6 +15,7 @@ from ..movement import (
     copies,
     cut,
     one_integer,
+    require_kept_quantization,
     require_same_quantization,
     scale_and_zero_point,
     with_size,
@@ -74,7 +75,7 @@ def pack(node: Node) -> Join:
         x.require_shape(*first.shape)
     axis = first.axis(node.options.axis, added=1)
     out = node.output((*first.shape[:axis], count, *first.shape[axis:]), first)
-    require_same_quantization(out, *node.inputs)
+    require_kept_quantization(node, out, *node.inputs)
     return Join(axis, (1,) * count, (None,) * count)
 
 
@@ -98,7 +99,7 @@ def unpack(node: Node) -> Parts:
     axis = x.axis(node.options.axis)
     require(count == x.shape[axis], f"num is {count}, but axis {axis} of {x} has size {x.shape[axis]}")
     outputs = [node.output((*x.shape[:axis], *x.shape[axis + 1 :]), x) for _ in range(count)]
-    require_same_quantization(x, *outputs)
+    require_kept_quantization(node, x, *outputs)
     return Parts(axis, (1,) * count)
 
 

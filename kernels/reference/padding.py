@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...schema.enums import MirrorPadMode, Op
+from ...schema.enums import MirrorPadMode, Op, TensorType
 from ...schema.values import Array
 from ..movement import (
     Region,
@@ -50,11 +50,11 @@ def pad(node: Node) -> Pad:
     paddings = margins(node, amounts, x.rank)
     out = node.output(_padded_shape(x, paddings), x)
     if value is None:
-        return Pad(paddings, blank(out))
+        return Pad(paddings, blank(out if x.quantization or x.type == TensorType.UINT8 else x))
     _check_fill(value, x)
     if x.type in QUANTIZED and x.quantization:
         require_same_quantization(out, value)
-    return Pad(paddings, None if value.constant is None else value.constant.flat[0])
+    return Pad(paddings, None if value.constant is None else value.constant.ravel()[0])
 
 
 @kernel((Op.PAD, Op.PADV2))
@@ -98,9 +98,10 @@ def stablehlo_pad(node: Node) -> Spread:
     _check_fill(value, x)
     lows, highs, gaps = options.edge_padding_low, options.edge_padding_high, options.interior_padding
     require(
-        len(lows) == len(highs) == len(gaps) >= x.rank,
-        f"each padding needs a value for every axis of {x}; got {len(lows)}, {len(highs)} and {len(gaps)}",
+        len(lows) == len(highs) == len(gaps),
+        f"its three paddings must have the same length; got {len(lows)}, {len(highs)} and {len(gaps)}",
     )
+    lows, highs, gaps = ([*amounts, *[0] * x.rank][: x.rank] for amounts in (lows, highs, gaps))
     require(min(gaps, default=0) >= 0, f"interior_padding must not be negative; got {min(gaps, default=0)}")
     shape, plan = _spread(x, lows, highs, [gap + 1 for gap in gaps])
     # LiteRT empties every axis when one is cropped away.
@@ -146,7 +147,7 @@ def _interior(x: Array, paddings: Paddings) -> Region:
 def _spread(x: Operand, lows: list[int], highs: list[int], steps: list[int]) -> tuple[list[int], Spread]:
     """The output's shape and plan, if value i of an axis lands at `low + i * step`. Negative edges crop."""
     shape, kept, places = [], [], []
-    for size, low, high, step in zip(x.shape, lows, highs, steps, strict=False):
+    for size, low, high, step in zip(x.shape, lows, highs, steps, strict=True):
         shape.append(low + max((size - 1) * step + 1, 0) + high)
         first = max(-(low // step), 0)
         count = max(size + min(high // step, 0) - first, 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...schema.enums import Op
 from ...schema.values import Array, Shape
-from ..movement import blank, check_indices, cut, integer_list, margins, require_same_quantization, scalar
+from ..movement import blank, cut, integer_list, margins, require_kept_quantization, scalar
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, kernel, prepare
@@ -102,7 +102,8 @@ def space_to_batch(node: Node) -> Blocks:
     counts = [size // block for size, block in zip(sizes, blocks, strict=True)]
     out = _output_alike(node, (batch * math.prod(blocks), *counts, *rest), x)
     split = (batch, *chain(*zip(counts, blocks, strict=True)), math.prod(rest))
-    return Blocks(Transpose(split, _blocks_first(len(blocks))), space, paddings, blank(out))
+    fill = 0 if node.follows_tflm else blank(out)  # tflite-micro never reads the zero point
+    return Blocks(Transpose(split, _blocks_first(len(blocks))), space, paddings, fill)
 
 
 @kernel(Op.SPACE_TO_BATCH_ND, ANY - STRING)
@@ -152,7 +153,7 @@ def _blocks_first(axes: int) -> tuple[int, ...]:
 def _output_alike(node: Node, shape: Shape, x: Operand) -> Operand:
     out = node.output(shape, x)
     if x.type in QUANTIZED:
-        require_same_quantization(x, out)
+        require_kept_quantization(node, x, out)
     return out
 
 
@@ -199,14 +200,16 @@ def reverse_sequence(node: Node) -> Sequences:
     lengths.require_shape(x.shape[batch])
     node.limits.check_bytes(8 * x.shape[batch] * x.shape[time], f"reversing {x}")
     node.output(x.shape, x)
-    return Sequences(batch, time, f"the lengths that {x.name!r} allows")
+    return Sequences(batch, time, x.name)
 
 
 @formula(Op.REVERSE_SEQUENCE)
 def reverse_prefixes(plan: Sequences, x: Array, lengths: Array) -> Array:
     axes = plan.batch_axis, plan.time_axis
     rows = np.moveaxis(x, axes, (0, 1))
-    check_indices(lengths, rows.shape[1] + 1, plan.name)
+    require(
+        lengths.max() <= rows.shape[1], f"length {lengths.max()} is above {rows.shape[1]} of {plan.name!r}"
+    )
     times, ends = np.arange(rows.shape[1]), lengths[:, None]
     picked = rows[np.arange(len(rows))[:, None], np.where(times < ends, ends - 1 - times, times)]
     return np.moveaxis(picked, (0, 1), axes)

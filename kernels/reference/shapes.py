@@ -8,7 +8,7 @@ import numpy as np
 
 from ...schema.enums import Op, TensorType
 from ...schema.values import Array, frozen
-from ..movement import blank, integer_list, require_same_quantization
+from ..movement import integer_list, require_kept_quantization
 from ..node import Node
 from ..operand import broadcast, require, same_type
 from ..registry import formula, kernel, prepare
@@ -18,7 +18,7 @@ from ..types import FLOAT32, INDICES
 
 @prepare(Op.SHAPE, inputs=1, shape_only=True, defaults={"out_type": TensorType.INT32})
 def shape(node: Node) -> Array:
-    (x,), type = node.inputs, node.options.out_type
+    (x,), type = node.inputs, node.options.out_type if node.has_options else TensorType.INT32
     require(type in INDICES, f"out_type is INT32 or INT64; got {type}")
     return frozen(np.array(x.shape, node.output([x.rank], type).dtype))
 
@@ -32,7 +32,7 @@ def rank(node: Node) -> Array:
 def zeros_like(node: Node) -> Array:
     (x,) = node.inputs
     out = node.output(x.shape, x)
-    return frozen(np.array(blank(out), out.dtype))
+    return frozen(np.array(b"" if out.dtype.hasobject else 0, out.dtype))  # the code 0, as in tflite-micro
 
 
 @kernel((Op.SHAPE, Op.RANK, Op.ZEROS_LIKE))
@@ -57,7 +57,7 @@ def broadcast_shape(plan: None, a: Array, b: Array) -> Any:
 def fill(node: Node) -> None:
     sizes, value = node.inputs
     require(value.size == 1, f"{value} must hold one value")
-    require_same_quantization(value, node.output(integer_list(node, sizes), value))
+    require_kept_quantization(node, value, node.output(integer_list(node, sizes), value))
 
 
 @kernel(Op.FILL)
@@ -70,7 +70,7 @@ def range_(node: Node) -> None:
     like = same_type(*node.inputs)
     for bound in node.inputs:
         require(bound.size == 1, f"{bound} must hold one value")
-    start, limit, delta = (node.values(bound).flat[0] for bound in node.inputs)
+    start, limit, delta = (node.values(bound).ravel()[0] for bound in node.inputs)
     arrives = (delta > 0 and start <= limit) or (delta < 0 and start >= limit)
     require(arrives, f"steps of {delta} do not lead from {start} to {limit}")
     if like.type in INDICES:

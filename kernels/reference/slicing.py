@@ -32,9 +32,8 @@ class MovingSlice:
 def slice_(node: Node) -> Slice | MovingSlice:
     x, begin, size = node.inputs
     begin.require_type(*INDICES)
-    begin.require_shape(*size.shape)
-    require(size.size >= x.rank, f"{size} needs a value for every axis of {x}")
-    sizes = integer_list(node, size)[: x.rank]
+    begin.require_shape(x.rank)
+    sizes = integer_list(node, size, x.rank)
     if begin.constant is None and min(sizes, default=0) > 0:
         node.output(sizes, x)
         return MovingSlice(x)
@@ -46,7 +45,7 @@ def slice_(node: Node) -> Slice | MovingSlice:
 def _box(x: Operand, starts: Sequence[int], sizes: Sequence[int]) -> Region:
     """A size of -1 reaches the end of its axis."""
     region = []
-    for whole, start, size in zip(x.shape, starts, sizes, strict=False):
+    for whole, start, size in zip(x.shape, starts, sizes, strict=True):
         stop = whole if size == -1 else start + size
         if not 0 <= start <= stop <= whole:
             raise KernelError(f"a slice of size {list(sizes)} at {list(starts)} does not fit in {x}")
@@ -86,8 +85,9 @@ def _entries(options: StridedSliceOptions, count: int, x: Operand) -> list[int |
     require(len(ellipses) <= 1, f"ellipsis_mask may have one bit set; got {options.ellipsis_mask:#b}")
     rank = x.rank + sum(options.new_axis_mask >> k & 1 for k in range(count) if k not in ellipses)
     at = ellipses[0] if ellipses else count
-    # LiteRT gives an ellipsis at least one axis, and drops the bounds that are then left over.
-    return [*range(at), *[None] * max(rank - count + len(ellipses), 1), *range(at + 1, count)][:rank]
+    # LiteRT gives an ellipsis at least one axis, and drops the last bounds for it, unless they add an axis.
+    least = 0 if count and options.new_axis_mask >> count - 1 & 1 else 1
+    return [*range(at), *[None] * max(rank - count + len(ellipses), least), *range(at + 1, count)][:rank]
 
 
 def _taken(options: StridedSliceOptions, entry: int, begin: int, end: int, stride: int, size: int) -> range:
