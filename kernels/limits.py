@@ -16,7 +16,7 @@ class Limits:
     max_bytes: int = 16 << 30
     max_rank: int = MAX_RANK
     max_depth: int = 32  # subgraphs calling subgraphs
-    max_iterations: int = 1_000_000  # of all loops together, in one invoke
+    max_iterations: int = 100_000  # of all loops together, in one invoke
 
     def check_bytes(self, count: int, what: str) -> None:
         if count > self.max_bytes:

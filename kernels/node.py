@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from ..schema.enums import Op, TensorType
 from ..schema.quantization import Quantization
-from ..schema.values import DTYPES, Array
+from ..schema.values import DTYPES, Array, Shape
 from .attributes import read_attributes
 from .fixed_point import Rescale, Rule
 from .limits import Budget, Limits
@@ -26,6 +26,12 @@ class Subgraph(Protocol):
     def outputs(self) -> Sequence[Operand]: ...
     @property
     def ops(self) -> Sequence[Op | str]: ...
+
+    def infer(self, operands: Sequence[Operand]) -> list[Shape | None]:
+        """The outputs' shapes for these inputs; None for one that only running tells."""
+
+    def inherit_quantization(self, inputs: Sequence[Operand], outputs: Sequence[Operand | None]) -> None:
+        """Gives its inputs and outputs the scales that its caller's have."""
 
     def call(self, arrays: Sequence[Array]) -> list[Array]:
         """Runs it, resized to the arrays. The results are overwritten by the next call."""

@@ -1,0 +1,93 @@
+"""Elementwise operators on floats."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...schema.enums import Op
+from ...schema.values import Array
+from ..bounds import Bounds
+from ..reference.arithmetic import Binary
+from ..reference.rectifiers import Gelu, Leaky
+from ..types import FLOAT32
+from . import functions
+from .fusion import StageMaker
+from .language import Memory
+from .pointwise import elementwise
+from .stages import Apply, Clamp, Combine, Stage
+from .values import Value, select
+
+
+def add(a: Value, b: Value) -> Value:
+    return a + b
+
+
+def subtract(a: Value, b: Value) -> Value:
+    return a - b
+
+
+def multiply(a: Value, b: Value) -> Value:
+    return a * b
+
+
+def divide(a: Value, b: Value) -> Value:
+    return a / b
+
+
+def larger(a: Value, b: Value) -> Value:
+    return select(a > b, a, b)
+
+
+def smaller(a: Value, b: Value) -> Value:
+    return select(a < b, a, b)
+
+
+def _unary(function: Callable[[Value], Value]) -> StageMaker:
+    return lambda plan, position, x: [Apply(function)]
+
+
+def _binary(function: Callable[[Value, Value], Value]) -> StageMaker:
+    def stages(plan: Any, position: int, *inputs: Array) -> Sequence[Stage]:
+        bounds = [Clamp(*plan.bounds)] if isinstance(plan, Binary) and plan.bounds else []
+        return [Combine(function, Memory(inputs[1 - position]), other_is_first=position == 1), *bounds]
+
+    return stages
+
+
+_MAKERS = {
+    Op.ADD: _binary(add),
+    Op.SUB: _binary(subtract),
+    Op.MUL: _binary(multiply),
+    Op.DIV: _binary(divide),
+    Op.MAXIMUM: _binary(larger),
+    Op.MINIMUM: _binary(smaller),
+    Op.SQUARED_DIFFERENCE: _binary(functions.squared_difference),
+    Op.PRELU: _binary(functions.leaky),
+    Op.ABS: _unary(Value.__abs__),
+    Op.NEG: _unary(Value.__neg__),
+    Op.SQUARE: _unary(functions.square),
+    Op.SQRT: _unary(functions.sqrt),
+    Op.RSQRT: _unary(functions.rsqrt),
+    Op.EXP: _unary(functions.exp),
+    Op.LOGISTIC: _unary(functions.logistic),
+    Op.TANH: _unary(functions.tanh),
+    Op.HARD_SWISH: _unary(functions.hard_swish),
+}
+for _op, _maker in _MAKERS.items():
+    elementwise(_op, FLOAT32)(_maker)
+
+
+@elementwise((Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.RELU_0_TO_1), FLOAT32)
+def rectify(plan: Bounds, position: int, x: Array) -> Sequence[Stage]:
+    return [Clamp(*plan)]
+
+
+@elementwise(Op.LEAKY_RELU, FLOAT32)
+def leak(plan: Leaky, position: int, x: Array) -> Sequence[Stage]:
+    return [Combine(functions.leaky, Memory(np.array(plan.alpha, np.float32)))]
+
+
+@elementwise(Op.GELU, FLOAT32)
+def gelu(plan: Gelu, position: int, x: Array) -> Sequence[Stage]:
+    return [Apply(functions.approximate_gelu if plan.approximate else functions.gelu)]

@@ -1,0 +1,147 @@
+"""Elementwise operators on quantized tensors, and the conversions to and from floats."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...schema.enums import Op
+from ...schema.values import Array
+from ..fixed_point import Rescale
+from ..node import Node
+from ..reference.arithmetic import Product, Sum
+from ..reference.code_pairs import CodePair, is_pair
+from ..reference.lookup import LOOKUPS
+from ..reference.quantize import Affine
+from ..registry import kernel
+from ..scratch import private
+from ..steps import Steps
+from ..tables import Lookup, all_codes
+from ..types import EIGHT_BIT, FLOAT32, QUANTIZED
+from .functions import round_away
+from .language import Memory
+from .pointwise import elementwise, pointwise
+from .requantize import requantize, scale
+from .stages import Site, Stage
+from .values import F32, I32, DType, Value, minimum, select
+
+
+def look_up(table: Memory, codes: Value) -> Value:
+    return (table + 0).gather(codes.to(f"u{codes.dtype.itemsize}"))
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Indexed by the bits of one code, or of two bytes."""
+
+    table: Memory
+    low_byte: Memory | None = None
+
+    def __call__(self, value: Value, site: Site) -> Value:
+        if self.low_byte:
+            value = value.to("u1").to("u2") << 8 | site.fetch(self.low_byte).to("u1").to("u2")
+        return look_up(self.table, value)
+
+
+@elementwise(LOOKUPS, QUANTIZED, when=lambda plan, _: isinstance(plan, Lookup))
+def unary(plan: Lookup, position: int, x: Array) -> Sequence[Stage]:
+    return [_Table(Memory(plan.table))]
+
+
+@elementwise((Op.SQUARED_DIFFERENCE, Op.PRELU), EIGHT_BIT, when=is_pair)
+def tabulated(plan: CodePair, position: int, a: Array | None, b: Array | None) -> Sequence[Stage]:
+    other = b if position == 0 else a
+    assert other is not None
+    codes = all_codes(other.dtype)
+    table = plan(codes[:, None], codes) if position == 0 else plan(codes, codes[:, None])
+    return [_Table(Memory(private((table.size,), other.dtype, table.ravel())), Memory(other))]
+
+
+@dataclass(frozen=True)
+class _Term:
+    """A code less its zero point, shifted left, and rescaled unless the shift did that too."""
+
+    zero_point: Memory
+    shift: int = 0
+    rescale: Stage | None = None
+
+    def __call__(self, value: Value, site: Site) -> Value:
+        term = value.to(I32).splat(site.lanes) - site.fetch(self.zero_point) << self.shift
+        return self.rescale(term, site) if self.rescale else term
+
+
+def _term(zero_point: int, shift: int = 0, rescale: Rescale | None = None) -> _Term:
+    offset = Memory(np.array(zero_point, I32))
+    if rescale is None or (rescale.real == 0.5 and shift):  # the input with the larger scale
+        return _Term(offset, shift - (rescale is not None))
+    return _Term(offset, shift, scale(rescale))
+
+
+@dataclass(frozen=True)
+class _Pair:
+    op: str
+    terms: tuple[_Term, _Term]
+    other: Memory
+    position: int
+
+    def __call__(self, value: Value, site: Site) -> Value:
+        codes = (site.fetch(self.other), value) if self.position else (value, site.fetch(self.other))
+        a, b = (term(code, site) for term, code in zip(self.terms, codes, strict=True))
+        return a * b if self.op == "*" else a - b if self.op == "-" else a + b
+
+
+def _keeps_type(plan: object, node: Node) -> bool:
+    """And has 32-bit terms: 16-bit codes less a zero point could overflow them."""
+    if not isinstance(plan, Sum | Product) or node.inputs[0].type != node.outputs[0].type:
+        return False
+    return node.inputs[0].type in EIGHT_BIT or plan.a_zero_point == plan.b_zero_point == 0
+
+
+@elementwise((Op.ADD, Op.SUB, Op.MUL), QUANTIZED, when=_keeps_type)
+def arithmetic(plan: Sum | Product, position: int, *inputs: Array) -> Sequence[Stage]:
+    other = inputs[1 - position]
+    if isinstance(plan, Product):
+        op, terms = "*", (_term(plan.a_zero_point), _term(plan.b_zero_point))
+    else:
+        op = "-" if plan.subtracts else "+"
+        terms = (
+            _term(plan.a_zero_point, plan.left_shift, plan.a_rescale),
+            _term(plan.b_zero_point, plan.left_shift, plan.b_rescale),
+        )
+    finish = requantize(plan.rescale, plan.out_zero_point, plan.bounds, other.dtype)
+    return [_Pair(op, terms, Memory(other), position), *finish]
+
+
+@dataclass(frozen=True)
+class _Quantize:
+    scales: Memory
+    zero_points: Memory
+    low: int
+    high: int
+    dtype: DType
+
+    def __call__(self, value: Value, site: Site) -> Value:
+        steps, zero_point = value / site.fetch(self.scales), site.fetch(self.zero_points)
+        low, high = ((bound - zero_point).to(F32) for bound in (self.low, self.high))
+        return (round_away(minimum(select(steps > low, steps, low), high)) + zero_point).to(self.dtype)
+
+
+@kernel(Op.QUANTIZE, FLOAT32, target="jit")
+def quantize(plan: Affine, x: Array, out: Array) -> Steps:
+    return [
+        pointwise(x, [_Quantize(Memory(plan.scales), Memory(plan.zero_points), *plan.bounds, out.dtype)], out)
+    ]
+
+
+@dataclass(frozen=True)
+class _Dequantize:
+    scales: Memory
+    zero_points: Memory
+
+    def __call__(self, value: Value, site: Site) -> Value:
+        return (value.to(I32) - site.fetch(self.zero_points)).to(F32) * site.fetch(self.scales)
+
+
+@kernel(Op.DEQUANTIZE, QUANTIZED, target="jit")
+def dequantize(plan: Affine, x: Array, out: Array) -> Steps:
+    return [pointwise(x, [_Dequantize(Memory(plan.scales), Memory(plan.zero_points))], out)]

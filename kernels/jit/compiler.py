@@ -1,0 +1,155 @@
+"""From a kernel and its arguments to machine code, through the caches."""
+
+import hashlib
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import cache as disk
+from .assembly import ENTRY_POINT, instruction, writing
+from .isa import Isa, host_features, isa, using
+from .language import Memory, Work
+
+_KEPT_IN_MEMORY = 512
+
+
+@dataclass(frozen=True)
+class Code:
+    """Loaded machine code, which is unloaded when the last reference to this goes."""
+
+    address: int
+    _library: Any
+
+
+class Source:
+    """A kernel with its arguments. Its code depends on their description alone, which keys the caches."""
+
+    def __init__(self, kernel: Callable[..., None], *arguments: Any) -> None:
+        self.kernel, self.arguments, self.isa = kernel, arguments, isa()
+        self.memories: list[Memory] = []
+        self.description = self._describe((self.isa.name, kernel, *arguments))
+
+    def ir(self) -> str:
+        with writing() as function, using(self.isa):
+            for position, memory in enumerate(self.memories):
+                slot = instruction(f"getelementptr ptr, ptr %arguments, i64 {position}", at_entry=True)
+                function.addresses[id(memory)] = instruction(f"load ptr, ptr {slot}", at_entry=True)
+            self.kernel(Work(), *self.arguments)
+            return str(function)
+
+    def _describe(self, item: Any) -> str:
+        if item is None or isinstance(item, int | float | str | np.dtype):
+            return repr(item)
+        if isinstance(item, Memory):
+            if item not in self.memories:
+                self.memories.append(item)
+            return f"#{self.memories.index(item)}{item.dtype.str}{item.shape}{item.strides}"
+        if isinstance(item, tuple | list):
+            return f"({','.join(map(self._describe, item))})"
+        if is_dataclass(item):
+            return type(item).__qualname__ + self._describe(
+                [getattr(item, field.name) for field in fields(item)]
+            )
+        assert "<" not in item.__qualname__, "a closure's code depends on more than its name"
+        return f"{item.__module__}.{item.__qualname__}"
+
+
+_loaded: OrderedDict[str, Code] = OrderedDict()
+_lock = threading.RLock()
+_library_numbers = count()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread holds
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def code_for(source: Source) -> Code:
+    with _lock:
+        code = _loaded.pop(source.description, None) or _load(_object_code(source))
+        _loaded[source.description] = code
+        if len(_loaded) > _KEPT_IN_MEMORY:
+            _loaded.popitem(last=False)
+        return code
+
+
+def translate(ir: str, machine: Any, assembly: bool = False) -> Any:
+    """Object code, or assembly text. The kernels are written as they should run, so few passes are needed."""
+    llvm = _llvm()
+    with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        with llvm.create_new_module_pass_manager() as passes:
+            passes.add_sroa_pass()
+            passes.add_simplify_cfg_pass()
+            with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+                passes.run(module, builder)
+        return machine.emit_assembly(module) if assembly else machine.emit_object(module)
+
+
+@cache
+def machine_for(target: Isa, triple: str | None = None) -> Any:
+    """For this CPU, or with a `triple` for any that has the instruction set."""
+    llvm = _llvm()
+    wanted = dict.fromkeys(target.features, True)
+    features = wanted if triple else host_features() | wanted
+    if not triple and "avx512f" not in wanted and target.features:
+        features = {name: on and not name.startswith(("avx512", "avx10")) for name, on in features.items()}
+    return llvm.Target.from_triple(triple or llvm.get_process_triple()).create_target_machine(
+        cpu="" if triple else llvm.get_host_cpu_name(),
+        features=",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items())),
+        reloc="pic",
+        codemodel="small",
+        jit=True,
+    )
+
+
+def _object_code(source: Source) -> bytes:
+    key = hashlib.sha256(_toolchain() + source.description.encode()).hexdigest()
+    code = disk.read(key)
+    if code is None:
+        code = translate(source.ir(), machine_for(source.isa))
+        disk.write(key, code)
+    return code
+
+
+def _load(code: bytes) -> Code:
+    linker = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY_POINT)
+    library = linker.link(_session(), f"kernel{next(_library_numbers)}")
+    return Code(library[ENTRY_POINT], library)
+
+
+@cache
+def _toolchain() -> bytes:
+    """A digest of everything but its description that a kernel's machine code depends on."""
+    llvm = _llvm()
+    host = (
+        llvm.llvm_version_info,
+        llvm.get_process_triple(),
+        llvm.get_host_cpu_name(),
+        sorted(host_features().items()),
+    )
+    digest = hashlib.sha256(repr(host).encode())
+    here = Path(__file__).parent
+    for path in sorted([*here.glob("*.py"), *here.parent.glob("*.py")]):
+        digest.update(path.read_bytes())
+    return digest.digest()
+
+
+@cache
+def _session() -> Any:
+    return _llvm().create_lljit_compiler()
+
+
+@cache
+def _llvm() -> Any:
+    from llvmlite import binding
+
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding

@@ -1,0 +1,72 @@
+"""Quantizes floats at every run, step for step as the reference target does, and scales the sums back."""
+
+from dataclasses import dataclass
+
+from ...schema.values import Array
+from .functions import round_away
+from .isa import isa
+from .language import Memory, Variable, Work, spans
+from .program import Native
+from .stages import Site
+from .values import F32, F64, I32, Value, clamp, constant, maximum, minimum, select
+
+
+@dataclass(frozen=True)
+class Unscale:
+    scales: Memory
+    zero_points: Memory
+    weight_scales: Memory
+    weight_sums: Memory
+    bias: Memory | None
+    in_turn: bool
+
+    def __call__(self, value: Value, site: Site) -> Value:
+        sums = (value - site.fetch(self.zero_points) * site.fetch(self.weight_sums)).to(F32)
+        scale, weight_scale = site.fetch(self.scales), site.fetch(self.weight_scales)
+        real = sums * weight_scale * scale if self.in_turn else sums * (weight_scale * scale)
+        return real + site.fetch(self.bias) if self.bias else real
+
+
+def quantize_rows(
+    x: Array, symmetric: bool, offset: int, codes: Array, scales: Array, zero_points: Array
+) -> Native:
+    """Makes a row for each of `scales`. `offset` is taken from the codes and from their zero points."""
+    rows = (Memory(array.reshape(scales.size, -1)) for array in (x, codes, scales, zero_points))
+    return Native(_quantize, symmetric, offset, *rows, items=scales.size, cost=x.size / 2)
+
+
+def _quantize(
+    work: Work, symmetric: bool, offset: int, x: Memory, codes: Memory, scales: Memory, zero_points: Memory
+) -> None:
+    width = 4 * isa().lanes
+    for (row,) in work.items(x.shape[0]):
+        low, high = (Variable(constant(0, F32, width)) for _ in range(2))
+        for start, lanes in spans(x.shape[1], width):
+            values = (x.at(row) + start).load(lanes).resize(width)
+            low.set(minimum(low.get(), values))
+            high.set(maximum(high.get(), values))
+        choose = _symmetric if symmetric else _asymmetric
+        scale, gain, zero_point = choose(low.get().fold(minimum), high.get().fold(maximum))
+        scales.at(row).store(scale)
+        zero_points.at(row).store(zero_point - offset)
+        for start, lanes in spans(x.shape[1], width):
+            steps = zero_point.to(F32) + (x.at(row) + start).load(lanes) * gain
+            (codes.at(row) + start).store((_code(steps, -128 + symmetric) - offset).to(codes.dtype))
+
+
+def _symmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:
+    reach = maximum(-low, high)
+    reach = select(reach.equals(0), 127, reach)
+    return reach / 127, 127 / reach, constant(0, I32)
+
+
+def _asymmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:
+    low, high = low.to(F64), high.to(F64)
+    scale = select(low.equals(high), 1, (high - low) / 255)
+    low, high = low / scale, high / scale
+    zero_point = _code(select(128 - low < 127 + high, -128 - low, 127 - high), -128)
+    return scale.to(F32), 1 / scale.to(F32), zero_point
+
+
+def _code(steps: Value, lowest: int) -> Value:
+    return round_away(clamp(select(steps.equals(steps), steps, 0), lowest, 127))

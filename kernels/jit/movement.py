@@ -1,0 +1,81 @@
+"""Operators that only move values: the copies that their reference kernels plan, compiled."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...schema.enums import Op
+from ...schema.values import Array
+from ..node import Node
+from ..reference.joining import Join
+from ..reference.slicing import MovingSlice
+from ..registry import Kernel, find, kernel
+from ..steps import Copy, Steps
+from ..types import COMPLEX, STRING
+from .isa import isa
+from .language import Memory, Pointer, Work, loop, spans
+from .program import Native
+from .stages import merged
+
+_MOVES = (
+    *(Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS, Op.PAD, Op.PADV2, Op.MIRROR_PAD, Op.TRANSPOSE),
+    *(Op.CONCATENATION, Op.PACK, Op.UNPACK, Op.SPLIT, Op.SPLIT_V, Op.SLICE, Op.STRIDED_SLICE),
+    *(Op.TILE, Op.BROADCAST_TO, Op.REVERSE_V2, Op.DEPTH_TO_SPACE, Op.SPACE_TO_DEPTH),
+    *(Op.BATCH_TO_SPACE_ND, Op.SPACE_TO_BATCH_ND, Op.READ_VARIABLE, Op.ASSIGN_VARIABLE),
+)
+
+
+def native_copy(copy: Copy) -> Native:
+    """The two sides have one type. They may overlap only as two runs, of which the source starts later."""
+    assert copy.source.dtype == copy.out.dtype
+    bits = f"u{copy.out.itemsize}"
+    order = sorted(range(copy.out.ndim), key=lambda axis: -abs(copy.out.strides[axis]))
+    source, out = (
+        Memory(np.broadcast_to(array, copy.out.shape).transpose(order).view(bits))
+        for array in (copy.source, copy.out)
+    )
+    axes = merged(out.shape, source.strides, out.strides)
+    axes = [(1, 0, 0)] * (len(axes) == 1) + axes
+    return Native(_copy, axes, source, out, items=axes[0][0], cost=copy.out.nbytes / 16)
+
+
+def _copy(work: Work, axes: Sequence[tuple[int, int, int]], source: Memory, out: Memory) -> None:
+    (count, source_step, out_step), *inner = axes
+    for (index,) in work.items(count):
+        _copy_axes(inner, source + index * source_step, out + index * out_step)
+
+
+def _copy_axes(axes: Sequence[tuple[int, int, int]], source: Pointer, out: Pointer) -> None:
+    (count, source_step, out_step), *inner = axes
+    if inner:
+        for index in loop(count):
+            _copy_axes(inner, source + index * source_step, out + index * out_step)
+    elif out_step == 1 and source_step in (0, 1):
+        for start, lanes in spans(count, 8 * isa().lanes // out.dtype.itemsize):
+            (out + start).store((source + start).load(lanes) if source_step else source.load().splat(lanes))
+    else:
+        for index in loop(count, unroll=4):
+            (out + index * out_step).store((source + index * source_step).load())
+
+
+def _compiled(bind: Callable[..., Steps]) -> Callable[..., Steps]:
+    def bind_natively(plan: Any, *arrays: Array) -> Steps:
+        steps = bind(plan, *arrays)
+        return [native_copy(step) if isinstance(step, Copy) and step.out.size else step for step in steps]
+
+    return bind_natively
+
+
+def _only_copies(plain: Kernel, plan: Any, node: Node) -> bool:
+    """Not slices that start where an input says, nor joins that rescale."""
+    computes = isinstance(plan, MovingSlice) or (
+        isinstance(plan, Join) and any(t is not None for t in plan.tables)
+    )
+    return not computes and (plain.when is None or bool(plain.when(plan, node)))
+
+
+for _plain in (entry for op in _MOVES for entry in find(op, target="reference") if entry.is_builtin):
+    _types, _when = _plain.types - STRING - COMPLEX, partial(_only_copies, _plain)
+    kernel(_plain.op, _types, target="jit", view=_plain.view, when=_when)(_compiled(_plain.bind))

@@ -1,0 +1,122 @@
+"""Native steps, and how neighbouring ones become a single call that releases the GIL."""
+
+import ctypes
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from ...schema.values import Array
+from ..scratch import aligned_bytes, scratch
+from ..steps import Joinable, Step
+from . import scheduler
+from .compiler import Source, code_for
+
+# Costs are rough counts of CPU cycles.
+_CHUNK_COST = 6_000  # less is not worth handing to another core
+_WAKING_COST = 400_000  # nor is a thread worth waking for less
+_SIGNATURE = ctypes.CFUNCTYPE(None)  # ready-made ctypes arguments pass faster without declared types
+
+
+class Native(Joinable):
+    """A call of `kernel(work, *arguments)` over `items`, which threads may share out in any way.
+
+    `local` is how many bytes of `work.local` it uses.
+    """
+
+    def __init__(
+        self, kernel: Callable[..., None], *arguments: Any, items: int = 1, cost: float = 0, local: int = 0
+    ) -> None:
+        self.source, self.items, self.cost, self.local = Source(kernel, *arguments), items, cost, local
+        if local:
+            scratch((local,), np.uint8)  # only to count it against max_bytes
+
+    def __call__(self) -> object:
+        return self._alone()
+
+    @cached_property
+    def _alone(self) -> Step:
+        return self.join([self], threads=1)
+
+    @staticmethod
+    def join(steps: Sequence["Native"], threads: int) -> Step:
+        threads = min(threads, _cores())
+        if sum(step.cost for step in steps if step.items > 1) < _WAKING_COST:
+            threads = 1
+        program = _Program(steps, threads)
+        lead = program.entry(scheduler.lead)
+        if threads == 1:
+            return lead
+        return partial(
+            _run_shared, program.table, lead, [program.entry(scheduler.assist) for _ in range(threads - 1)]
+        )
+
+
+class _Program:
+    """The scheduler's table, and everything that its addresses point to."""
+
+    def __init__(self, steps: Sequence[Native], threads: int) -> None:
+        self._codes = [code_for(step.source) for step in steps]
+        self._arrays = [memory.array for step in steps for memory in step.source.memories]
+        self._arguments = np.array([_address(array) for array in self._arrays], np.uint64)
+        self._local = max(step.local for step in steps)
+        starts = accumulate(
+            (8 * len(step.source.memories) for step in steps), initial=_address(self._arguments)
+        )
+        rows = [
+            (code.address, start, step.items, _chunks(step, threads))
+            for code, start, step in zip(self._codes, starts, steps, strict=False)
+        ]
+        self.table = np.concatenate([np.zeros(scheduler.HEADER, np.int64), np.array(rows, np.int64).ravel()])
+
+    def entry(self, role: Callable[..., None]) -> Step:
+        code, local = code_for(Source(role)), aligned_bytes(self._local)
+        function: Any = _SIGNATURE(code.address)
+        function.keeps_alive = self, code, local
+        words = _address(self.table), 0, len(self._codes), _address(local)
+        return partial(function, *map(ctypes.c_void_p.from_param, map(ctypes.c_void_p, words)))
+
+
+def _address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _chunks(step: Native, threads: int) -> int:
+    most = min(step.items, 4 * threads, int(step.cost // _CHUNK_COST), scheduler.MAX_CHUNKS)
+    return most - most % threads if most >= threads > 1 else most if threads > 1 else 1
+
+
+def _run_shared(table: Array, lead: Step, helpers: list[Step]) -> None:
+    def assist() -> None:
+        # A helper from the last invoke may still be running, and its local memory serves one thread.
+        with suppress(IndexError):
+            helper = helpers.pop()
+            helper()
+            helpers.append(helper)
+
+    try:
+        table[scheduler.TICKET] = scheduler.IDLE
+        with suppress(RuntimeError):  # no thread can start, as at exit
+            for _ in range(len(helpers) or 1):
+                _pool().submit(assist)
+        lead()
+    finally:
+        table[scheduler.TICKET] = scheduler.FINISHED
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), "oneop")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
