@@ -1,6 +1,7 @@
 """What the operators that move values without computing on them have in common."""
 
 from collections.abc import Iterable, Sequence
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ _CODES = QUANTIZED | SUB_BYTE
 
 def cut(array: Array, region: Sequence[slice]) -> Array:
     """A view, even of a scalar."""
-    return array[(*region, ...)]
+    index: tuple[slice | EllipsisType, ...] = (*region, ...)
+    return array[index]
 
 
 def along(axis: int, start: int, stop: int) -> Region:

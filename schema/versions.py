@@ -266,7 +266,7 @@ _TABLE: dict[str, dict[int, _Test]] = {
     },
     "RANGE": {2: _I64},
 }
-VERSIONS = {Op[name]: tests for names, tests in _TABLE.items() for name in names.split()}
+VERSIONS = {Op.__members__[name]: tests for names, tests in _TABLE.items() for name in names.split()}
 
 
 def operator_version(
