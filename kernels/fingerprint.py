@@ -31,8 +31,9 @@ def fingerprint64(keys: Array) -> Array:
 
 
 def _of_blocks(keys: Array) -> Array:
-    length, zero = keys.shape[1], np.zeros(len(keys), np.uint64)
-    seed = zero + 81
+    length = keys.shape[1]
+    zero: Array = np.zeros(len(keys), np.uint64)
+    seed: Array = zero + 81
     x, y = seed * _K2 + _word(keys, 0), seed * _K1 + 113
     z = _mix(y * _K2 + 113) * _K2
     v = w = zero, zero
@@ -60,11 +61,11 @@ def _word(keys: Array, start: int, size: int = 8) -> Array:
 
 
 def _rotate(x: Array, bits: int) -> Array:
-    return x >> bits | x << 64 - bits
+    return np.asarray(x >> bits | x << 64 - bits)
 
 
 def _mix(x: Array) -> Array:
-    return x ^ x >> 47
+    return np.asarray(x ^ x >> 47)
 
 
 def _fold(a: Array, b: Array, factor: Array | int) -> Array:

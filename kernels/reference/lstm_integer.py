@@ -84,13 +84,17 @@ def _litert_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
     def gate_plan(name: str, gate: Gate) -> IntegerGate:
         sum_scale = node.intermediates[GATES.index(name)].scale if gate.norm else 2.0**_SUM_EXPONENT
         gain = weight_scale(gate.norm) if gate.norm else np.float32(0)
+
+        def to_sum(weights: Operand, scale: float) -> Rescale:
+            return rescale_in_float32(node, weight_scale(weights), scale, sum_scale)
+
         return IntegerGate(
             gate,
-            rescale_in_float32(node, weight_scale(gate.weights), sweep.x.scale, sum_scale),
-            rescale_in_float32(node, weight_scale(gate.recurrent), state.scale, sum_scale),
+            to_sum(gate.weights, sweep.x.scale),
+            to_sum(gate.recurrent, state.scale),
             tanh_table(3) if name == "cell" else logistic_table(),
-            gate.peephole and rescale_in_float32(node, weight_scale(gate.peephole), 2.0**exponent, sum_scale),
-            gate.norm and node.rescale(gain, over=2.0**_SUM_EXPONENT),
+            to_sum(gate.peephole, 2.0**exponent) if gate.peephole else None,
+            node.rescale(gain, over=2.0**_SUM_EXPONENT) if gate.norm else None,
             int(np.clip(10000 * gain, 1, 2**30)),
         )
 
@@ -110,9 +114,12 @@ def _litert_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
         cell_table=tanh_table(15 + exponent) if has_tanh else None,
         hidden_rescale=rescale_in_float32(node, 2.0**-15, 2.0**-15, hidden.scale),
         hidden_zero_point=-hidden.zero_point if projection else hidden.zero_point,
-        projection_rescale=projection
-        and rescale_in_float32(node, weight_scale(projection), hidden.scale, state.scale),
-        projection_clip=projection and clip_code(node.options.proj_clip, sweep.out),
+        projection_rescale=(
+            rescale_in_float32(node, weight_scale(projection), hidden.scale, state.scale)
+            if projection
+            else None
+        ),
+        projection_clip=clip_code(node.options.proj_clip, sweep.out) if projection else None,
     )
 
 
@@ -164,7 +171,9 @@ def _cell_exponent(layer: Layer) -> int:
 
 def clip_code(limit: float, tensor: Operand) -> int | None:
     """A limit on the magnitude of codes, which ignores the zero point. Below one step, it is none."""
-    return int(min(np.float32(limit) / np.float32(tensor.scale), integer_range(tensor.type)[1])) or None
+    return (
+        int(np.minimum(np.float32(limit) / np.float32(tensor.scale), integer_range(tensor.type)[1])) or None
+    )
 
 
 def _table(results: Array) -> Array:

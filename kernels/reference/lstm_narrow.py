@@ -143,4 +143,7 @@ def _logistic_table() -> Array:
 
 @cache
 def _tanh_table(exponent: int) -> Array:
-    return _truncated(np.tanh(all_codes(np.dtype(np.int16)) * 2.0**exponent))
+    """By way of expm1 in float32, as in glibc, since the truncation makes the last bit count."""
+    x = all_codes(np.dtype(np.int16)) * 2.0**exponent
+    rise, fall = (np.expm1(sign * 2 * np.abs(x)).astype(np.float32) for sign in (1, -1))
+    return _truncated(np.copysign(np.where(np.abs(x) >= 1, 1 - 2 / (rise + 2), -fall / (fall + 2)), x))

@@ -37,7 +37,8 @@ def philox(key: int, low: Array, high: Array) -> Array:
 def threefry(key: int, counters: Array) -> Array:
     """Two uint32 words for each uint64 counter: Threefry-2x32 in 20 rounds."""
     keys = key & _WORD, key >> 32, (key ^ key >> 32 ^ 0x1BD11BDA) & _WORD
-    a, b = counters.astype(np.uint32) + keys[0], (counters >> 32).astype(np.uint32) + keys[1]
+    a: Array = counters.astype(np.uint32) + keys[0]
+    b: Array = (counters >> 32).astype(np.uint32) + keys[1]
     for turn in range(20):
         bits = _THREEFRY_ROTATIONS[turn % 8]
         a = a + b

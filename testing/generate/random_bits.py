@@ -1,12 +1,14 @@
 """Generators for the random operators, seeded so that their results can be compared."""
 
+from typing import Any
+
 from ...schema.enums import Op
 from ...schema.spec import Spec, f32, i32, i64, u32, u64
 from .draw import Draw, Recipe
 from .registry import generator
 
 
-def _seeds(d: Draw) -> dict[str, int]:
+def _seeds(d: Draw) -> dict[str, Any]:
     return {"seed": d.choice(1, -1) * d.integer(1, 2**31 - 1), "seed2": d.integer(-(2**31), 2**31 - 1)}
 
 

@@ -39,7 +39,7 @@ def _sequence(d: Draw, op: Op) -> tuple[Shape, int, dict[str, Any]]:
     return (steps, batch, inputs) if time_major else (batch, steps, inputs), batch, {"time_major": time_major}
 
 
-def _clips(d: Draw) -> dict[str, float]:
+def _clips(d: Draw) -> dict[str, Any]:
     return {"cell_clip": d.choice(0.0, 0.3, 10.0), "proj_clip": d.choice(0.0, 0.2, 10.0)}
 
 
@@ -147,7 +147,9 @@ def rnn(d: Draw, op: Op, t: Spec) -> Recipe:
     if op != Op.BIDIRECTIONAL_SEQUENCE_RNN:
         return d.recipe(op, t[shape], *cell(d.integer(1, 19)), **options)
     sizes = d.integer(1, 9), d.integer(1, 9)
-    aux = d.choice([None] * 3, [t[shape], None, None], [t[shape], *(weights(n, shape[-1]) for n in sizes)])
+    aux: list[Spec | None] = [d.choice(None, t[shape]), None, None]
+    if aux[0] and d.boolean():
+        aux[1:] = [weights(units, shape[-1]) for units in sizes]
     # Merging a time-major batch of symmetric rows, LiteRT follows a null pointer.
     crashes = order["time_major"] and batch > 1 and options.get("asymmetric_quantize_inputs") is False
     merge = d.boolean() and not crashes
