@@ -82,6 +82,17 @@ class Conversion:
             header = f"{table.skipped} line{'s' * (table.skipped > 1)} of header"
             layout += f", below {header}"
             self.remarks.append(f"skipped {header}")
+        if table.has_decimal_commas:
+            self.remarks.append("read commas as decimal marks")
+        if (
+            table.may_be_one_column
+            and self.spec.shape[-1:] != (2,)
+            and flat.size != math.prod(self.spec.shape)
+        ):
+            raise UsageError(
+                f"its commas could mark decimals or columns, and {self} does not take two columns. "
+                "Write decimal points, or one value on each line"
+            )
         array = self._filled(flat, layout)
         sizes, width = [size for size in array.shape if size != 1], max(widths)
         if len(widths) == 1 and width != height and sizes == [width, height]:

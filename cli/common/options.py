@@ -14,7 +14,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a .tflite file, or a C array of one")
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
 
 

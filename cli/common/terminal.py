@@ -37,7 +37,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], right:
         table.add_column(Text(plain(header)), justify="right" if header in right else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(plain(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    console = Console(
+        color_system="auto" if sys.stdout.isatty() else None,
+        width=None if sys.stdout.isatty() else _UNWRAPPED,
+    )
     with console.capture() as captured:
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))

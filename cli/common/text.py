@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ...schema.errors import UsageError
 
 Number = bool | int | float | complex
-_BRACKETS = re.compile(r"[\[\]{}]")
+_WRAPPING = re.compile(r"^[^=]*=\s*\{|^```\w*|[\[\]{}]")  # and a C declaration, and a Markdown fence
 _COMMENT = re.compile(r"(?:^|\s)(?:#(?![A-Z/]+[/!?0A])|//).*")  # but #N/A and #DIV/0! are cells
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _MAY_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -18,18 +18,24 @@ _WORDS = {"true": True, "false": False}
 class Table:
     rows: list[list[Number]]
     skipped: int  # lines of titles and headers
+    has_decimal_commas: bool
+    may_be_one_column: bool  # of numbers that a decimal comma split in two
 
 
 def parse_table(text: str) -> Table:
-    lines = [_BRACKETS.sub(" ", _COMMENT.sub("", line)) for line in text.replace("\ufeff", "").splitlines()]
+    lines = [_WRAPPING.sub(" ", _COMMENT.sub("", line)) for line in text.replace("\ufeff", "").splitlines()]
     numbered = [(n, line) for n, line in enumerate(lines, 1) if line.strip(' \t,;|"\x1a\xa0')]
     skipped = next((k for k, (_, line) in enumerate(numbered) if _starts_with_number(line)), len(numbered))
     if not numbered[skipped:]:
         raise UsageError("no line of it starts with a number")
     separator = _separator([line for _, line in numbered[skipped:]])
+    while skipped and _is_spoilt_row(numbered[skipped - 1], numbered[skipped], separator):
+        skipped -= 1
     cells = _without_margins({n: _cells(line, separator, n) for n, line in numbered[skipped:]})
-    _check_commas(cells)
-    return Table([[_cell(cell, n) for cell in row] for n, row in cells.items()], skipped)
+    has_decimal_commas = _has_decimal_commas(cells)
+    rows = [[_cell(cell, n) for cell in row] for n, row in cells.items()]
+    whole_lines = (re.fullmatch(r"[-+]?\d+(,\d+)?", line.strip()) for _, line in numbered[skipped:])
+    return Table(rows, skipped, has_decimal_commas, max(map(len, rows)) == 2 and all(whole_lines))
 
 
 def parse_number(text: str) -> Number | None:
@@ -54,12 +60,20 @@ def _starts_with_number(line: str) -> bool:
     return parse_number(first) is not None
 
 
+def _is_spoilt_row(line: tuple[int, str], below: tuple[int, str], separator: str) -> bool:
+    """Whether a line that starts with a word is data all the same, and so must not pass for a header."""
+    cells, next_cells = (_cells(text, separator, number) for number, text in (line, below))
+    return len(cells) == len(next_cells) and any(
+        _starts_with_number(cell) and " " not in cell for cell in cells
+    )
+
+
 def _separator(lines: list[str]) -> str:
     """A comma is a decimal mark wherever something else sets the cells apart."""
     text = "\n".join(line.strip().rstrip(";") for line in lines)
     if re.search(r",(\s|$)", text):
         return ","
-    spaced = '"' not in text and re.search(r"\d,\d+ +[-+]?\d+,\d", text)
+    spaced = '"' not in text and re.search(r"\d +[-+]?\d", text)
     return next((mark for mark in ";|\t" if mark in text), " " if spaced else ",")
 
 
@@ -86,7 +100,7 @@ def _without_margins(rows: dict[int, list[str]]) -> dict[int, list[str]]:
     return {n: row[:-1] if ends_lines and row and not row[-1] else row for n, row in rows.items()}
 
 
-def _check_commas(rows: dict[int, list[str]]) -> None:
+def _has_decimal_commas(rows: dict[int, list[str]]) -> bool:
     """Refuses a comma inside a number unless it can only be a decimal mark."""
     cells = [(n, cell) for n, row in rows.items() for cell in row]
     marked = [(n, cell) for n, cell in cells if _DECIMAL_COMMA.fullmatch(cell)]
@@ -96,6 +110,7 @@ def _check_commas(rows: dict[int, list[str]]) -> None:
             f"line {marked[0][0]}: the comma in {marked[0][1]!r} could mark decimals or thousands. "
             "Write numbers with a decimal point and no grouping"
         )
+    return bool(marked)
 
 
 def _cell(cell: str, line: int) -> Number:

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from oneop import f32, i8, u8
+
+Image = pytest.importorskip("PIL.Image", reason="Pillow is not installed")
+PIXELS = np.uint8([[[0, 51, 255], [255, 0, 102]]])
+
+
+@pytest.fixture(autouse=True)
+def picture(oneop):
+    Image.fromarray(PIXELS).save("x.png")
+
+
+def test_pixels_for_each_type(fed):
+    assert fed(u8.range(-1, 1)[1, 1, 2, 3], "x.png") == [PIXELS.tolist()]
+    assert fed(i8.range(0, 1)[1, 2, 3], "x.png") == (PIXELS.astype(int) - 128).tolist()
+    np.testing.assert_allclose(fed(f32[-1, -1, -1, 3], "x.png"), [PIXELS / 255], 1e-6)
+    assert fed(u8[1, 3, 1, 2], "x.png") == [PIXELS.transpose(2, 0, 1).tolist()]
+
+
+def test_a_range_gives_real_values(fed):
+    codes = fed(i8.quantized(0.1)[1, 2, 3], "x.png", None, "--pixel-range", "-1", "1")
+    assert codes == [[[-10, -6, 10], [10, -10, -2]]]
+
+
+def test_resizing_and_dropping_colour_are_said(feed):
+    outcome = feed(u8[1, 4, 5, 1], "x.png")
+    assert outcome.json["outputs"][0]["shape"] == [1, 4, 5, 1]
+    assert "resized 2x1 to 5x4" in outcome.err
+    assert "converted RGB pixels to L" in outcome.err
+
+
+def test_a_photo_is_turned_upright(fed):
+    exif = Image.Exif()
+    exif[0x0112] = 3  # upside down
+    Image.fromarray(PIXELS).save("x.png", exif=exif)
+    assert fed(u8[1, 2, 3], "x.png") == PIXELS[:, ::-1].tolist()
+
+
+def test_refusals(feed):
+    assert "shaped like [1, height, width, 3], not [1, 6]" in feed(f32[1, 6], "x.png").refusal
+    assert "not an image" in feed(u8[1, 2, 3], "y.jpg", "words").refusal
+    Image.fromarray(np.uint16([[1, 60000]])).save("deep.png")
+    assert "more than 8 bits" in feed(f32[1, 2, 1], "deep.png").refusal
