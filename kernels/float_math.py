@@ -1,6 +1,9 @@
-"""What NumPy lacks for float kernels."""
+"""Float functions that NumPy lacks, or computes differently from the C library."""
 
+import ctypes
 import math
+import sys
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -8,6 +11,7 @@ from numpy.polynomial import Chebyshev
 
 from ..schema.values import Array
 
+RealFunction = Callable[[Array], Array]
 _ERFC_REACH = 26.0  # beyond it, erfc is about to underflow in float64
 
 
@@ -16,10 +20,33 @@ def widened(x: Array) -> Array:
     return x if x.itemsize >= 4 else x.astype(np.float32)
 
 
+def precisely(function: RealFunction, x: Array) -> Array:
+    """Computes in float64 and rounds, which is closer to the C library than NumPy's float32 is."""
+    return function(x.astype(np.float64)).astype(x.dtype)
+
+
+def as_in_c(function: RealFunction, x: Array) -> Array:
+    """The C library's float32 function of the same name, value by value: for filling small tables.
+
+    LiteRT fills its tables from it, and an error in its last bit can move a code.
+    """
+    native = _c_function(f"{function.__name__}f")
+    return np.asarray(np.vectorize(native, [np.float32])(x)) if native else precisely(function, x)
+
+
+@cache
+def _c_function(name: str) -> Callable[[float], float] | None:
+    try:
+        library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+        return ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)((name, library))
+    except (OSError, AttributeError):
+        return None
+
+
 def erfc(x: Array) -> Array:
     """The complementary error function of float64 values, to twelve digits."""
     z = np.minimum(np.abs(x), _ERFC_REACH)
-    tail = np.exp(-x * x) * _scaled_erfc()(2 / (2 + z))
+    tail = np.exp(-x * x) * _scaled_erfc()(2 / (2 + z.ravel())).reshape(x.shape)
     return np.where(x < 0, 2 - tail, tail)
 
 

@@ -1,6 +1,5 @@
 """Functions of one 8- or 16-bit code, worked out for every code while preparing."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,11 +8,10 @@ import numpy as np
 from ..schema.enums import TensorType
 from ..schema.quantization import Quantization, round_away
 from ..schema.values import Array, frozen, integer_range
-from .fixed_point import Rescale
+from .float_math import RealFunction
 from .node import Node
 from .operand import Operand, require
 
-RealFunction = Callable[[Array], Array]
 _SEGMENTS = 512
 
 
@@ -41,11 +39,6 @@ def centred_codes(x: Operand) -> Array:
 def unsigned(codes: Array) -> Array:
     """A view of codes as indices into a lookup table."""
     return codes.view(f"u{codes.itemsize}")
-
-
-def precisely(function: RealFunction, x: Array) -> Array:
-    """Computes in float64 and rounds, which is closer to the C library than NumPy's float32 is."""
-    return function(x.astype(np.float64)).astype(x.dtype)
 
 
 def tabulate(function: RealFunction, x: Operand, out: Operand) -> Lookup:
@@ -89,12 +82,6 @@ def fixed_output(node: Node, type: TensorType, scale: float, zero_point: int) ->
     fits = out.zero_point == zero_point and abs(out.scale / scale - 1) <= 1e-3
     require(fits, f"{out} must have {wanted}; it has {out.quantization}")
     return out
-
-
-def scale_ratio(node: Node, x: Operand, out: Operand, factor: float = 1.0) -> Rescale:
-    """From the steps of `x` to those of `out`, for the operators that tflite-micro divides in float32."""
-    real = np.float32 if node.follows_tflm else np.float64
-    return node.rescale(real(x.scale) * real(factor) / real(out.scale))
 
 
 def exact_log2(scale: float) -> int | None:

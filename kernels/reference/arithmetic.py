@@ -16,7 +16,16 @@ from ..registry import formula, kernel, prepare
 from ..steps import Steps
 from ..tables import exact_log2
 from ..types import COMPLEX, EIGHT_BIT, FLOATS, INTEGERS, QUANTIZED
-from .code_pairs import CodePair, bind_pair, is_pair, is_plain, is_quantized, refuse_zero
+from .code_pairs import (
+    CodePair,
+    bind_pair,
+    is_pair,
+    is_plain,
+    is_quantized,
+    refuse_zero,
+    require_shrinking,
+    require_symmetric,
+)
 
 UFUNCS: dict[Op | str, np.ufunc] = {
     Op.ADD: np.add,
@@ -88,6 +97,7 @@ def binary(node: Node) -> Binary | CodePair:
         return Binary(UFUNCS[node.op], activation_bounds(node.options, out, quantized=False))
     codes = a.zero_point, b.zero_point, out.zero_point, activation_bounds(node.options, out)
     if node.op == Op.MUL:
+        require_symmetric(a, b)
         return Product(*codes, node.rescale(a.scale, b.scale, over=out.scale))
     if node.op == Op.DIV:
         return Quotient(*codes, Rescale.of(Rule.DOUBLE, a.scale, over=b.scale * out.scale))
@@ -97,6 +107,8 @@ def binary(node: Node) -> Binary | CodePair:
     shift, common = 15 if a.type == TensorType.INT16 else 20, 2 * max(a.scale, b.scale)
     a_rescale, b_rescale = (node.rescale(x.scale, over=common) for x in (a, b))
     rescale = node.rescale(common, over=out.scale * 2**shift)
+    if node.op == Op.ADD:  # LiteRT's SUB takes any multiplier
+        require_shrinking(rescale, out)
     return Sum(*codes, shift, a_rescale, b_rescale, node.op == Op.SUB, rescale)
 
 

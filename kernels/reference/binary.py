@@ -15,7 +15,16 @@ from ..operand import KernelError, broadcast, require, same_type
 from ..registry import MANY, formula, kernel, prepare
 from ..steps import Steps
 from ..types import BOOL, EIGHT_BIT, FLOATS, INTEGERS, NUMBERS, QUANTIZED, Types
-from .code_pairs import CodePair, bind_pair, is_pair, is_plain, is_quantized, refuse_zero
+from .code_pairs import (
+    CodePair,
+    bind_pair,
+    is_pair,
+    is_plain,
+    is_quantized,
+    refuse_zero,
+    require_shrinking,
+    require_symmetric,
+)
 
 Function = Callable[[Array, Array], Array]
 
@@ -119,6 +128,8 @@ def squared_difference(node: Node) -> SquaredDifference | None:
     codes = a.zero_point, b.zero_point, out.zero_point, Bounds(*integer_range(out.type))
     a_rescale, b_rescale = (node.rescale(x.scale, over=common) for x in (a, b))
     rescale = node.rescale(common, common, over=out.scale * 4**shift)
+    require_symmetric(a, b)
+    require_shrinking(rescale, out)
     return SquaredDifference(*codes, shift, a_rescale, b_rescale, rescale)
 
 

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from ...schema.enums import TensorType
 from ...schema.values import Array
 from ..bounds import Bounds
+from ..fixed_point import Rescale
 from ..node import Node
-from ..operand import KernelError, Operand
+from ..operand import KernelError, Operand, require
 from ..scratch import private, scratch
 from ..steps import Steps
 from ..tables import all_codes, unsigned
@@ -40,6 +43,20 @@ def is_quantized(x: Operand) -> bool:
     return x.type in QUANTIZED and x.quantization is not None
 
 
+def require_symmetric(*operands: Operand) -> None:
+    """For products: with a zero point, those of 16-bit codes could outgrow 32 bits."""
+    for x in operands:
+        require(
+            x.type != TensorType.INT16 or not x.zero_point,
+            f"{x} must have the zero point 0, not {x.zero_point}",
+        )
+
+
+def require_shrinking(rescale: Rescale, out: Operand) -> None:
+    """For a result that already fills 32 bits."""
+    require(rescale.real < 1, f"the scale of {out}, {out.scale}, is too fine for its inputs")
+
+
 def is_pair(plan: object, node: Node) -> bool:
     return isinstance(plan, CodePair)
 
@@ -51,7 +68,7 @@ def is_plain(plan: object, node: Node) -> bool:
 def bind_pair(plan: CodePair, a: Array, b: Array, out: Array) -> Steps:
     """Large 8-bit operands look their results up in a table of all pairs of codes."""
     if a.itemsize > 1 or b.itemsize > 1 or out.size < _WORTH_A_TABLE:
-        return [lambda: np.copyto(out, plan(a, b), "unsafe")]
+        return [partial(_compute, plan, a, b, out)]
     table = private((256, 256), out.dtype, plan(all_codes(a.dtype)[:, None], all_codes(b.dtype)))
     rows, index = scratch(a.shape, np.uint16), scratch(out.shape, np.uint16)
     return [
@@ -59,6 +76,14 @@ def bind_pair(plan: CodePair, a: Array, b: Array, out: Array) -> Steps:
         partial(np.add, rows, unsigned(b), index),
         partial(np.take, table.reshape(-1), index, None, out, "wrap"),
     ]
+
+
+def _compute(plan: CodePair, a: Array, b: Array, out: Array) -> None:
+    """Works in pieces, so that the int64 temporaries stay small."""
+    access: Any = [["readonly"], ["readonly"], ["writeonly"]]
+    with np.nditer([a, b, out], ["external_loop", "buffered"], access) as pieces:
+        for a_piece, b_piece, out_piece in pieces:
+            out_piece[...] = plan(a_piece, b_piece)
 
 
 def refuse_zero(divisor: Array, zero_point: int = 0) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...schema.enums import Op, TensorType
 from ...schema.values import Array
+from ..fixed_point import Rescale, Rule
 from ..node import Node
 from ..operand import Operand, broadcast, same_type
 from ..registry import kernel, prepare
@@ -37,14 +38,16 @@ def comparison(node: Node) -> Comparison:
     a, b = node.inputs
     same_type(a, b)
     node.output(broadcast(a.shape, b.shape), TensorType.BOOL)
-    orders_codes = a.type == TensorType.INT16 and node.op not in _EQUALITIES  # as LiteRT does
+    # LiteRT orders 16-bit codes as they are stored, whatever their scales.
+    orders_codes = a.type == TensorType.INT16 and node.op not in _EQUALITIES
     scaled = (is_quantized(a) or is_quantized(b)) and not orders_codes
     return Comparison(_UFUNCS[node.op], (_levels(node, a), _levels(node, b)) if scaled else None)
 
 
 def _levels(node: Node, x: Operand) -> Array:
     """Real values in 256ths, which is as finely as LiteRT tells them apart."""
-    return node.rescale(x.scale)(centred_codes(x) << 8)
+    rescale = node.rescale(x.scale) if x.scale < 1 else Rescale.of(Rule.FLOAT64, x.scale)  # cannot overflow
+    return rescale(centred_codes(x) << 8)
 
 
 @kernel(_UFUNCS, NUMBERS | BOOL)

@@ -132,5 +132,5 @@ def fake_quant(node: Node) -> Grid:
 
 @formula(Op.FAKE_QUANT, FLOAT32, in_place=(0,))
 def snap(plan: Grid, x: Array) -> Array:
-    offsets = np.clip(x, plan.low, plan.high) - plan.low
+    offsets = np.minimum(np.fmax(x, plan.low), plan.high) - plan.low
     return np.asarray(round_away(offsets * (1 / plan.step)) * plan.step + plan.low)

@@ -1,6 +1,7 @@
 """RELU and its kin: the clamps, LEAKY_RELU, PRELU, ELU, GELU and HARD_SWISH."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,13 +13,12 @@ from ...schema.values import Array, integer_range
 from ..bounds import Bounds
 from ..fixed_math import product, shift_left
 from ..fixed_point import Rescale, Rule, shift_right
-from ..float_math import erfc, widened
+from ..float_math import RealFunction, as_in_c, erfc, precisely, widened
 from ..node import Node
 from ..operand import Operand, broadcast, require, same_type
 from ..registry import formula, kernel, prepare
-from ..scratch import scratch
 from ..steps import Steps
-from ..tables import Lookup, all_codes, centred_codes, precisely, scale_ratio, tabulate
+from ..tables import Lookup, all_codes, centred_codes, tabulate
 from ..types import FLOATS, QUANTIZED
 from .code_pairs import CodePair, bind_pair
 
@@ -38,7 +38,7 @@ def relu(node: Node) -> Bounds | Lookup:
         return CLAMPS[node.op]
     if node.follows_tflm and node.op == Op.RELU6:  # which only clamps, and ignores the output's scale
         return Lookup.of(all_codes(x.dtype), out, _as_codes(CLAMPS[node.op], x))
-    steps = scale_ratio(node, x, out)(centred_codes(x))
+    steps = node.rescale(x.scale, over=out.scale)(centred_codes(x))
     return Lookup.of(steps + out.zero_point, out, _as_codes(CLAMPS[node.op], out))
 
 
@@ -65,7 +65,8 @@ def leaky_relu(node: Node) -> Leaky | Lookup:
     out = node.output(x.shape, x)
     if x.type in FLOATS:
         return Leaky(alpha)
-    codes, above, below = centred_codes(x), scale_ratio(node, x, out), scale_ratio(node, x, out, alpha)
+    codes = centred_codes(x)
+    above, below = (node.rescale(x.scale, slope, over=out.scale) for slope in (1, alpha))
     return Lookup.of(np.where(codes >= 0, above(codes), below(codes)) + out.zero_point, out)
 
 
@@ -96,15 +97,9 @@ def prelu(node: Node) -> Prelu | None:
     return Prelu(x.zero_point, alpha.zero_point, out.zero_point, Bounds(*integer_range(out.type)), *rescales)
 
 
-@kernel(Op.PRELU, FLOATS, in_place=(0,))
-def prelu_floats(plan: None, x: Array, alpha: Array, out: Array) -> Steps:
-    sloped, zero = scratch(x.shape, x.dtype), np.zeros((), x.dtype)
-    return [
-        partial(np.minimum, x, zero, out=sloped),
-        partial(np.multiply, sloped, alpha, sloped),
-        partial(np.maximum, x, zero, out=out),
-        partial(np.add, out, sloped, out),
-    ]
+@formula(Op.PRELU, FLOATS, in_place=(0,))
+def prelu_floats(plan: None, x: Array, alpha: Array) -> Array:
+    return np.where(x >= 0, x, x * alpha)
 
 
 kernel(Op.PRELU, QUANTIZED, in_place=(0,))(bind_pair)
@@ -114,12 +109,14 @@ kernel(Op.PRELU, QUANTIZED, in_place=(0,))(bind_pair)
 def elu(node: Node) -> Lookup | None:
     (x,) = node.inputs
     out = node.output(x.shape, x)
-    return None if x.type in FLOATS else tabulate(partial(elu_floats, None), x, out)
+    if x.type in FLOATS:
+        return None
+    return tabulate(lambda real: np.where(real < 0, as_in_c(np.expm1, real), real), x, out)
 
 
 @formula(Op.ELU, FLOATS, in_place=(0,))
 def elu_floats(plan: None, x: Array) -> Array:
-    return np.where(x < 0, precisely(np.expm1, x), x)
+    return np.where(x < 0, np.expm1(x), x)
 
 
 @dataclass(frozen=True)
@@ -131,15 +128,18 @@ class Gelu:
 def gelu(node: Node) -> Gelu | Lookup:
     (x,), plan = node.inputs, Gelu(node.options.approximate)
     out = node.output(x.shape, x)
-    return plan if x.type in FLOATS else tabulate(partial(gelu_floats, plan), x, out)
+    return plan if x.type in FLOATS else tabulate(partial(_gelu, plan, as_in_c), x, out)
 
 
 @formula(Op.GELU, FLOATS, in_place=(0,))
 def gelu_floats(plan: Gelu, x: Array) -> Array:
-    x = widened(x)
+    return _gelu(plan, precisely, widened(x))
+
+
+def _gelu(plan: Gelu, call: Callable[[RealFunction, Array], Array], x: Array) -> Array:
     if plan.approximate:
-        return 0.5 * x * (1 + precisely(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return np.asarray(0.5 * x * precisely(erfc, x * -math.sqrt(0.5)))
+        return 0.5 * x * (1 + call(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    return np.asarray(0.5 * x * call(erfc, x * -math.sqrt(0.5)))
 
 
 @prepare(Op.HARD_SWISH, inputs=1)
@@ -156,7 +156,7 @@ def hard_swish(node: Node) -> Lookup | None:
 def _hard_swish_steps(x: Operand, out: Operand) -> Array:
     """In 16-bit fixed point: the value in the output's steps, times a gate that opens from -3 to 3."""
     codes, scale = centred_codes(x) << 7, np.float32(x.scale) / 128
-    to_output, to_gate = (Rescale.of(Rule.SHORT, scale / np.float32(s)) for s in (out.scale, 3 / 32768))
+    to_output, to_gate = (Rescale.of(Rule.SHORT, scale / step) for step in (out.scale, 3 / 32768))
     require(to_output.exponent <= 0, f"the scale of {x}, {x.scale}, must be below 128 times {out.scale}")
     exponent = int(to_gate.exponent)
     gate = product(shift_left(codes, max(exponent - 1, 0), 16), to_gate.short_fraction, 16)

@@ -9,11 +9,11 @@ from ...schema.quantization import Quantization
 from ...schema.values import Array, integer_range
 from .. import fixed_math
 from ..fixed_point import multiply, shift_right, split_multiplier
-from ..float_math import widened
+from ..float_math import as_in_c, widened
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, prepare
-from ..tables import Lookup, centred_codes, exact_log2, fixed_output, precisely, tabulate
+from ..tables import Lookup, centred_codes, exact_log2, fixed_output, tabulate
 from ..types import FLOATS
 
 _INPUT_BITS = 4  # integer bits, in tflite-micro's 8-bit kernels
@@ -34,11 +34,11 @@ def sigmoid(node: Node) -> Lookup | None:
     require(is_tanh or out.scale == 2**-8, f"{out} must have the scale 1/256; it has {out.scale}")
     if node.follows_tflm and x.type == TensorType.INT8:
         return Lookup.of(_tflm_codes(x, is_tanh), out)
-    return tabulate(partial(precisely, np.tanh) if is_tanh else _logistic, x, out)
+    return tabulate(partial(as_in_c, np.tanh) if is_tanh else _logistic, x, out)
 
 
 def _logistic(x: Array) -> Array:
-    return 1 / (1 + precisely(np.exp, -x))
+    return 1 / (1 + as_in_c(np.exp, -x))
 
 
 def _tflm_codes(x: Operand, is_tanh: bool) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,13 @@ from ...schema.quantization import Quantization
 from ...schema.values import Array, integer_range
 from .. import fixed_math
 from ..fixed_point import INT32_MAX, INT32_MIN, Rescale, high_product, multiply, shift_right, split_multiplier
-from ..float_math import widened
+from ..float_math import precisely, widened
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, kernel, prepare
 from ..scratch import scratch
 from ..steps import Steps
-from ..tables import fixed_output, interpolate, knots, precisely
+from ..tables import fixed_output, interpolate, knots
 from ..types import EIGHT_BIT, FLOATS
 
 # The integer bits of the 8-bit kernels' fixed-point numbers.
@@ -61,7 +62,8 @@ def softmax(node: Node) -> FloatSoftmax | Softmax8 | Softmax16:
     require(0 <= beta < np.inf, f"beta must be finite and not negative for {x}; got {beta}")
     if x.type == TensorType.INT16:
         fixed_output(node, x.type, 2**-15, 0)
-        return Softmax16(node.rescale(x.scale, beta, over=10 / 65535), *_knots())
+        curves = _knots(np.float32 if node.follows_tflm else np.float64)
+        return Softmax16(node.rescale(x.scale, beta, over=10 / 65535), *curves)
     type = TensorType.INT16 if node.declared_type(x.type) == TensorType.INT16 else x.type
     lowest, bits = integer_range(type)[0], 16 if type == TensorType.INT16 else 8
     if type == TensorType.INT8:
@@ -85,6 +87,8 @@ def log_softmax(node: Node) -> LogSoftmax8 | None:
 def _rows(node: Node) -> Operand:
     (x,) = node.inputs
     require(x.rank, f"{x} must have at least one dimension")
+    if x.type not in FLOATS:
+        node.limits.check_bytes(8 * x.size, f"widening {x}")
     return x
 
 
@@ -100,11 +104,11 @@ def _tables(step: float) -> tuple[Array, Array]:
 
 
 @cache
-def _knots() -> tuple[Array, Array]:
-    step = np.float32(2 / 65535)
+def _knots(real: Any) -> tuple[Array, Array]:
+    step = real(2 / 65535)
     return (
-        knots(partial(precisely, np.exp), np.float32(10 / 65535), 32767, step),
-        knots(partial(precisely, lambda x: 1 / (1 + x)), np.float32(1 / 65535), -32768, step),
+        knots(partial(precisely, np.exp), real(10 / 65535), 32767, step),
+        knots(lambda x: 1 / (1 + x), real(1 / 65535), -32768, step),
     )
 
 

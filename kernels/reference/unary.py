@@ -8,12 +8,13 @@ import numpy as np
 from ...schema.enums import Op, TensorType
 from ...schema.values import Array, integer_range
 from ..fixed_math import inverse_sqrt
-from ..fixed_point import multiply, split_multiplier
+from ..fixed_point import Rescale, Rule, multiply, split_multiplier
+from ..float_math import RealFunction, as_in_c
 from ..node import Node
 from ..operand import KernelError, Operand, require
 from ..registry import formula, kernel, prepare
 from ..steps import Steps
-from ..tables import Lookup, RealFunction, centred_codes, precisely, scale_ratio, tabulate
+from ..tables import Lookup, centred_codes, tabulate
 from ..types import BOOL, COMPLEX, FLOATS, NUMBERS, QUANTIZED
 from .code_pairs import is_quantized
 from .lookup import look_up
@@ -65,7 +66,10 @@ def algebraic(node: Node) -> Unary | Lookup:
     out = node.output(x.shape, x)
     if not is_quantized(x):
         return Unary(ufunc)
-    rescale = scale_ratio(node, x, out, x.scale if node.op == Op.SQUARE else 1)
+    if node.op == Op.SQUARE:  # no runtime has it, so there is no rounding to follow
+        rescale = Rescale.of(Rule.FLOAT64, x.scale, x.scale, over=out.scale)
+    else:
+        rescale = node.rescale(x.scale, over=out.scale)
     return Lookup.of(rescale(ufunc(centred_codes(x))) + out.zero_point, out)
 
 
@@ -76,9 +80,9 @@ def transcendental(node: Node) -> Unary | Lookup:
     if x.type in FLOATS:
         return Unary(ufunc)
     if node.op != Op.LOG:
-        return tabulate(partial(precisely, ufunc), x, out)
+        return tabulate(partial(as_in_c, ufunc), x, out)
     least = _real(integer_range(out.type)[0], out)
-    return tabulate(lambda real: np.where(real > 0, precisely(np.log, real), least), x, out)
+    return tabulate(lambda real: np.where(real > 0, as_in_c(np.log, real), least), x, out)
 
 
 @prepare(Op.SQRT, Op.RSQRT, inputs=1)
@@ -88,14 +92,13 @@ def root(node: Node) -> Unary | Root:
     if x.type in FLOATS:
         return Unary(np.sqrt)
     codes, highest = np.maximum(centred_codes(x), 0), integer_range(out.type)[1]
-    scale, out_scale = np.float32(x.scale), np.float32(out.scale)
     if node.op == Op.SQRT:
-        steps = np.trunc(np.sqrt(scale * codes.astype(np.float32)) / out_scale)
+        steps = np.trunc(np.sqrt(x.scale * codes.astype(np.float32)) / out.scale)
         return Root(Lookup.of(steps + out.zero_point, out), x.zero_point)
     if x.type == TensorType.INT16 and not node.follows_tflm:
         most = _real(highest, out)
         return Root(tabulate(lambda real: np.where(real > 0, 1 / np.sqrt(real), most), x, out), x.zero_point)
-    multiplier = 1 / np.float64(np.sqrt(scale) * out_scale)
+    multiplier = 1 / (np.sqrt(x.scale) * out.scale)
     require(multiplier < 2**30, f"the scales of {x} and {out} give the multiplier {multiplier}, past 2**30")
     fraction, exponent = inverse_sqrt(codes)
     roots = multiply(1, fraction, exponent + _ROOT_BITS)

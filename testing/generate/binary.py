@@ -52,7 +52,7 @@ def add_n(d: Draw, op: Op, t: Spec) -> Recipe:
 @generator((Op.EQUAL, Op.NOT_EQUAL), f32, f16, i8, u8, i16, i32, i64, boolean, string)
 @generator(_ORDERS, f32, f16, i8, u8, i16, i32, i64)
 def comparison(d: Draw, op: Op, t: Spec) -> Recipe:
-    # With a scale of 1 or more LiteRT shifts by a negative count, which C leaves undefined.
+    # With a scale of 1 or more LiteRT aborts.
     first, second = (d.quantized(t, d.scale(2**-10, 0.6)) for _ in range(2))
     a_shape, b_shape = shapes(d, max_rank=4)
     # LiteRT's Python wrapper cannot pass a scalar string.
