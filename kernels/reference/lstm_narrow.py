@@ -13,6 +13,7 @@ from ...schema.enums import Op, TensorType
 from ...schema.quantization import round_away
 from ...schema.values import Array, frozen
 from ..fixed_point import Rescale, Rule, shift_right, wrap32
+from ..float_math import as_in_c
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import kernel
@@ -133,17 +134,18 @@ def _normalized(sums: Array, gains: Array, scale: np.float32, bias: Array) -> Ar
 
 
 def _truncated(activations: Array) -> Array:
-    return frozen(saturate((activations.astype(np.float32) * 32768).astype(np.int32)).astype(np.int16))
+    return frozen(saturate((activations * 32768).astype(np.int32)).astype(np.int16))
+
+
+def _reals(exponent: int) -> Array:
+    return (all_codes(np.dtype(np.int16)) * 2.0**exponent).astype(np.float32)
 
 
 @cache
 def _logistic_table() -> Array:
-    return _truncated(1 / (1 + np.exp(all_codes(np.dtype(np.int16)) / -4096).astype(np.float32)))
+    return _truncated(1 / (1 + as_in_c(np.exp, -_reals(-12))))
 
 
 @cache
 def _tanh_table(exponent: int) -> Array:
-    """By way of expm1 in float32, as in glibc, since the truncation makes the last bit count."""
-    x = all_codes(np.dtype(np.int16)) * 2.0**exponent
-    rise, fall = (np.expm1(sign * 2 * np.abs(x)).astype(np.float32) for sign in (1, -1))
-    return _truncated(np.copysign(np.where(np.abs(x) >= 1, 1 - 2 / (rise + 2), -fall / (fall + 2)), x))
+    return _truncated(as_in_c(np.tanh, _reals(exponent)))

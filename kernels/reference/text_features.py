@@ -42,7 +42,7 @@ def skip_gram(node: Node) -> SkipGram:
 
 @kernel(Op.SKIP_GRAM, STRING)
 def grams_of_first_string(plan: SkipGram, text: Array, out: DynamicOutput) -> Steps:
-    return [lambda: out.store(np.array(list(_grams(plan, _words(text.flat[0]))), object))]
+    return [lambda: out.store(np.array(list(_grams(plan, _words(text.ravel()[0]))), object))]
 
 
 def _words(text: bytes) -> list[bytes]:
