@@ -33,20 +33,16 @@ class Sharing:
         for slot in filter(_needs_block, inputs):
             self._join(slot, Block(slot.operand.nbytes, -1, self._end))
         self._inputs = set(self.blocks.values())
-        pending = dict(requested)
+        for slot, source in requested.items():
+            if not any(slot in task.outputs for task in tasks):
+                raise PrepareError(f"{_request(slot, source)}: no running operator writes it")
         for step, task in enumerate(tasks):
             for slot in task.outputs:
-                source = pending.pop(slot, None)
-                if source and (reason := self._obstacle(task, step, slot, source)):
-                    raise PrepareError(f"{task}: {slot.operand} cannot overwrite {source.operand}: {reason}")
+                if slot in requested and (reason := self._obstacle(task, step, slot, requested[slot])):
+                    raise PrepareError(f"{task}: {_request(slot, requested[slot])}: {reason}")
                 if _needs_block(slot):
-                    self._assign(
-                        task, step, slot, source or (None if preserve else self._donor(task, step, slot))
-                    )
-        for slot, source in pending.items():
-            raise PrepareError(
-                f"{slot.operand} cannot overwrite {source.operand}: no running operator writes it"
-            )
+                    donor = requested.get(slot) or (None if preserve else self._donor(task, step, slot))
+                    self._assign(task, step, slot, donor)
         for block in self.blocks.values() if preserve else ():
             block.last = self._end
 
@@ -71,19 +67,20 @@ class Sharing:
         block = self.blocks[source] if source else Block(slot.operand.nbytes, step, step)
         self._join(slot, block)
         self._born[slot] = step
-        if source and task.kernel and task.kernel.view:
+        if source and _is_view(task):
             self.views.add(task)
         else:
             self._written[block] = step
 
     def _donor(self, task: Task, step: int, slot: Slot) -> Slot | None:
         """The input whose block this output may take unasked."""
-        for source in task.sources:
-            if source in self.blocks and not self._obstacle(task, step, slot, source):
-                is_view = task.kernel is not None and task.kernel.view
-                # An output that shared an input's memory would change when the next input is set.
-                if self.blocks[source] not in self._inputs or (is_view and slot not in self._outputs):
-                    return source
+        # A graph output that viewed a graph input would change when the next input is set.
+        may_view_input = _is_view(task) and slot not in self._outputs
+        for source in (task.inputs[k] for k in _reusable(task) if k < len(task.inputs)):
+            if source not in self.blocks or self._obstacle(task, step, slot, source):
+                continue
+            if may_view_input or self.blocks[source] not in self._inputs:
+                return source
         return None
 
     def _obstacle(self, task: Task, step: int, slot: Slot, source: Slot) -> str | None:
@@ -94,11 +91,10 @@ class Sharing:
             return f"it is a {'variable' if old.is_variable else 'constant'}"
         if kernel is None or source.is_dynamic or slot.is_dynamic:
             return "the shapes are only known at invoke"
-        allowed = (0,) if kernel.view else kernel.in_place
+        allowed = _reusable(task)
         if slot is not task.outputs[0] or task.inputs.index(source) not in allowed:
-            return f"the {kernel.target} kernel can overwrite " + (
-                f"inputs {list(allowed)}" if allowed else "no input"
-            )
+            which = f"only inputs {list(allowed)}, with its first output" if allowed else "no input"
+            return f"the {kernel.target} kernel can overwrite {which}"
         if old.nbytes != new.nbytes or not (kernel.view or old.size == new.size):
             return "their sizes differ"
         if source not in self.blocks or not _needs_block(slot):
@@ -111,8 +107,19 @@ class Sharing:
         return None
 
 
+def _is_view(task: Task) -> bool:
+    return task.kernel is not None and task.kernel.view
+
+
+def _reusable(task: Task) -> tuple[int, ...]:
+    """The positions of the inputs whose memory the first output may have."""
+    return (0,) if _is_view(task) else task.kernel.in_place if task.kernel else ()
+
+
 def _needs_block(slot: Slot) -> bool:
-    operand = slot.operand
-    return (
-        not (slot.is_dynamic or operand.is_variable or operand.dtype.hasobject) and operand.constant is None
-    )
+    x = slot.operand
+    return x.constant is None and not (slot.is_dynamic or x.is_variable or x.dtype.hasobject)
+
+
+def _request(slot: Slot, source: Slot) -> str:
+    return f"{slot.operand} cannot overwrite {source.operand}"

@@ -95,8 +95,6 @@ def _from_python(operand: Operand, value: Any) -> Any:
 def write(graph: Graph, slot: Slot, array: Array) -> None:
     if slot.operand.constant is not None:
         raise UsageError(f"{slot.operand} is a constant, and cannot be set")
-    if slot not in graph.input_slots and not slot.declared.is_variable:
-        raise UsageError(f"{slot.operand} is not an input or a variable, so setting it would do nothing")
     if array.shape != slot.operand.shape:
         raise UsageError(
             f"{slot.operand} cannot take shape {list(array.shape)}: reshape the values, "

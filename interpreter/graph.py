@@ -103,6 +103,15 @@ class Graph:
         self._fit(operands)
         return [None if slot.is_dynamic else slot.operand.shape for slot in self.output_slots]
 
+    def inherit_quantization(self, inputs: Sequence[Operand], outputs: Sequence[Operand | None]) -> None:
+        """Gives this graph's inputs and outputs the scales that its caller's have."""
+        ends = [*zip(self.input_slots, inputs, strict=False), *zip(self.output_slots, outputs, strict=False)]
+        for slot, outer in ends:
+            scales = outer and outer.quantization
+            if scales and scales.per_tensor and scales != slot.declared.quantization:
+                self.is_allocated = False
+                slot.declared = slot.operand = replace(slot.declared, quantization=scales)
+
     def call(self, arrays: Sequence[Array]) -> list[Array]:
         """Runs this graph for an operator of another. The results are overwritten by the next call."""
         self._fit(arrays)

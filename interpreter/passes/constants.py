@@ -11,7 +11,7 @@ _ALLOWED_GROWTH = 1024  # bytes: enough for shapes and indices, too few to expan
 
 @GraphPass
 def fold_constants(graph: Editor) -> Iterator[str]:
-    """Replaces operators on constants by their results, unless that would make the file larger."""
+    """Replaces operators on constants by their results, unless those are much larger than the operands."""
     for task in graph.surveyed.tasks:
         operator, results = task.operator, [slot.operand for slot in task.outputs]
         if not task.is_folded or graph.exposed.intersection(operator.outputs):

@@ -36,8 +36,11 @@ def if_(node: Node) -> Call:
 @prepare(Op.STABLEHLO_CASE, inputs=MANY, pure=False)
 def case(node: Node) -> Call:
     _require_one(node.inputs[0], TensorType.INT32)
-    require(node.options.branch_subgraph_indices, "it has no branches")
-    branches, context = _branches(node, node.options.branch_subgraph_indices, node.inputs[1:]), node.context
+    indices, context = node.options.branch_subgraph_indices, node.context
+    require(indices, "it has no branches")
+    for index in set(indices):
+        context.subgraph(index).inherit_quantization(node.inputs[1:], node.declared)
+    branches = _branches(node, indices, node.inputs[1:])
 
     def choose(arrays: Sequence[Array]) -> list[Array]:
         index = arrays[0].item()
@@ -56,8 +59,10 @@ def composite(node: Node) -> Call:
 def while_(node: Node) -> Call:
     context, options = node.context, node.options
     condition, body = map(context.subgraph, (options.cond_subgraph_index, options.body_subgraph_index))
-    condition.infer(node.inputs)
+    verdicts = condition.infer(node.inputs)
     _require_types(condition, options.cond_subgraph_index, [TensorType.BOOL])
+    if verdicts != [None]:
+        _require_one(condition.outputs[0], TensorType.BOOL)
     shapes = body.infer(node.inputs)
     _require_types(body, options.body_subgraph_index, [x.type for x in node.inputs])
     # One value that changes shape can change any other on the next turn.
@@ -67,9 +72,8 @@ def while_(node: Node) -> Call:
 
     def holds(values: Sequence[Array]) -> bool:
         (verdict,) = condition.call(values)
-        if verdict.size != 1:
-            raise KernelError(f"its condition must give one value; got shape {list(verdict.shape)}")
-        return bool(verdict.item())
+        require(verdict.size, "its condition gives no value")
+        return bool(verdict.item(0))  # as in LiteRT, if it has grown with the loop's values
 
     def loop(values: Sequence[Array]) -> Sequence[Array]:
         while holds(values):
