@@ -20,7 +20,7 @@ from ..schema.options.base import Options
 from ..schema.quantization import Quantization
 from ..schema.spec import Spec
 from ..schema.values import frozen, is_integer
-from .inference import infer_outputs
+from .inference import Extent, infer_outputs
 from .options import build_options
 
 # Where an operator with a bias has its input, weights and bias.
@@ -31,6 +31,10 @@ Outputs = Spec | Sequence[Spec | None] | None
 
 class GraphBuilder(Assembler):
     """A graph of several operators. Tensors are wired by the `Wire` that made them, or by name."""
+
+    def __init__(self, name: str = "main") -> None:
+        super().__init__(name)
+        self._extents: dict[Wire, Extent | None] = {}  # of the operators' outputs
 
     def op(
         self,
@@ -62,12 +66,22 @@ class GraphBuilder(Assembler):
             node.custom_options = table if isinstance(table, bytes) else b""
             node.intermediates = [_operand(wire.name, wire.spec) for wire in extras]
             try:
-                specs = infer_outputs(node, [wire and wire.spec for wire in wires], declared)
+                inferred = infer_outputs(node, [wire and self._extent(wire) for wire in wires], declared)
             except KernelError as error:
                 raise PrepareError(f"op {position} ({op}): {error}") from None
-        outputs = [self._tensor(f"{name}:{k}" if k else name, spec) for k, spec in enumerate(specs)]
+        outputs = [self._result(f"{name}:{k}" if k else name, *each) for k, each in enumerate(inferred)]
         self._operator(op, wires, outputs, table, extras)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _extent(self, wire: Wire) -> Extent | None:
+        return self._extents.get(wire) or Extent.of(wire.spec)
+
+    def _result(self, name: str, spec: Spec, extent: Extent | None) -> Wire:
+        wire = self._tensor(name, spec)
+        self._extents[wire] = extent
+        if extent:  # a free dimension starts at 1 only in an input
+            self._graph.tensors[wire.index].shape = list(extent.shape)
+        return wire
 
     def _resolved(self, operand: Any) -> Wire | Spec | None:
         if isinstance(operand, Wire | str):

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 from ..kernels import registry
 from ..kernels.node import Deferred, Like, Node
@@ -12,94 +13,105 @@ from ..schema.errors import PrepareError, UsageError
 from ..schema.spec import FREE, Spec
 from ..schema.values import Shape
 
-Specs = Sequence[Spec | None]
 _TRIAL_SIZE = 12  # for a free dimension: most strides and splits divide it
 _TRIAL_RANKS = (1, 2, 4, 3, 0)  # for an operand whose shape is unknown
 
 
-def infer_outputs(node: Node, inputs: Specs, declared: Specs) -> list[Spec]:
-    """The outputs' specs. One without a shape has a shape that only running tells."""
+@dataclass(frozen=True)
+class Extent:
+    """A tensor's shape, and what it would be if the graph's free dimensions were larger."""
+
+    shape: Shape
+    larger: Shape
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self | None:
+        if spec.signature is None:
+            return None
+        return cls(spec.shape, tuple(_TRIAL_SIZE if size == FREE else size for size in spec.signature))
+
+    @property
+    def signature(self) -> Shape:
+        if len(self.shape) != len(self.larger):
+            return self.shape
+        return tuple(a if a == b else FREE for a, b in zip(self.shape, self.larger, strict=True))
+
+
+Inferred = tuple[Spec, Extent | None]  # no extent where only running tells the shape
+
+
+def infer_outputs(
+    node: Node, extents: Sequence[Extent | None], declared: Sequence[Spec | None]
+) -> list[Inferred]:
+    """The node's outputs, given an extent for each operand whose shape is known."""
     if registry.preparation(node.op) is None:
         if not declared or None in declared:
             raise PrepareError(f"{registry.describe_missing([node.op])}. To write it anyway, give output=")
-        return [spec for spec in declared if spec]
-    shapes: Sequence[Shape | None]
+        return [(spec, Extent.of(spec)) for spec in declared if spec]
     try:
-        if any(spec and spec.signature is None for spec in inputs):
-            outputs = _outputs_without_shapes(node, inputs)
-            shapes = [None] * len(outputs)
-        else:
-            prepared = _prepared(node, [x and x.shape for x in node.operands])
-            outputs, shapes = prepared.outputs, _signatures(prepared, inputs)
+        is_known = all(extent or not operand for extent, operand in zip(extents, node.operands, strict=True))
+        outputs = _with_shapes(node, extents) if is_known else _without_shapes(node, extents)
     except Deferred as signal:
-        outputs = _deferred_outputs(node, signal.args[0])
-        shapes = [None] * len(outputs)
+        outputs = _deferred(node, signal.args[0])
     if len(declared) > len(outputs):
         raise KernelError(f"it gives {len(outputs)} outputs; got {len(declared)}")
     wanted = [*declared, *[None] * (len(outputs) - len(declared))]
-    return [_spec(node, *each) for each in zip(outputs, shapes, wanted, strict=True)]
+    return [_reconciled(node, *output, spec) for output, spec in zip(outputs, wanted, strict=True)]
 
 
-def _spec(node: Node, out: Operand, shape: Shape | None, wanted: Spec | None) -> Spec:
-    if wanted is None or wanted.signature is None:
-        return Spec(out.type, shape, out.quantization)
-    said = wanted.signature
-    if shape is not None and (
-        len(said) != out.rank or any(s not in (FREE, n) for s, n in zip(said, out.shape, strict=True))
-    ):
+def _reconciled(node: Node, out: Operand, extent: Extent | None, wanted: Spec | None) -> Inferred:
+    said = wanted.signature if wanted else None
+    if said is None:
+        return Spec(out.type, extent.signature if extent else None, out.quantization), extent
+    fits = len(said) == out.rank and all(s in (FREE, n) for s, n in zip(said, out.shape, strict=True))
+    if extent and not fits:
         raise UsageError(f"{node.op} gives shape {list(out.shape)} here; output= says {list(said)}")
-    return Spec(out.type, said, out.quantization)
+    spec = Spec(out.type, said, out.quantization)
+    return spec, extent or Extent.of(spec)
 
 
-def _prepared(node: Node, shapes: Sequence[Shape | None]) -> Node:
+_Outputs = list[tuple[Operand, Extent | None]]
+
+
+def _with_shapes(node: Node, extents: Sequence[Extent | None]) -> _Outputs:
+    prepared = larger = _prepared(node, [extent.shape if extent else () for extent in extents])
+    if any(extent and extent.shape != extent.larger for extent in extents):
+        with suppress(KernelError, PrepareError, Deferred):
+            larger = _prepared(node, [extent.larger if extent else () for extent in extents])
+    pairs = enumerate(zip(prepared.outputs, larger.outputs, strict=True))
+    return [(x, None if k in prepared.dynamic else Extent(x.shape, other.shape)) for k, (x, other) in pairs]
+
+
+def _without_shapes(node: Node, extents: Sequence[Extent | None]) -> _Outputs:
+    """The outputs' number and types do not depend on shapes, so any shapes that prepare takes will do."""
+    for rank in _TRIAL_RANKS:
+        with suppress(KernelError, PrepareError):
+            prepared = _prepared(node, [extent.shape if extent else (1,) * rank for extent in extents])
+            return [(out, None) for out in prepared.outputs]
+    return _deferred(node, None)
+
+
+def _deferred(node: Node, likes: Sequence[Like] | None) -> _Outputs:
+    """Outputs like these; by default, like the data operand but for a type that is declared."""
+    entry = registry.preparation(node.op)
+    data = node.optional(entry.data) if entry else None
+
+    def default(declared: Operand | None) -> Like:
+        if declared and not (data and data.type == declared.type):
+            return declared.type
+        return data or TensorType.FLOAT32
+
+    trial = replace(node, outputs=[], dynamic=set())
+    likes = [default(declared) for declared in node.declared or [None]] if likes is None else likes
+    return [(trial.dynamic_output(like), None) for like in likes]
+
+
+def _prepared(node: Node, shapes: Sequence[Shape]) -> Node:
     """A copy of the node, prepared with these shapes for its operands that are not constant."""
     operands = [
-        replace(x, shape=shape) if x and shape is not None and shape != x.shape and x.constant is None else x
+        replace(x, shape=shape) if x and x.constant is None and shape != x.shape else x
         for x, shape in zip(node.operands, shapes, strict=True)
     ]
     trial = replace(node, operands=operands, outputs=[], dynamic=set())
     registry.plan_for(trial)
     return trial
-
-
-def _signatures(node: Node, inputs: Specs) -> list[Shape | None]:
-    """The outputs' shapes, with -1 for each size that follows a free dimension of an input."""
-    others = node.outputs
-    if any(spec and FREE in (spec.signature or ()) for spec in inputs):
-        larger = [s and tuple(_TRIAL_SIZE if n == FREE else n for n in s.signature or ()) for s in inputs]
-        with suppress(KernelError, PrepareError, Deferred):
-            others = _prepared(node, larger).outputs
-    pairs = enumerate(zip(node.outputs, others, strict=True))
-    return [None if k in node.dynamic else _common(out.shape, other.shape) for k, (out, other) in pairs]
-
-
-def _common(shape: Shape, other: Shape) -> Shape:
-    if len(shape) != len(other):
-        return shape
-    return tuple(a if a == b else FREE for a, b in zip(shape, other, strict=True))
-
-
-def _outputs_without_shapes(node: Node, inputs: Specs) -> list[Operand]:
-    """The outputs' number and types do not depend on shapes, so any shapes that prepare takes will do."""
-    for rank in _TRIAL_RANKS:
-        shapes = [spec and ((1,) * rank if spec.signature is None else spec.shape) for spec in inputs]
-        with suppress(KernelError, PrepareError):
-            return _prepared(node, shapes).outputs
-    raise Deferred(None)
-
-
-def _deferred_outputs(node: Node, likes: Sequence[Like] | None) -> list[Operand]:
-    """Outputs like these; by default, like the data operand but for a type that is declared."""
-    if likes is None:
-        entry = registry.preparation(node.op)
-        data = node.optional(entry.data) if entry else None
-        likes = [
-            data
-            if data and (out is None or out.type == data.type)
-            else out.type
-            if out
-            else TensorType.FLOAT32
-            for out in node.declared or [None]
-        ]
-    trial = replace(node, outputs=[], dynamic=set())
-    return [trial.dynamic_output(like) for like in likes]

@@ -1,19 +1,29 @@
 import numpy as np
 import pytest
+from oracle import litert
+from small_graphs import graph_of
 
 import oneop
 from oneop import Op, PrepareError, SingleOpModel, TensorType, f32, find, i32, string, temporary_kernels
+from oneop.schema.tables import OperatorCode
 
-# LiteRT's schema has these too, but it registers no kernel for them.
-NOT_OPERATORS = {"CALL", "CONCAT_EMBEDDINGS", "CUSTOM", "DELEGATE", "PLACEHOLDER_FOR_GREATER_OP_CODES"}
-STABLEHLO = "ADD AND CASE COMPOSITE GATHER MAXIMUM MINIMUM MULTIPLY PAD REDUCE_WINDOW SCATTER SHIFT_LEFT"
+
+def litert_registers(op):
+    """LiteRT refuses to load a file that so much as names an operator that it lacks."""
+    model = graph_of(lambda g, x: x, x=f32[1]).build()
+    version = 2 if op == Op.BROADCAST_TO else 1
+    model.operator_codes.append(OperatorCode(min(op, Op.PLACEHOLDER_FOR_GREATER_OP_CODES), None, version, op))
+    try:
+        litert(model.to_bytes())
+    except ValueError:
+        return False
+    return True
 
 
 def test_every_builtin_that_litert_registers_has_a_kernel():
-    names = {name for name in Op.__members__ if not name.startswith("STABLEHLO_")} - NOT_OPERATORS
-    names |= {f"STABLEHLO_{name}" for name in STABLEHLO.split()}
-    assert len(names) == 172
-    assert sorted(name for name in names if not find(name, target="reference")) == []
+    registered = [op for op in Op if op != Op.CUSTOM and litert_registers(op)]
+    assert len(registered) == 172
+    assert [op for op in registered if not find(op, target="reference")] == []
 
 
 @pytest.mark.parametrize("dtype", [f32, TensorType.FLOAT32, np.float32, "float32"])

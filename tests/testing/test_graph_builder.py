@@ -29,6 +29,13 @@ def test_free_dimensions_carry_through():
     assert graph.op("TRANSPOSE", y, [1, 0]).spec.signature == (5, -1)
 
 
+def test_the_file_holds_the_real_size_of_a_free_dimension():
+    graph = GraphBuilder()
+    rows = graph.op("RESHAPE", graph.op("RESHAPE", f32[-1, 6], [-1]), [-1, 2])
+    tensor = graph.build().subgraphs[0].tensors[rows.index]
+    assert (tensor.shape, tensor.shape_signature) == ([3, 2], [-1, 2])
+
+
 def test_types_are_inferred_where_shapes_cannot_be():
     graph = GraphBuilder()
     unknown = graph.op("RESHAPE", f32[4], i32[1])

@@ -38,6 +38,14 @@ def test_without_a_declared_shape_a_read_follows_the_last_assignment(target, spe
     assert [interpreter.run(value)[0].tolist() for value in values] == values
 
 
+def test_a_streaming_model_becomes_one_native_call():
+    pytest.importorskip("llvmlite", reason="llvmlite is not installed")
+    interpreter = Interpreter(running_total().build(), target="jit")
+    interpreter.run([1, 2])
+    assert interpreter._runtime.native_call
+    assert interpreter.run([1, 2])[0].tolist() == [12, 24]
+
+
 def test_signatures_share_a_variable_and_a_changed_shape_is_noticed(target):
     def store(graph, x):
         graph.op("ASSIGN_VARIABLE", graph.op("VAR_HANDLE", shared_name="total"), x)
