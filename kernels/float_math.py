@@ -47,7 +47,7 @@ def erfc(x: Array) -> Array:
     """The complementary error function of float64 values, to twelve digits."""
     z = np.minimum(np.abs(x), _ERFC_REACH)
     tail = np.exp(-x * x) * _scaled_erfc()(2 / (2 + z.ravel())).reshape(x.shape)
-    return np.where(x < 0, 2 - tail, tail)
+    return np.asarray(np.where(x < 0, 2 - tail, tail))
 
 
 @cache

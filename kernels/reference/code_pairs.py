@@ -74,7 +74,7 @@ def bind_pair(plan: CodePair, a: Array, b: Array, out: Array) -> Steps:
     return [
         partial(np.multiply, unsigned(a), np.uint16(256), rows),
         partial(np.add, rows, unsigned(b), index),
-        partial(np.take, table.reshape(-1), index, None, out, "wrap"),
+        partial(table.reshape(-1).take, index, None, out, "wrap"),
     ]
 
 

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from ...schema.enums import Op
 from ...schema.values import Array
 from ..registry import kernel
@@ -20,4 +18,4 @@ LOOKUPS = (
 @kernel(LOOKUPS, QUANTIZED, in_place=(0,), when=lambda plan, _: isinstance(plan, Lookup))
 def look_up(plan: Lookup, x: Array, out: Array) -> Steps:
     # `take` widens the indices into a copy first, so `out` may be `x`. Its default mode would buffer `out`.
-    return [partial(np.take, plan.table, unsigned(x).reshape(-1), None, out.reshape(-1), "wrap")]
+    return [partial(plan.table.take, unsigned(x).reshape(-1), None, out.reshape(-1), "wrap")]

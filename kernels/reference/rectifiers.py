@@ -138,8 +138,10 @@ def gelu_floats(plan: Gelu, x: Array) -> Array:
 
 def _gelu(plan: Gelu, call: Callable[[RealFunction, Array], Array], x: Array) -> Array:
     if plan.approximate:
-        return 0.5 * x * (1 + call(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
-    return np.asarray(0.5 * x * call(erfc, x * -math.sqrt(0.5)))
+        gate = 1 + call(np.tanh, math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+    else:
+        gate = call(erfc, x * -math.sqrt(0.5))
+    return np.asarray(0.5 * x * gate)
 
 
 @prepare(Op.HARD_SWISH, inputs=1)

@@ -1,6 +1,6 @@
 """LOGISTIC and TANH."""
 
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..float_math import as_in_c, widened
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, prepare
+from ..sigmoid_table import interpolated_logistic, interpolated_tanh
 from ..tables import Lookup, centred_codes, exact_log2, fixed_output, tabulate
 from ..types import FLOATS
 
@@ -27,7 +28,9 @@ def sigmoid(node: Node) -> Lookup | None:
         return None
     if x.type == TensorType.INT16:
         out = fixed_output(node, x.type, 2**-15, 0)
-        return Lookup.of(_tanh16(x) if is_tanh else _logistic16(x), out)
+        if is_tanh:
+            return Lookup.of(interpolated_tanh(_positions(x, exact_exponents=(-12, -11))), out)
+        return Lookup.of(interpolated_logistic(_positions(x, exact_exponents=(-12,))), out)
     lowest = integer_range(x.type)[0]
     usual = Quantization.of(2**-7, lowest + 128) if is_tanh else Quantization.of(2**-8, lowest)
     out = node.output(x.shape, x.type, usual)
@@ -38,7 +41,7 @@ def sigmoid(node: Node) -> Lookup | None:
 
 
 def _logistic(x: Array) -> Array:
-    return 1 / (1 + as_in_c(np.exp, -x))
+    return np.asarray(1 / (1 + as_in_c(np.exp, -x)))
 
 
 def _tflm_codes(x: Operand, is_tanh: bool) -> Array:
@@ -54,40 +57,13 @@ def _tflm_codes(x: Operand, is_tanh: bool) -> Array:
     return np.where(in_reach, results, np.where(codes > 0, 127, -128))
 
 
-def _logistic16(x: Operand) -> Array:
-    positions = _positions(x, exact_exponents=(-12,))
-    heights = _interpolated(np.abs(positions), 9, beyond=0x7FFF << 10)
-    return np.asarray((np.where(positions >= 0, heights, 2**25 - 1 - heights) + 2**9) >> 10)
-
-
-def _tanh16(x: Operand) -> Array:
-    """`2 * logistic(2 * x) - 1`."""
-    positions = _positions(x, exact_exponents=(-12, -11))
-    heights = _interpolated(np.abs(positions), 8, beyond=0xFFFF << 8) - 2**23
-    return np.asarray((np.where(positions >= 0, heights, -1 - heights) + 2**7) >> 8)
-
-
 def _positions(x: Operand, exact_exponents: tuple[int, ...]) -> Array:
     """Every code's real value times 3 * 4096, through a multiplier that is cut to 15 bits."""
     exponent = exact_log2(x.scale)
     multiplier = 3 * 4096 * (2.0**exponent if exponent and exponent in exact_exponents else x.scale)
     shift = int(np.clip(np.floor(np.log2(32767 / multiplier)), 0, 31))
     fraction = int(min(multiplier * 2**shift, 2**31))
-    return (centred_codes(x) * fraction + (1 << shift >> 1)) >> shift
-
-
-def _interpolated(positions: Array, bits: int, beyond: int) -> Array:
-    """`_curve` at fixed-point indices with `bits` fractional bits, which the result keeps."""
-    curve, index = _curve(), np.minimum(positions >> bits, 254)
-    heights = (curve[index] << bits) + (positions & (1 << bits) - 1) * np.diff(curve)[index]
-    return np.where(positions >> bits < 255, heights, beyond)
-
-
-@cache
-def _curve() -> Array:
-    """65,536 * logistic(i / 24) for 256 values of i, each raised by half the sag of the chords beside it."""
-    exact = 65536 / (1 + np.exp(-np.arange(-1, 256) / 24))
-    return np.append(np.rint(exact[1:-1] - np.diff(exact, 2) / 16), 65535).astype(np.int64)
+    return np.asarray((centred_codes(x) * fraction + (1 << shift >> 1)) >> shift)
 
 
 @formula(Op.LOGISTIC, FLOATS, in_place=(0,))
