@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
-from ..kernels.registry import Key
+from ..kernels.registry import Key, find
 from ..kernels.rounding import Rounding, RoundingChoice
 from ..schema.enums import TensorType
 from ..schema.errors import Error, UsageError
@@ -64,6 +64,8 @@ def check(
     under, a `Delegate`, a command, or a runtime's name. `where(parameters)` picks the models to try.
     """
     Rounding.of(rounding)
+    if not all(kernel.is_builtin for kernel in find(op, target="reference")):
+        raise UsageError(f"a user's kernel replaces the reference one of {op}: give it its own target=")
     if cases < 1:
         raise UsageError(f"cases must be 1 or more; got {cases}")
     with peer_for(implementation, rounding, timeout) as peer:
@@ -145,8 +147,6 @@ class _Judge:
         model = recipe.model()
         trace, inputs = Trace(model, rounding=self._rounding), tuple(model.encode(*recipe.inputs))
         run = Run(inputs, trace.run(inputs))
-        if any(task.kernel and not task.kernel.is_builtin for task in trace.graph.tasks):
-            raise UsageError(f"a kernel replaces the reference one of {recipe.op}: give it its own target=")
         return trace, Case(trace.content, (run,), self._rounding, tolerance=recipe.tolerance)
 
     def _try(self, recipe: Recipe, trace: Trace, case: Case) -> bool:

@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..interpreter.task import Task
-from ..kernels.integer_sums import accumulators
-from ..kernels.weighted_sum import Convolution, DepthwiseConvolution, FullyConnected, IntegerSum
 from ..schema.errors import UsageError
 from ..schema.values import Array
 from ..schema.writer import write_atomically
 from .c_header import c_header, identifier
 from .cases import Case, is_case
 from .matchers import like_golden
-from .parameters import operand_names, parameters_of
+from .parameters import accumulators_of, operand_names, parameters_of
 from .runs import Trace, input_runs
 from .sources import Source
 
@@ -86,13 +84,8 @@ def _operator(trace: Trace, task: Task) -> Iterator[tuple[str, Any]]:
     yield from parameters_of(task).items()
     operands, (input_names, output_names) = trace.operands(task), operand_names(task)
     yield from ((name, x) for name, x in zip(input_names, operands, strict=True) if x is not None)
-    plan = task.plan
-    if isinstance(plan, Convolution | DepthwiseConvolution | FullyConnected) and isinstance(
-        plan.arithmetic, IntegerSum
-    ):
-        x, weights, bias = [*operands, None][:3]
-        assert x is not None and weights is not None  # noqa: PT018
-        yield "accumulators", accumulators(plan, x, weights, bias)
+    if (sums := accumulators_of(task.plan, operands)) is not None:
+        yield "accumulators", sums
     yield from zip(output_names, trace.tensors(task.operator.outputs), strict=True)
 
 

@@ -66,7 +66,7 @@ class Finding:
     def cause(self) -> str:
         if not self.rules:
             return "no rounding rule reproduces it"
-        return "reproduced by " + " or ".join(f"{_RULES[rule]} (--rounding {rule})" for rule in self.rules)
+        return "reproduced by " + " or ".join(_RULES[rule] for rule in self.rules)
 
     def add(self, ours: Sequence[Array], theirs: Sequence[Array], tolerance: float) -> bool:
         """Counts one run, and tells whether it differs."""
@@ -146,7 +146,8 @@ class Diff:
         ]
         if first:
             lines.append(f"The first is {first}: {first.extent}.")
-            lines += [f"In {first.example}.", f"{first.cause[0].upper()}{first.cause[1:]}."]
+            hint = f": use --rounding {first.op}={first.rules[0]}" if first.rules else ""
+            lines += [f"In {first.example}.", f"{first.cause[0].upper()}{first.cause[1:]}{hint}."]
         verdicts = {"equal": "agree", "differs": f"differ: {whole.extent}"}
         return [
             *lines,

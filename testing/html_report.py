@@ -30,11 +30,11 @@ def render(diff: Diff) -> str:
     title = f"{_text(diff.model)} against {_text(diff.against)}"
     summary = "".join(f"<p>{_text(line)}</p>" for line in diff.summary())
     shares = [_bar(f, 100 * f.values_differing / max(f.values, 1)) for f in diff.operators]
-    charts = [("Values that differ, % of each operator's outputs", shares)]
-    for is_float, unit in ((False, "integers, in steps"), (True, "floats")):
+    charts = [("Values that differ (%), by operator", shares)]
+    for is_float, unit in ((False, "steps"), (True, "floats")):
         if any(f.largest and f.is_float == is_float for f in diff.operators):
             bars = [_bar(f, f.largest if f.is_float == is_float else 0) for f in diff.operators]
-            charts.append((f"Largest difference: {unit}", bars))
+            charts.append((f"Largest difference ({unit}), by operator", bars))
     figures = "".join(f"<h2>{caption}</h2>{_chart(bars, 1000, 170)}" for caption, bars in charts)
     cards = "".join(_card(f) for f in (*diff.operators, diff.outputs) if f.status == "differs")
     return f"""<!doctype html>
@@ -79,7 +79,7 @@ def _card(f: Finding) -> str:
             f"1e{key}" if f.is_float else f"{key:+}" if key else "0"
         )
         bars.append((label, float(f.histogram[key]), "differs", f"{label}: {f.histogram[key]:,} values"))
-    axis = "Differing values by distance" if f.is_float else "Differing values by theirs less ours, in steps"
+    axis = "Values by distance" if f.is_float else "Values by theirs less ours, in steps"
     lines = [f.extent, *([] if f.index is None else [f.cause])]
     return (
         f'<section class="differs"><b>{_text(f)}</b>{_chart(bars, 290, 130)}<p class="dim">{axis}</p>'

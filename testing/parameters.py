@@ -1,6 +1,6 @@
 """An operator's options and the constants that prepare derives, under the names that kernel authors use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from typing import Any
@@ -10,8 +10,11 @@ import numpy as np
 from ..interpreter.task import Task
 from ..kernels.bounds import Bounds
 from ..kernels.fixed_point import Rescale
+from ..kernels.integer_sums import accumulators
+from ..kernels.weighted_sum import Convolution, DepthwiseConvolution, FullyConnected, IntegerSum
 from ..kernels.window import Window
 from ..schema.enums import Op
+from ..schema.values import Array
 
 _ROLES = dict.fromkeys((Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED), ("input", "weights", "bias"))
 _ROLES_TRANSPOSED = ("sizes", "weights", "input", "bias")
@@ -61,6 +64,15 @@ def parameters_of(task: Task) -> dict[str, Any]:
             found[f"{name}_scale"] = scales.flat[0] if is_single else scales.copy()
             found[f"{name}_zero_point"] = zero_points.item() if is_single else zero_points
     return found | dict(_derived(task.plan))
+
+
+def accumulators_of(plan: Any, operands: Sequence[Array | None]) -> Array | None:
+    """The sums of an integer convolution or FULLY_CONNECTED, with the bias, before they are rescaled."""
+    is_sum = isinstance(plan, Convolution | DepthwiseConvolution | FullyConnected)
+    x, weights, bias = [*operands, None, None, None][:3]
+    if not (is_sum and isinstance(plan.arithmetic, IntegerSum)) or x is None or weights is None:
+        return None
+    return accumulators(plan, x, weights, bias)
 
 
 def _derived(plan: Any) -> Iterator[tuple[str, Any]]:

@@ -13,9 +13,12 @@ import numpy as np
 from ..schema.spec import Spec
 from ..schema.values import Array
 from .generate.draw import Recipe
+from .parameters import accumulators_of
+from .runs import Trace
 
 _TRIES = 3000
 _LARGEST_GROUP = 4  # of operands whose axes are cropped together
+_FOLDED_ROWS = 64
 Tensors = dict[int, tuple[Spec, Array]]  # by position among the operands
 
 
@@ -23,7 +26,7 @@ def shrink(recipe: Recipe, fails: Callable[[Recipe], bool]) -> Recipe:
     tries, has_shrunk = _TRIES, True
     while has_shrunk:
         has_shrunk = False
-        for smaller in (_without_options, _cropped, _cleared):
+        for smaller in (_without_options, _cropped, _folded, _cleared):
             candidates = smaller(recipe)
             while tries and (candidate := next(candidates, None)):
                 tries -= 1
@@ -47,7 +50,10 @@ def _cropped(recipe: Recipe) -> Iterator[Recipe]:
         groups = sorted(
             ([axis for axis in group if axis] for group in product(*choices)), key=len, reverse=True
         )
-        spans = dict.fromkeys([(0, size // 2), (size // 2, size), (0, size - 1), (1, size)])
+        spans = dict.fromkeys([(0, size // 2), (size // 2, size), (0, size - 1)])
+        spans |= dict.fromkeys(
+            (start, size) for start in range(1, min(size, 4))
+        )  # in step with any small stride
         for group, span in product(filter(None, groups), spans):
             yield _with(recipe, tensors | {k: _crop(*tensors[k], axis, range(*span)) for k, axis in group})
 
@@ -59,13 +65,26 @@ def _crop(spec: Spec, array: Array, axis: int, kept: range) -> tuple[Spec, Array
     return spec, array.take(kept, axis)
 
 
+def _folded(recipe: Recipe) -> Iterator[Recipe]:
+    """A fault in a rescale needs one exact sum, which the bias alone can supply."""
+    tensors, trace = _tensors(recipe), Trace(recipe.model())
+    trace.run(recipe.inputs)
+    (task,) = trace.graph.tasks
+    sums = accumulators_of(task.plan, trace.operands(task))
+    if sums is None or not {0, 2} <= tensors.keys() or np.array_equal(tensors[0][1], _zeros(*tensors[0])):
+        return
+    silent, (spec, bias) = (tensors[0][0], _zeros(*tensors[0])), tensors[2]
+    for row in sums.reshape(-1, bias.size)[:_FOLDED_ROWS]:
+        yield _with(recipe, tensors | {0: silent, 2: (spec, row.astype(bias.dtype).reshape(bias.shape))})
+
+
 def _cleared(recipe: Recipe) -> Iterator[Recipe]:
     """Sets ever smaller shares of each tensor to the code that stands for 0."""
     tensors = _tensors(recipe)
     for position, (spec, array) in tensors.items():
         if array.dtype.hasobject:
             continue
-        zero = spec.encode(np.zeros(array.shape).tolist()) if array.size else array
+        zero = _zeros(spec, array)
         remaining, parts = np.flatnonzero(array != zero), 1
         while remaining.size and parts < 2 * remaining.size:
             for part in np.array_split(remaining, min(parts, remaining.size)):
@@ -73,6 +92,10 @@ def _cleared(recipe: Recipe) -> Iterator[Recipe]:
                 cleared.flat[part] = zero.flat[part]
                 yield _with(recipe, tensors | {position: (spec, cleared)})
             parts *= 2
+
+
+def _zeros(spec: Spec, like: Array) -> Array:
+    return spec[like.shape].encode([0] * like.size)
 
 
 def _tensors(recipe: Recipe) -> Tensors:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,12 +16,14 @@ from ..schema.reader import load
 from ..schema.spec import Spec
 from ..schema.values import Array
 from ..schema.writer import write_atomically
-from .cases import Case, Run
 from .graph_builder import GraphBuilder, Outputs
 from .matchers import Result
 from .native import RUNTIMES, shared_peer
 from .peer import Session
 from .sources import has_state
+
+if TYPE_CHECKING:
+    from .cases import Case, Run
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Harness:
 
     target: str = "reference"  # for models that name none
     uses: int = 0  # how often that default was taken
-    on_invoke: Callable[[Case], None] | None = None
+    on_invoke: "Callable[[Case], None] | None" = None
 
 
 harness = Harness()
@@ -111,9 +113,7 @@ class SingleOpModel:
         inputs, target = self.encode(*values), self.target
         arrays = self._invoke(inputs, target)
         if harness.on_invoke:
-            runs = (*self._earlier.get(target, ()), Run(tuple(inputs), tuple(arrays)))
-            self._earlier[target] = runs if has_state(load(self._content)) else ()
-            harness.on_invoke(Case(self._content, runs, self._rounding, f"{self._op} on {target}"))
+            harness.on_invoke(self._case(inputs, arrays, target))
         results = tuple(Result(x, spec.quantization) for x, spec in zip(arrays, self._outputs, strict=True))
         return results[0] if len(results) == 1 else results
 
@@ -124,6 +124,13 @@ class SingleOpModel:
             self._sessions[target] = shared_peer(target, os.getpid()).open(self._content)
         return self._sessions[target](inputs, ())
 
+    def _case(self, inputs: Sequence[Array], outputs: Sequence[Array], target: str) -> "Case":
+        from .cases import Case, Run  # most users of this class need none of the bench's other modules
+
+        runs = (*self._earlier.get(target, ()), Run(tuple(inputs), tuple(outputs)))
+        self._earlier[target] = runs if has_state(load(self._content)) else ()
+        return Case(self._content, runs, self._rounding, f"{self._op} on {target}")
+
     def to_bytes(self) -> bytes:
         return self._content
 
@@ -132,7 +139,7 @@ class SingleOpModel:
 
     def export(self, path: str | os.PathLike[str], *values: Any, **how: Any) -> None:
         """Golden vectors for these values, or for random ones. `how` is as for `oneop.testing.export`."""
-        from .exporting import export  # it loads kernels, which `import oneop` should not
+        from .exporting import export
 
         export(self, path, *values, **{"rounding": self._rounding, **how})
 

@@ -1,0 +1,68 @@
+import json
+import shlex
+
+import numpy as np
+import pytest
+from bench import command, needs, network
+
+from oneop.cli.main import main
+from oneop.testing import Case
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    network("\x1b[2J").build().save("net.tflite")
+
+    def run(line):
+        status = main(shlex.split(line))
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@needs("tflm")
+def test_diff(cli, tmp_path):
+    status, text = cli("diff net.tflite --against tflm --runs 3 --html report.html")
+    assert status == 1
+    assert "The first is op 3 (FULLY_CONNECTED)" in text
+    assert "net.tflite against tflm" in (tmp_path / "report.html").read_text()
+    assert "\x1b" not in text + (tmp_path / "report.html").read_text()
+    status, text = cli("diff net.tflite --against tflm --rounding tflm --json")
+    assert (status, json.loads(text)["status"], json.loads(text)["first"]) == (0, "equal", None)
+
+
+def test_diff_has_the_status_2_when_the_other_side_fails(cli, tmp_path):
+    cli("extract net.tflite --op 2 -o case")
+    failing = shlex.join(command(tmp_path, "sys.exit('\\x1b[2Jbroken')"))
+    status, text = cli(f"diff case/model.tflite --against {shlex.quote(failing)}")
+    assert (status, "broken" in text, "\x1b" in text) == (2, True, False)
+    assert cli("diff net.tflite --against nothing")[0] == 2
+
+
+def test_extract_then_replay_and_export(cli, tmp_path):
+    x = np.arange(32, dtype=np.int8).reshape(1, 4, 4, 2)
+    np.save("x.npy", x)
+    status, text = cli("extract net.tflite x.npy --all -o all --runs 2 --json")
+    assert (status, json.loads(text)["cases"][3]) == (0, {"op": 3, "folder": "all/003_fully_connected"})
+    np.testing.assert_array_equal(Case.load("all/000_conv_2d").runs[0].inputs[0], x)
+    assert cli("replay all")[0] == 0
+    (tmp_path / "all/001_add/run1_output0.bin").write_bytes(bytes(64))
+    status, text = cli("replay all")
+    assert (status, "001_add: differs\n  run 1, output 0:" in text) == (1, True)
+
+    assert cli("extract net.tflite --op 3 -o fc --rounding tflm")[0] == 0
+    assert cli("export fc --format c -o fc.txt")[0] == 0
+    assert '#define FC_ROUNDING "double"' in (tmp_path / "fc.txt").read_text()
+    assert cli("export net.tflite x.npy -o net.npz")[0] == 0
+    with np.load("net.npz") as vectors:
+        np.testing.assert_array_equal(vectors["input0"], x)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["extract net.tflite --op 9 -o d", "extract net.tflite -o d", "export net.tflite -o x", "replay ."],
+)
+def test_a_mistake_gets_one_line(cli, line):
+    status, text = cli(line)
+    assert (status, text.count("\n"), text[:13]) == (2, 1, "oneop: error:")

@@ -1,0 +1,143 @@
+import json
+import platform
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from bench import needs, network, recurrent
+
+import oneop
+from oneop import SingleOpModel, UsageError, f32
+from oneop.testing import diff
+
+
+def statuses(report):
+    return [finding.status for finding in report.operators]
+
+
+@needs("litert")
+def test_litert_differs_nowhere(target):
+    ticks = []
+    report = diff(network(), "litert", runs=5, target=target, progress=lambda: ticks.append(1))
+    assert (report.status, report.first, statuses(report), len(ticks)) == ("equal", None, ["equal"] * 4, 20)
+    assert (report.operators[0].values, report.outputs.status) == (5 * 64, "equal")
+    assert diff(recurrent(), "litert", runs=3).status == "equal"
+
+
+@needs("tflm")
+def test_tflm_rounds_a_fully_connected_layer_twice():
+    report = diff(network(), "tflm", runs=3)
+    assert statuses(report) == ["equal", "equal", "equal", "differs"]
+    assert (report.first.op, report.first.rules, report.first.largest) == ("FULLY_CONNECTED", ["double"], 1)
+    assert "double rounding: use --rounding FULLY_CONNECTED=double" in str(report)
+    assert diff(network(), "tflm", runs=3, rounding={"FULLY_CONNECTED": "double"}).status == "equal"
+
+
+@needs("xnnpack")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="XNNPACK rounds differently on other CPUs")
+def test_errors_do_not_pile_up():
+    report = diff(network(), "xnnpack", runs=5)
+    assert (report.first.index, report.operators[2].status) == (0, "equal")
+    assert "float32" in report.first.rules
+
+
+def test_counts_and_histogram_of_a_planted_error():
+    def off(parameters, x, sizes):
+        return x + np.array([0, 1, 1, -20])
+
+    report = diff(SingleOpModel("RESHAPE", oneop.i32[4], [4]), off, runs=2)
+    found = json.loads(json.dumps(report.to_dict()))["operators"][0]
+    assert (found["values_differing"], found["values"], found["largest"]) == (6, 8, 20)
+    assert (found["histogram"], found["rules"]) == ({"-8": 2, "1": 4}, [])
+    assert "No rounding rule reproduces it" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("result", "tolerance", "status"),
+    [
+        ([1.000001], 1e-5, "equal"),
+        ([1.000001], 0, "differs"),
+        ([np.nan], 1, "differs"),
+        ([[1.0]], 1, "differs"),
+    ],
+)
+def test_floats_have_a_tolerance(result, tolerance, status):
+    report = diff(SingleOpModel("ABS", f32[1]), lambda *_: np.array(result), [1], tolerance=tolerance)
+    assert report.status == status
+    assert status in report.to_html()
+
+
+def test_a_failure_is_reported_and_the_rest_is_compared():
+    def partial_kernel(parameters, x, *_):
+        if parameters.op == "ADD":
+            raise IndexError("out of bounds")
+        if parameters.op != "RESHAPE":
+            raise NotImplementedError
+        return x.reshape(parameters.output_shape)
+
+    report = diff(network(), partial_kernel, runs=2)
+    assert (report.status, statuses(report)) == ("incomplete", ["skipped", "failed", "equal", "skipped"])
+    assert "out of bounds" in report.operators[1].note
+
+
+@pytest.fixture
+def dumped(tmp_path):
+    """The tensors of a device that rounds its convolutions once."""
+    graph = network("a/b:0")
+    device = oneop.Interpreter(
+        model_content=graph.to_bytes(), rounding={"CONV_2D": "single"}, experimental_preserve_all_tensors=True
+    )
+    device.run(np.random.default_rng(0).integers(-60, 60, (1, 4, 4, 2), np.int8))
+    tensors = {name: device.get_tensor(graph[name].index) for name in ("x", "a/b:0", "twice", "scores")}
+    tensors["x"].tofile(tmp_path / "0.bin")
+    tensors["a/b:0"].tofile(tmp_path / "a_b_0.bin")
+    np.save(tmp_path / f"tensor_{graph['twice'].index}.npy", tensors["twice"].ravel())
+    np.save(tmp_path / "scores.npy", tensors["scores"])
+    return graph, tmp_path
+
+
+def test_each_operator_is_fed_the_devices_own_tensors(dumped):
+    report = diff(*dumped)
+    assert statuses(report) == ["differs", "equal", "skipped", "equal"]
+    assert "single" in report.first.rules
+    assert "was not dumped" in report.operators[2].note
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("0.bin", b"123", "has 3 bytes"),
+        ("0.bin", None, "lacks the input"),
+        ("x.bin", b"", "both tensor 0"),
+        ("99.bin", b"", "no single tensor"),
+        ("scores.npy", np.zeros((16, 8)), "holds float64"),
+        ("scores.npy", np.zeros((8, 16), np.int8), r"holds int8\[8, 16\]"),
+        ("scores.npy", np.array([None]), "not an array of plain numbers"),
+        ("scores.npy", b"", "not an array of plain numbers"),
+    ],
+)
+def test_a_wrong_dump_is_refused(dumped, name, content, message):
+    path = dumped[1] / name
+    path.unlink(missing_ok=True)
+    if content is not None:
+        path.write_bytes(content) if isinstance(content, bytes) else np.save(path, content)
+    with pytest.raises(oneop.Error, match=message):
+        diff(*dumped)
+
+
+def test_the_page_stands_alone_and_keeps_names_as_text():
+    name = "<script src='x'>&"
+    page = diff(network(name), lambda p, *_: np.zeros(p.output_shape)).to_html()
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
+    parser.handle_data = texts.append
+    parser.feed(page)
+    assert name in texts
+    assert not {"script", "link", "img", "src", "href"} & set(tags)
+    assert tags.count("svg") == 2 + 4
+
+
+@pytest.mark.parametrize("how", [{"runs": 0}, {"runs": []}, {"tolerance": -1}, {"runs": [np.zeros(1)]}])
+def test_wrong_arguments_are_refused(how):
+    with pytest.raises(UsageError):
+        diff(network(), "reference", **how)

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from bench import needs, network
+
+import oneop
+from oneop import GraphBuilder, UsageError, f16, f32
+from oneop.testing import Case, extract, has_constant, has_ops, iota
+
+
+def test_each_operator_gets_what_it_saw_in_the_model(tmp_path):
+    x = iota((1, 4, 4, 2), oneop.i8)
+    cases = extract(network(), x, folder=tmp_path)
+    assert sorted(p.name for p in tmp_path.iterdir()) == [
+        "000_conv_2d",
+        "001_add",
+        "002_reshape",
+        "003_fully_connected",
+    ]
+    for index in range(4):
+        ((seen,), (golden,)) = cases[index].runs[0]
+        np.testing.assert_array_equal(seen, x, strict=True)
+        x = golden
+    whole = oneop.Interpreter(model_content=network().to_bytes()).run(cases[0].runs[0].inputs[0])
+    np.testing.assert_array_equal(x, whole[0], strict=True)
+    assert Case.load(tmp_path / "001_add") == has_ops("ADD")
+    assert len(oneop.load(cases[1].content).buffers) == 1
+
+
+@pytest.mark.parametrize("runtime", [pytest.param(name, marks=needs(name)) for name in ("litert", "tflm")])
+def test_other_runtimes_run_the_pieces(runtime):
+    assert [case.replay(runtime) for case in extract(network(), rounding=runtime, runs=3).values()] == [
+        []
+    ] * 4
+
+
+def test_weights_that_the_model_expands_become_constants():
+    graph = GraphBuilder()
+    weights = graph.op("DEQUANTIZE", f16.constant([[1, 2]]), name="weights")
+    graph.output(graph.op("FULLY_CONNECTED", f32[None, 2], weights))
+    case = extract(graph, [1, 1, 2, 2], op=1)[1]
+    assert case == has_constant("weights", [1, 2], [1, 2])
+    assert (case.runs[0].outputs[0].tolist(), case.replay()) == ([[3], [6]], [])
+    with pytest.raises(UsageError, match="input 0"):
+        extract(graph, runs=[[[1, 1]], [[1, 1, 2, 2]]])
+
+
+def test_an_operator_with_state_keeps_it_over_the_runs():
+    graph = GraphBuilder()
+    doubled = graph.op("MUL", f32[1, 1], 2.0)
+    graph.output(graph.op("RNN", doubled, [[1.0]], [[1.0]], [0.0], f32[1, 1].variable(), activation="NONE"))
+    case = extract(graph, op=1, runs=[[[1]], [[2]]])[1]
+    assert ([run.outputs[0].item() for run in case.runs], case.replay()) == ([2, 6], [])
+
+
+def test_control_flow_takes_its_subgraphs_along():
+    branches = GraphBuilder(), GraphBuilder()
+    for branch, op in zip(branches, ("ADD", "MUL"), strict=True):
+        branch.output(branch.op(op, f32[1], 3.0))
+    graph = GraphBuilder()
+    x = graph.input("x", f32[1])
+    choice = graph.op("LESS", x, 0.0)
+    graph.output(graph.op("IF", choice, x, then_subgraph_index=branches[0], else_subgraph_index=branches[1]))
+    case = extract(graph, op=1, runs=[[[-1]], [[2]]])[1]
+    assert ([run.outputs[0].item() for run in case.runs], case.replay()) == ([2, 6], [])
+
+
+def test_operators_on_resources_cannot_stand_alone():
+    graph = GraphBuilder()
+    handle = graph.op("VAR_HANDLE", shared_name="v")
+    graph.op("ASSIGN_VARIABLE", handle, f32[1])
+    graph.output(graph.op("MUL", graph.op("READ_VARIABLE", handle, output=f32[1]), 2.0))
+    assert list(extract(graph)) == [3]
+    with pytest.raises(UsageError, match=r"op 2 \(READ_VARIABLE\) cannot stand alone"):
+        extract(graph, op=2)
+    with pytest.raises(UsageError, match="no operator 4"):
+        extract(graph, op=4)
+
+
+def test_an_operators_name_cannot_leave_the_folder(tmp_path):
+    with oneop.temporary_kernels():
+        oneop.custom_op("../up")(np.negative)
+        extract(oneop.SingleOpModel("../up", f32[1]), folder=tmp_path / "cases")
+    assert [path.name for path in (tmp_path / "cases").iterdir()] == ["000____up"]
