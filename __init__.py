@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from oneop.interpreter.interpreter import Interpreter
+    from oneop.interpreter.passes import optimize
+    from oneop.interpreter.stand_ins import OpResolverType, load_delegate
     from oneop.kernels.custom import custom_op
     from oneop.kernels.operand import KernelError
-    from oneop.kernels.registry import find, kernel, prepare, temporary_kernels
+    from oneop.kernels.registry import find, formula, kernel, prepare, temporary_kernels
     from oneop.schema.enums import Op, TensorType
     from oneop.schema.errors import Error, InvokeError, ModelError, PrepareError, UsageError
     from oneop.schema.reader import load
@@ -48,6 +50,7 @@ __all__ = [
     "Model",
     "ModelError",
     "Op",
+    "OpResolverType",
     "PrepareError",
     "SingleOpModel",
     "TensorType",
@@ -63,6 +66,7 @@ __all__ = [
     "f32",
     "f64",
     "find",
+    "formula",
     "i2",
     "i4",
     "i8",
@@ -71,7 +75,9 @@ __all__ = [
     "i64",
     "kernel",
     "load",
+    "load_delegate",
     "near",
+    "optimize",
     "prepare",
     "string",
     "temporary_kernels",
@@ -83,9 +89,11 @@ __all__ = [
 ]
 _HOMES = {
     "interpreter.interpreter": ["Interpreter"],
+    "interpreter.passes": ["optimize"],
+    "interpreter.stand_ins": ["OpResolverType", "load_delegate"],
     "kernels.custom": ["custom_op"],
     "kernels.operand": ["KernelError"],
-    "kernels.registry": ["find", "kernel", "prepare", "temporary_kernels"],
+    "kernels.registry": ["find", "formula", "kernel", "prepare", "temporary_kernels"],
     "schema.enums": ["Op", "TensorType"],
     "schema.errors": ["Error", "InvokeError", "ModelError", "PrepareError", "UsageError"],
     "schema.reader": ["load"],

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         interpreter = open_interpreter(args, content)
         for node in interpreter.nodes:
             report["subgraphs"][0]["operators"][node.index]["target"] = node.target
-        report["arena_bytes"] = interpreter._main.arena.size
+        report["arena_bytes"] = interpreter.arena_bytes
     except (PrepareError, ModelError) as error:  # a model that cannot run is still worth looking at
         report["cannot_run"] = str(error)
     if args.json:

@@ -1,0 +1,77 @@
+"""Fold constants, drop dead operators and needless reshapes, and check that the outputs are unchanged.
+
+The status is 1, and nothing is written, if an output changes.
+"""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+
+from ..interpreter.passes import PASSES, optimize
+from ..schema.errors import InvokeError, PrepareError, UsageError
+from ..schema.reader import read
+from ..schema.tables import Model
+from ..schema.writer import write_atomically
+from ..testing.equivalence import first_difference
+from .common.inputs import add_inputs, read_inputs
+from .common.options import add_json, add_model, positive
+from .common.terminal import print_json, say
+
+_PASSES = {transform.__name__: transform for transform in PASSES}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model(parser)
+    add_inputs(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the new model")
+    parser.add_argument(
+        "--pass",
+        action="append",
+        choices=list(_PASSES),
+        dest="passes",
+        help="run only this one; may be repeated",
+    )
+    parser.add_argument("--runs", type=positive, default=3, metavar="N", help="for the check (default 3)")
+    parser.add_argument("--no-check", action="store_true", help="for a model that oneop cannot run")
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    model, content = read(args.model)
+    optimized, changes = optimize(model, [_PASSES[name] for name in args.passes or _PASSES])
+    new_content = optimized.to_bytes() if changes else content
+    difference = None if args.no_check else _difference(args, model, optimized)
+    if difference is None:
+        write_atomically(args.output, [new_content])
+    operators = [sum(len(graph.operators) for graph in m.subgraphs) for m in (model, optimized)]
+    if args.json:
+        print_json(
+            {
+                "changes": [asdict(change) for change in changes],
+                "operators": {"before": operators[0], "after": operators[1]},
+                "bytes": {"before": len(content), "after": len(new_content)},
+                "checked": not args.no_check,
+                "difference": difference,
+            }
+        )
+    else:
+        for line in changes or ["nothing to change"]:
+            say(line)
+        say(f"{operators[0]} -> {operators[1]} operators, {len(content):,} -> {len(new_content):,} bytes")
+        verdict = "not checked" if args.no_check else f"unchanged in {args.runs} run{'s' * (args.runs > 1)}"
+        say(
+            f"{difference} changed; nothing saved"
+            if difference
+            else f"outputs {verdict}; saved {args.output}"
+        )
+    return int(difference is not None)
+
+
+def _difference(args: argparse.Namespace, model: Model, optimized: Model) -> str | None:
+    inputs = read_inputs(args, model) if args.inputs else []
+    try:
+        return first_difference(model, optimized, *inputs, runs=args.runs, seed=args.seed)
+    except PrepareError as error:
+        raise UsageError(f"cannot check the outputs (--no-check skips that): {error}") from None
+    except InvokeError as error:
+        raise UsageError(f"cannot check the outputs (try input files with --runs 1): {error}") from None

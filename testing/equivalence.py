@@ -1,0 +1,50 @@
+"""Checks that a rewritten model still gives what the original gave."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..interpreter.interpreter import Interpreter
+from ..schema.tables import Model
+from ..schema.values import Array
+from .endpoints import endpoints, random_inputs
+from .runs import input_runs
+
+
+def first_difference(
+    original: Model, rewritten: Model, *inputs: Array, runs: int = 3, seed: int = 0, **options: Any
+) -> str | None:
+    """Names the first output whose bits differ on the reference target, or gives None.
+
+    The main subgraph runs on `inputs` and then on random values, and every signature on random values.
+    """
+    # The original runs twice, because unseeded random operators do not even agree with themselves.
+    interpreters = [Interpreter(m, target="reference", **options) for m in (original, original, rewritten)]
+    results = (_outputs(x, original, inputs, runs, seed) for x in interpreters)
+    for (name, first), (_, again), (_, new) in zip(*results, strict=True):
+        if first.dtype != new.dtype or (_bits(first) == _bits(again) != _bits(new)):
+            return name
+    return None
+
+
+def _outputs(
+    interpreter: Interpreter, model: Model, inputs: Sequence[Array], runs: int, seed: int
+) -> Iterator[tuple[str, Array]]:
+    names = [name for name, _ in endpoints(model)[1]]
+    for run, arrays in enumerate(input_runs(model, inputs, runs, seed)):
+        for name, array in zip(names, interpreter.run(*arrays), strict=True):
+            yield f"output {name!r} in run {run}", array
+    rng = np.random.default_rng(seed)
+    for key in [entry.signature_key for entry in model.signature_defs if entry.subgraph_index] * runs:
+        specs = dict(endpoints(model, key)[0])
+        named = dict(zip(specs, random_inputs(specs.values(), rng), strict=True))
+        for name, value in interpreter.get_signature_runner(key)(**named).items():
+            yield (
+                f"output {name!r} of signature {key!r}",
+                np.asarray(value, object if type(value) is bytes else None),
+            )
+
+
+def _bits(array: Array) -> object:
+    return array.shape, array.tolist() if array.dtype.hasobject else array.tobytes()
