@@ -45,7 +45,7 @@ def _is_compiled(task: Task) -> bool:
 
 def _padded(pad: Task, task: Task, position: int) -> Task | None:
     plan = with_padding(task.plan, pad.plan) if position == 0 and _is_compiled(task) else None
-    return plan and replace(task, inputs=[pad.inputs[0], *task.inputs[1:]], plan=plan)
+    return replace(task, inputs=[pad.inputs[0], *task.inputs[1:]], plan=plan) if plan else None
 
 
 def _followed(head: Task, task: Task, position: int) -> Task | None:

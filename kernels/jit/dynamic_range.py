@@ -13,12 +13,12 @@ from .values import F32, F64, I32, Value, clamp, constant, maximum, minimum, sel
 
 @dataclass(frozen=True)
 class Unscale:
+    in_turn: bool
+    bias: Memory | None
     scales: Memory
     zero_points: Memory
     weight_scales: Memory
     weight_sums: Memory
-    bias: Memory | None
-    in_turn: bool
 
     def __call__(self, value: Value, site: Site) -> Value:
         sums = (value - site.fetch(self.zero_points) * site.fetch(self.weight_sums)).to(F32)

@@ -127,11 +127,8 @@ def _dynamic_range_product(
     panels, _ = _integer_panels(layout, factors, 0)
     is_exact_fit = layout.run % layout.per_step == 0 and not factors.window.is_padded
     staging = None if is_exact_fit else Staging.of(dtype, padding=zero_points.ravel()[: len(x)])
-    unscale = Unscale(
-        *map(Memory, (scales, zero_points, plan.weight_scales, factors.weight_sums.astype(I32))),
-        bias=None if bias is None else Memory(bias.ravel()),
-        in_turn=plan.scales_in_turn,
-    )
+    tables = map(Memory, (scales, zero_points, plan.weight_scales, factors.weight_sums.astype(I32)))
+    unscale = Unscale(plan.scales_in_turn, None if bias is None else Memory(bias.ravel()), *tables)
     return [
         quantize_rows(x, plan.symmetric, offset, codes, scales, zero_points),
         _launch(layout, codes, staging, panels, [unscale, Clamp(*plan.bounds), *then], out),

@@ -177,7 +177,7 @@ def intrinsic(name: str, *operands: Any) -> Value:
 def multiply_add(a: Any, b: Any, c: Any) -> Value:
     """`a * b + c`; floats are rounded once where the CPU can."""
     a, b, c = unify(a, b, c)
-    return intrinsic("fmuladd", a, b, c) if a.dtype.kind == "f" else a * b + c  # type: ignore[no-any-return]
+    return intrinsic("fmuladd", a, b, c) if a.dtype.kind == "f" else a * b + c
 
 
 def select(condition: Value, chosen: Any, otherwise: Any) -> Value:

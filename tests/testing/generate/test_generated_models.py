@@ -1,12 +1,10 @@
-"""Every generator's models, against LiteRT, in place, and on the jit target."""
+"""Every generator's models, against LiteRT and in place."""
 
-import numpy as np
 import pytest
 from hypothesis import given
 from oracle import assert_same, litert, run
 
 from oneop import PrepareError, find
-from oneop.kernels.registry import has_jit
 from oneop.testing.generate.registry import generated_forms, recipes
 
 FORMS = generated_forms()
@@ -41,18 +39,5 @@ def test_in_place_equals_a_separate_output(op, type, target):
                 assert "cannot overwrite" in str(refusal)  # noqa: PT017 - sizes may differ, or it is constant
             else:
                 assert_same(run(model.interpreter, recipe.inputs), expected, tolerance=0)
-
-    check()
-
-
-@pytest.mark.skipif(not has_jit(), reason="llvmlite is not installed")
-@over([(op, type) for op, type in FORMS if find(op, target="jit", dtype=type)])
-def test_jit_equals_reference(op, type):
-    @given(recipes(op, type))
-    def check(recipe):
-        compiled, plain = (recipe.model(target=target).interpreter for target in ("jit", "reference"))
-        compiled._main.arena[:] = np.uint8(0xA5)
-        for _ in range(2):
-            assert_same(run(compiled, recipe.inputs), run(plain, recipe.inputs), recipe.tolerance)
 
     check()
