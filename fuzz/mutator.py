@@ -74,7 +74,7 @@ def _changed(value: Any, random: Random) -> Any:
             del items[at : random.choice((at + 1, at + 1, None))]
         elif kind < 0.45:
             random.shuffle(items)
-        else:
+        elif not is_dataclass(items[at]):
             items[at] = _changed(items[at], random)
         return items
     if isinstance(value, bool):
@@ -188,7 +188,7 @@ def _wiring(model: Model, graph: SubGraph, random: Random) -> None:
 
 
 def _order(model: Model, graph: SubGraph, random: Random) -> None:
-    graph.operators = [operator for operator in _changed(graph.operators, random) if operator]
+    graph.operators = _changed(graph.operators, random)
 
 
 def _values(model: Model, graph: SubGraph, random: Random) -> None:

@@ -98,7 +98,7 @@ def _views() -> GraphBuilder:
     """Shared memory, folded constants, and shapes that only running tells."""
     graph = GraphBuilder()
     x, count = graph.input("x", f32[2, 3]), graph.input("count", i32[1])
-    flat = graph.op("RESHAPE", graph.op("MUL", x, x), graph.op("ADD", [2], [4]))
+    flat = graph.op("RESHAPE", graph.op("MUL", x, x), graph.op("ADD", [2], [4]), output=f32[6])
     left, right = graph.op("SPLIT", 0, graph.op("NEG", flat), num_splits=2)
     joined = graph.op("CONCATENATION", right, flat, left, axis=0)
     tiled = graph.op("TILE", joined, count)
