@@ -24,7 +24,7 @@ class Folder:
         """Runs a prepared task, and makes its outputs constants."""
         assert task.node
         results = [slot.reserve(slot.operand) for slot in task.outputs]
-        inputs = [slot and _values_or_blank(slot.operand) for slot in task.inputs]
+        inputs = [_values_or_blank(slot.operand) if slot else None for slot in task.inputs]
         try:
             with np.errstate(all="ignore"):
                 for step in task.bind(self._workspace, inputs):

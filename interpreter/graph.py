@@ -127,7 +127,7 @@ class Graph:
             if slot.declared.is_variable:
                 slot.reset()
 
-    def _fit(self, arguments: Sequence[Operand] | Sequence[Array]) -> None:
+    def _fit(self, arguments: Sequence[Operand | Array]) -> None:
         """Allocates for a caller's arguments."""
         self.runtime.require_callable(self)
         if [x.dtype for x in arguments] != [slot.operand.dtype for slot in self.input_slots]:

@@ -62,19 +62,19 @@ class GraphBuilder(Assembler):
         ]
         declared = [output] if isinstance(output, Spec) else list(output or [])
         with closing(Runtime(self._model)) as context:
-            node = Node(op, inputs, table, context, [spec and _operand("output", spec) for spec in declared])
+            node = Node(op, inputs, table, context, [_operand("output", d) if d else None for d in declared])
             node.custom_options = table if isinstance(table, bytes) else b""
             node.intermediates = [_operand(wire.name, wire.spec) for wire in extras]
             try:
-                inferred = infer_outputs(node, [wire and self._extent(wire) for wire in wires], declared)
+                inferred = infer_outputs(node, list(map(self._extent, wires)), declared)
             except KernelError as error:
                 raise PrepareError(f"op {position} ({op}): {error}") from None
         outputs = [self._result(f"{name}:{k}" if k else name, *each) for k, each in enumerate(inferred)]
         self._operator(op, wires, outputs, table, extras)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def _extent(self, wire: Wire) -> Extent | None:
-        return self._extents.get(wire) or Extent.of(wire.spec)
+    def _extent(self, wire: Wire | None) -> Extent | None:
+        return (self._extents.get(wire) or Extent.of(wire.spec)) if wire else None
 
     def _result(self, name: str, spec: Spec, extent: Extent | None) -> Wire:
         wire = self._tensor(name, spec)
@@ -110,8 +110,10 @@ class GraphBuilder(Assembler):
 
 def _default_options(op: Key, inputs: Sequence[Operand | None]) -> Mapping[str, Any]:
     entry = registry.preparation(op)
-    if entry is None or not callable(entry.defaults):
-        return (entry and entry.defaults) or {}
+    if entry is None:
+        return {}
+    if not callable(entry.defaults):
+        return entry.defaults or {}
     required = max(entry.inputs or 0, 1)
     # If operands are missing, prepare will say so.
     return entry.defaults(inputs) if len(inputs) >= required and None not in inputs[:required] else {}
