@@ -5,7 +5,7 @@ unroll and specialise, while `loop` and `when` become the generated code's.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -140,7 +140,7 @@ def loop(stop: Index, step: int = 1, start: Index = 0, unroll: int = 1) -> Itera
             yield from range(whole, stop, step)
             return
     counter = Variable(start)
-    with when(counter.get() < stop):
+    with nullcontext() if isinstance(start, int) and isinstance(stop, int) else when(counter.get() < stop):
         going = Variable(counter.get() < stop)
         for _ in repeat_while(going):
             index = counter.get()
