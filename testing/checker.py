@@ -92,7 +92,7 @@ def _search(judge: "_Judge", strategy: Any, cases: int, seed: int) -> None:
         database=None,
         deadline=None,
         derandomize=False,
-        phases=[hypothesis.Phase.generate],
+        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,

@@ -148,7 +148,8 @@ class Diff:
             lines.append(f"The first is {first}: {first.extent}.")
             hint = f": use --rounding {first.op}={first.rules[0]}" if first.rules else ""
             lines += [f"In {first.example}.", f"{first.cause[0].upper()}{first.cause[1:]}{hint}."]
-        verdicts = {"equal": "agree", "differs": f"differ: {whole.extent}"}
+        excuse = "; float errors within the tolerance have added up" * (self.status != "differs")
+        verdicts = {"equal": "agree", "differs": f"differ: {whole.extent}{excuse}"}
         return [
             *lines,
             f"The model's outputs {verdicts.get(whole.status, f'were not compared: {whole.note}')}.",

@@ -151,7 +151,8 @@ def like_golden(golden: Array, tolerance: float = TOLERANCE) -> Near:
     if tolerance and golden.dtype.itemsize <= 2:
         tolerance = max(tolerance, _TOLERANCES[golden.dtype.name])
     sizes = np.abs(widened(golden))
-    largest = np.max(sizes, initial=0, where=sizes < 1e30)  # a clamped infinity would excuse anything
+    # A clamped infinity would excuse anything, and sums that cancel leave only rounding errors.
+    largest = np.max(sizes, initial=1e-2, where=sizes < 1e30)
     return Near(golden, tolerance * float(largest), tolerance, nan_ok=True)
 
 

@@ -73,7 +73,7 @@ class _Worker:
             raise
         finally:
             timer.cancel()
-        return stage, answer if stage == "done" else with_log(answer, self._said())
+        return stage, answer if stage in ("done", "load") else with_log(answer, self._said())
 
     def _said(self) -> bytes:
         self._log.seek(0)
