@@ -1,16 +1,21 @@
 """Places blocks of memory in one arena, so that blocks alive at the same time never overlap.
 
 The largest block goes first, and each takes the lowest gap among the blocks that are placed and
-alive with it. If that leaves waste, the order of first use is tried too, and the smaller plan wins.
+alive with it. If that ends well above the peak of live bytes, other orders are tried: by first use,
+by length of life, and each of these with the blocks that ended too high moved to the front.
 """
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
 
 from ..kernels.scratch import ALIGNMENT
+
+_GOOD_ENOUGH = 1.04  # times the peak of live bytes
+_MOST_PLANS = 15
 
 
 @dataclass(eq=False)
@@ -23,8 +28,15 @@ class Block:
     offset: int = 0
 
     @property
+    def alignment(self) -> int:
+        return ALIGNMENT if self.size >= 16 * ALIGNMENT else 16  # padding would dwarf a small block
+
+    @property
     def padded(self) -> int:
-        return self.size + -self.size % (ALIGNMENT if self.size >= 16 * ALIGNMENT else 16)
+        return self.size + -self.size % self.alignment
+
+
+Offsets = dict[Block, int]
 
 
 def peak_bytes(blocks: Iterable[Block]) -> int:
@@ -35,32 +47,46 @@ def peak_bytes(blocks: Iterable[Block]) -> int:
 
 def place(blocks: Sequence[Block]) -> int:
     """Sets every block's offset, and gives the size of the arena."""
-    by_size = sorted(blocks, key=lambda block: -block.size)
-    if not blocks or max(b.first for b in blocks) <= min(b.last for b in blocks):
-        offsets = [0, *accumulate(block.padded for block in by_size)]
-        order = by_size
-    else:
-        plans = [(_lowest_gaps(by_size), by_size)]
-        if plans[0][0][-1] > 1.05 * peak_bytes(blocks):
-            by_use = sorted(by_size, key=lambda block: block.first)
-            by_life = sorted(by_size, key=lambda block: block.first - block.last)
-            plans += [(_lowest_gaps(order), order) for order in (by_use, by_life)]
-        offsets, order = min(plans, key=lambda plan: plan[0][-1])
-    for block, offset in zip(order, offsets, strict=False):
+    goal = _GOOD_ENOUGH * peak_bytes(replace(block, size=block.padded) for block in blocks)
+    plans = []
+    for plan in _plans(blocks, goal):
+        plans.append(plan)
+        if _height(plan) <= goal:
+            break
+    best = min(plans, key=_height)
+    for block, offset in best.items():
         block.offset = offset
-    return offsets[-1]
+    return _height(best)
 
 
-def _lowest_gaps(blocks: Sequence[Block]) -> list[int]:
-    """Each block's offset when they are placed in this order, and last the size of the arena."""
+def _plans(blocks: Sequence[Block], goal: float) -> Iterator[Offsets]:
+    by_size = sorted(blocks, key=lambda block: -block.size)
+    if not blocks or max(b.first for b in blocks) <= min(b.last for b in blocks):  # all are alive together
+        yield dict(zip(by_size, accumulate((block.padded for block in by_size), initial=0), strict=False))
+        return
+    by_use, by_life = sorted(by_size, key=lambda b: b.first), sorted(by_size, key=lambda b: b.first - b.last)
+    orders = deque([by_size, by_use, by_life])
+    for _ in range(_MOST_PLANS):
+        offsets = _lowest_gaps(orders.popleft())
+        yield offsets
+        fits = {block: offset + block.padded <= goal for block, offset in offsets.items()}
+        orders.append(sorted(offsets, key=fits.__getitem__))
+
+
+def _height(offsets: Offsets) -> int:
+    return max((offset + block.padded for block, offset in offsets.items()), default=0)
+
+
+def _lowest_gaps(blocks: Sequence[Block]) -> Offsets:
+    """Where the blocks go when they are placed in this order."""
     firsts, lasts = np.array([(block.first, block.last) for block in blocks], np.int32).T.copy()
     starts, stops = np.zeros((2, len(blocks)), np.int64)
     for i, block in enumerate(blocks):
         alive = np.flatnonzero((firsts[:i] <= block.last) & (lasts[:i] >= block.first))
         alive = alive[np.argsort(starts[alive])]
         free_from = np.concatenate(([0], np.maximum.accumulate(stops[alive])))
-        free_from += -free_from % (ALIGNMENT if block.size >= 16 * ALIGNMENT else 16)
+        free_from += -free_from % block.alignment
         fits = np.append(starts[alive] - free_from[:-1] >= block.padded, True)
         starts[i] = free_from[fits.argmax()]
         stops[i] = starts[i] + block.padded
-    return [*starts.tolist(), int(stops.max())]
+    return dict(zip(blocks, starts.tolist(), strict=True))

@@ -24,6 +24,14 @@ def test_blocks_that_are_alive_together_never_overlap(lives):
             assert a.offset + a.size <= b.offset or b.offset + b.size <= a.offset
 
 
+def test_irregular_lives_are_packed_close_to_their_peak():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        sizes, lengths = rng.choice([1, 2, 3, 4, 6, 8, 16], 60), rng.choice([1, 1, 1, 2, 3, 8], 60)
+        blocks = [Block(4096 * int(sizes[step]), step, step + int(lengths[step])) for step in range(60)]
+        assert place(blocks) <= 1.15 * peak_bytes(blocks)
+
+
 def test_peak_counts_both_ends_of_a_life():
     assert peak_bytes([Block(10, 0, 1), Block(20, 1, 2), Block(25, 3, 3)]) == 30
 
