@@ -8,7 +8,7 @@ from .isa import isa
 from .language import Memory, Variable, Work, spans
 from .program import Native
 from .stages import Site
-from .values import F32, F64, I32, Value, clamp, constant, maximum, minimum, select
+from .values import F32, F64, I32, Value, constant, intrinsic, maximum, minimum, select
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,17 @@ def _quantize(
         scale, gain, zero_point = choose(low.get().fold(minimum), high.get().fold(maximum))
         scales.at(row).store(scale)
         zero_points.at(row).store(zero_point - offset)
-        for start, lanes in spans(x.shape[1], width):
-            steps = zero_point.to(F32) + (x.at(row) + start).load(lanes) * gain
-            (codes.at(row) + start).store((_code(steps, -128 + symmetric) - offset).to(codes.dtype))
+        lowest, highest = ((bound - zero_point).to(F32) for bound in (-128 + symmetric, 127))
+        in_eights = x.shape[1] // 8 * 8  # where 0.49999997 rounds up too
+        for first, count in ((0, in_eights), (in_eights, x.shape[1] - in_eights)):
+            for start, lanes in spans(count, width):
+                steps = _within((x.at(row) + first + start).load(lanes) * gain, lowest, highest)
+                whole = (
+                    round_away(steps)
+                    if first == in_eights
+                    else (steps + intrinsic("copysign", 0.5, steps)).to(I32)
+                )
+                (codes.at(row) + first + start).store((whole + (zero_point - offset)).to(codes.dtype))
 
 
 def _symmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:
@@ -61,12 +69,12 @@ def _symmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:
 
 
 def _asymmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:
-    low, high = low.to(F64), high.to(F64)
-    scale = select(low.equals(high), 1, (high - low) / 255)
-    low, high = low / scale, high / scale
-    zero_point = _code(select(128 - low < 127 + high, -128 - low, 127 - high), -128)
+    scale = select(low.equals(high), 1, (high - low).to(F64) / 255)
+    low, high = low.to(F64) / scale, high.to(F64) / scale
+    zero_point = round_away(_within(select(128 - low < 127 + high, -128 - low, 127 - high), -128, 127))
     return scale.to(F32), 1 / scale.to(F32), zero_point
 
 
-def _code(steps: Value, lowest: int) -> Value:
-    return round_away(clamp(select(steps.equals(steps), steps, 0), lowest, 127))
+def _within(steps: Value, low: Value | int, high: Value | int) -> Value:
+    """Even a NaN, which has no integer."""
+    return minimum(select(steps > low, steps, low), high)
