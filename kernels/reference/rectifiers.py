@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -152,12 +153,14 @@ def hard_swish(node: Node) -> Lookup | None:
         return None
     if x.type == TensorType.INT16:
         return tabulate(partial(hard_swish_floats, None), x, out)
-    return Lookup.of(_hard_swish_steps(x, out) + out.zero_point, out)
+    return Lookup.of(
+        _hard_swish_steps(x, out, np.float64 if node.follows_tflm else np.float32) + out.zero_point, out
+    )
 
 
-def _hard_swish_steps(x: Operand, out: Operand) -> Array:
+def _hard_swish_steps(x: Operand, out: Operand, real: Any) -> Array:
     """In 16-bit fixed point: the value in the output's steps, times a gate that opens from -3 to 3."""
-    codes, scale = centred_codes(x) << 7, np.float32(x.scale) / 128
+    codes, scale = centred_codes(x) << 7, real(x.scale) / 128
     to_output, to_gate = (Rescale.of(Rule.SHORT, scale / step) for step in (out.scale, 3 / 32768))
     require(to_output.exponent <= 0, f"the scale of {x}, {x.scale}, must be below 128 times {out.scale}")
     exponent = int(to_gate.exponent)

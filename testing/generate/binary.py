@@ -24,7 +24,10 @@ def stored_values(d: Draw, op: Op, t: Spec) -> Recipe:
         y = d.values(b, -2 if t.dtype.kind == "i" else 0, 8 * t.dtype.itemsize + 2)
     else:
         y = nonzero(d, b) if op in (Op.FLOOR_DIV, Op.FLOOR_MOD) else d.values(b)
-    return pair(d, op, a, b, d.values(a), y)
+    x = d.values(a)
+    if op == Op.FLOOR_DIV and t.dtype.kind == "i":  # LiteRT's least value over -1 varies with its position
+        x = np.maximum(x, np.iinfo(t.dtype).min + 1)
+    return pair(d, op, a, b, x, y)
 
 
 @generator(Op.POW, f32, i32)

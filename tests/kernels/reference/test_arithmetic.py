@@ -153,6 +153,7 @@ def test_a_sum_that_would_overflow_is_refused(model):
 
 def test_integers_wrap(model):
     assert model("ADD", i32[1], i32[1])([2**31 - 1], [1]) == [-(2**31)]
+    assert model("FLOOR_DIV", i8[1], i8[1])([-128], [-1]) == [-128]
     assert model("DIV", i32[1], i32[1])([-(2**31)], [-1]) == [-(2**31)]
 
 

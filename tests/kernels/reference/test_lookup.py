@@ -36,8 +36,20 @@ def test_every_code_equals_litert(model, op, t):
     i16=["RELU", "RELU6", "LEAKY_RELU", "LOGISTIC", "TANH", "ABS", "RSQRT"],
 )
 def test_every_code_equals_tflite_micro(model, op, t):
+    assert_like_tflite_micro(*on_every_code(model, op, t, rounding="tflm"))
+
+
+def test_hard_swish_divides_its_scales_as_each_runtime_does(model):
+    scale, codes = np.float32(0.04), np.arange(256).astype(np.int8)
+    x = i8.quantized(scale, -100)[256]
+    for step in range(20_000, 20_012):  # each ratio is close to a tie of the 15-bit multiplier
+        out = i8.quantized(scale / ((step + 0.5) / 2**14), -120)
+        assert_like_litert(model("HARD_SWISH", x, output=out), codes)
+        assert_like_tflite_micro(model("HARD_SWISH", x, output=out, rounding="tflm"), codes)
+
+
+def assert_like_tflite_micro(ours, codes):
     runtime = pytest.importorskip("tflite_micro", reason="tflite-micro is not installed").runtime
-    ours, codes = on_every_code(model, op, t, rounding="tflm")
     theirs = runtime.Interpreter.from_bytes(ours.to_bytes(), arena_size=1 << 20)
     theirs.set_input(codes, 0)
     theirs.invoke()
