@@ -45,11 +45,8 @@ def c_header(prefix: str, entries: Mapping[str, Any], about: str) -> str:
 
 def _macro(value: Any) -> str:
     if isinstance(value, str):
-        return (
-            '"'
-            + "".join(chr(b) if re.match(rb"[\w .]", bytes([b])) else f"\\{b:03o}" for b in value.encode())
-            + '"'
-        )
+        data = value.encode(errors="backslashreplace")
+        return '"' + re.sub(rb"[^\w .]", lambda odd: b"\\%03o" % ord(odd[0]), data).decode() + '"'
     literal = _literal(value)
     return f"({literal})" if literal.startswith("-") else literal
 

@@ -50,9 +50,7 @@ class Case:
     def record(cls, model: Source, *inputs: Any, runs: Runs = 1, seed: int = 0, **options: Any) -> Self:
         """Runs the model on `inputs`, or on random ones. `options` are the interpreter's."""
         trace = Trace(model, **options)
-        recorded = tuple(
-            Run(arrays, trace.run(arrays)) for arrays in input_runs(trace.model, inputs, runs, seed)
-        )
+        recorded = tuple(Run(arrays, trace.run(arrays)) for arrays in input_runs(trace, inputs, runs, seed))
         return cls(trace.content, recorded, trace.rounding)
 
     def to_bytes(self) -> bytes:

@@ -14,6 +14,7 @@ from ..schema.enums import TensorType
 from ..schema.errors import Error, UsageError
 from ..schema.spec import Spec
 from .cases import Case, Run
+from .layers import cut, why_inseparable
 from .parameters import parameters_of
 from .peer import TIMEOUT, DeclinedError, Peer, PeerError
 from .peers import Implementation, peer_for
@@ -147,7 +148,11 @@ class _Judge:
         model = recipe.model()
         trace, inputs = Trace(model, rounding=self._rounding), tuple(model.encode(*recipe.inputs))
         run = Run(inputs, trace.run(inputs))
-        return trace, Case(trace.content, (run,), self._rounding, tolerance=recipe.tolerance)
+        content, (task,) = trace.content, trace.graph.tasks
+        if not why_inseparable(trace, task):  # a device needs the outputs' real shapes in the file
+            layer = cut(trace, task)
+            content, run = layer.content, Run(trace.tensors(layer.inputs), run.outputs)
+        return trace, Case(content, (run,), self._rounding, tolerance=recipe.tolerance)
 
     def _try(self, recipe: Recipe, trace: Trace, case: Case) -> bool:
         if self._where and not self._where(SimpleNamespace(**parameters_of(trace.graph.tasks[0]))):

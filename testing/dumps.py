@@ -37,7 +37,7 @@ class Dump:
         if path.suffix.lower() == ".bin":
             return from_raw(path.read_bytes(), tensor.type, tensor.shape, str(path))
         try:
-            array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+            array = np.lib.format.open_memmap(path, "r")
         except (ValueError, EOFError, OverflowError) as error:
             raise ModelError(f"{path} is not an array of plain numbers: {error}") from None
         if array.dtype != tensor.dtype or array.shape not in (tensor.shape, (tensor.size,), tensor.shape[1:]):

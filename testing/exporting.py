@@ -66,9 +66,10 @@ def _run(
     model: Source, inputs: tuple[Any, ...], seed: int, options: dict[str, Any]
 ) -> tuple[Trace, tuple[Array, ...], tuple[Array, ...]]:
     case = model if isinstance(model, Case) else None
-    trace = Trace(model, **({"rounding": case.rounding} if case else {}) | options)
+    options = {"rounding": case.rounding, **options} if case else options
+    trace = Trace(model, **options)
     if inputs or not case:
-        (fed,) = input_runs(trace.model, inputs, 1, seed)
+        (fed,) = input_runs(trace, inputs, 1, seed)
         return trace, fed, trace.run(fed)
     for run in case.runs:
         outputs = trace.run(run.inputs)

@@ -32,7 +32,7 @@ def extract(
         raise UsageError(f"there is no operator {op!r}: the model has {count}, counted from 0")
     layers: dict[int, Layer] = {}
     seen: dict[int, list[Run]] = {}
-    for number, arrays in enumerate(input_runs(trace.model, inputs, runs, seed)):
+    for number, arrays in enumerate(input_runs(trace, inputs, runs, seed)):
         trace.run(arrays)
         for index in wanted if number == 0 else ():
             task = trace.graph.tasks[index]

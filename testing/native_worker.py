@@ -6,7 +6,6 @@ its standard streams, until they close.
 
 import os
 import pickle
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -47,7 +46,7 @@ def _open_tflm(content: bytes) -> Invoke:
     from tflite_micro.python.tflite_micro import runtime
 
     graphs = runtime.convert_bytearray_to_object(content).subgraphs
-    shapes = [[] if tensor.shape is None else tensor.shape for graph in graphs for tensor in graph.tensors]
+    shapes = [tensor.shape for graph in graphs for tensor in graph.tensors if tensor.shape is not None]
     arena = (1 << 20) + 16 * sum(int(np.prod(shape, dtype=np.int64)) + 64 for shape in shapes)
     interpreter = runtime.Interpreter.from_bytes(content, arena_size=min(arena, 1 << 30))
 
@@ -69,11 +68,11 @@ def _delegates(library: str | None, options: dict[str, str]) -> list[Any]:
 
 
 def _serve() -> None:
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a runtime prints must not get into the replies
     runtime, library, options = pickle.load(requests)
     sessions: dict[int, Invoke] = {}
-    while requests.peek(1):  # type: ignore[attr-defined]
+    while requests.peek(1):
         key, content, inputs, finished = pickle.load(requests)
         for old in finished:
             sessions.pop(old, None)

@@ -45,7 +45,7 @@ def parameters_of(task: Task) -> dict[str, Any]:
     """Numbers, strings and arrays, for an operator that has run."""
     found: dict[str, Any] = {"op": str(task.op)}
     options = task.node.options if task.node else None
-    for field in fields(options) if options else ():  # type: ignore[arg-type]
+    for field in fields(options) if options else ():
         value = getattr(options, field.name)
         if isinstance(value, Enum):
             found[field.name] = value.name

@@ -32,7 +32,7 @@ _DECLINES = 77  # the exit status that test harnesses read as "skipped"
 
 def peer_for(choice: Implementation, rounding: RoundingChoice, timeout: float = TIMEOUT) -> Peer:
     if isinstance(choice, Delegate) or choice in RUNTIMES:
-        return NativePeer(choice, timeout)  # type: ignore[arg-type]
+        return NativePeer(choice, timeout)
     if callable(choice):
         return FunctionPeer(choice, rounding)
     if not isinstance(choice, str | os.PathLike):

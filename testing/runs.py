@@ -11,35 +11,12 @@ from ..interpreter.task import Task
 from ..kernels.rounding import RoundingChoice
 from ..schema.errors import UsageError
 from ..schema.spec import Spec
-from ..schema.tables import Model
 from ..schema.values import Array
 from .endpoints import endpoints, random_inputs
 from .matchers import Result
 from .sources import Source, content_of
 
 Runs = int | Iterable[Sequence[Any]]  # a count, or the inputs of each run
-
-
-def input_runs(model: Model, first: Sequence[Any], runs: Runs, seed: int) -> Iterator[tuple[Array, ...]]:
-    """The inputs `first`, if there are any; then those that `runs` lists, or random ones up to its count."""
-    specs = [spec for _, spec in endpoints(model)[0]]
-    given = chain([first] if first else [], () if isinstance(runs, int) else runs)
-    done = 0
-    for values in given:
-        if isinstance(values, np.ndarray) or len(values) != len(specs):
-            raise UsageError(f"a run is a list with a value for each of {specs}; got {values!r:.80}")
-        arrays = tuple(_encoded(specs[k], value, k) for k, value in enumerate(values))
-        specs, done = [spec[array.shape] for spec, array in zip(specs, arrays, strict=True)], done + 1
-        yield arrays
-    if (runs if isinstance(runs, int) else done) < 1:
-        raise UsageError(f"there must be at least one run; got {runs!r:.80}")
-    rng = np.random.default_rng(seed)
-    for _ in range(done, runs if isinstance(runs, int) else 0):
-        yield tuple(random_inputs(specs, rng))
-
-
-def _encoded(spec: Spec, value: Any, position: int) -> Array:
-    return spec.encode(np.asarray(value) if isinstance(value, Result) else value, f"input {position}")
 
 
 class Trace:
@@ -78,3 +55,25 @@ class Trace:
             None if slot is None else np.array(self._states.get(index, slot.array))
             for index, slot in zip(task.operator.inputs, task.inputs, strict=True)
         ]
+
+
+def input_runs(trace: Trace, first: Sequence[Any], runs: Runs, seed: int) -> Iterator[tuple[Array, ...]]:
+    """The inputs `first`, if there are any; then those that `runs` lists, or random ones up to its count."""
+    specs = [spec for _, spec in endpoints(trace.model)[0]]
+    given = chain([first] if first else [], () if isinstance(runs, int) else runs)
+    done = 0
+    for values in given:
+        if isinstance(values, np.ndarray) or len(values) != len(specs):
+            raise UsageError(f"a run is a list with a value for each of {specs}; got {values!r:.80}")
+        arrays = tuple(_encoded(specs[k], value, k) for k, value in enumerate(values))
+        specs, done = [spec[array.shape] for spec, array in zip(specs, arrays, strict=True)], done + 1
+        yield arrays
+    if (runs if isinstance(runs, int) else done) < 1:
+        raise UsageError(f"there must be at least one run; got {runs!r:.80}")
+    rng = np.random.default_rng(seed)
+    for _ in range(done, runs if isinstance(runs, int) else 0):
+        yield tuple(random_inputs(specs, rng, trace.graph.runtime.budget.limits.max_bytes))
+
+
+def _encoded(spec: Spec, value: Any, position: int) -> Array:
+    return spec.encode(np.asarray(value) if isinstance(value, Result) else value, f"input {position}")

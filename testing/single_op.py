@@ -19,7 +19,7 @@ from ..schema.writer import write_atomically
 from .graph_builder import GraphBuilder, Outputs
 from .matchers import Result
 from .native import RUNTIMES, shared_peer
-from .peer import Session
+from .peer import DeclinedError, Session
 from .sources import has_state
 
 if TYPE_CHECKING:
@@ -120,6 +120,8 @@ class SingleOpModel:
     def _invoke(self, inputs: Sequence[Array], target: str) -> Sequence[Array]:
         if target not in RUNTIMES:
             return self.interpreter.run(*inputs)
+        if target == "tflm" and any(spec.signature is None for spec in self._outputs):
+            raise DeclinedError("tflm trusts the shapes in the file, and this output's depends on values")
         if target not in self._sessions:
             self._sessions[target] = shared_peer(target, os.getpid()).open(self._content)
         return self._sessions[target](inputs, ())

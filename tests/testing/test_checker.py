@@ -80,6 +80,11 @@ def test_a_runtime_is_checked_against_the_chosen_rounding():
     assert check("FULLY_CONNECTED", i8, "tflm", where=is_plain, rounding="tflm", cases=30)
 
 
+@needs("tflm")
+def test_a_shape_that_depends_on_values_is_written_into_the_file():
+    assert check("SLICE", i8, "tflm", cases=20)
+
+
 def test_a_search_that_compares_nothing_does_not_pass():
     with pytest.raises(UsageError, match="no model of ADD was compared"):
         check("ADD", f32, "reference", where=lambda p: False, cases=2)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from bench import command, needs, recurrent
 
-from oneop import SingleOpModel, UsageError, f32, i8
+from oneop import SingleOpModel, UsageError, f32, i8, i32
 from oneop.testing import Case, Delegate, diff
 from oneop.testing.native import NativePeer
 from oneop.testing.peer import DeclinedError, PeerError
@@ -82,6 +82,8 @@ def test_a_session_keeps_its_state_when_the_process_dies():
 def test_a_runtime_declines_an_operator_that_it_lacks():
     with pytest.raises(DeclinedError, match="tflm does not take it"):
         SingleOpModel("TILE", f32[1], [2], target="tflm")([1])
+    with pytest.raises(DeclinedError, match="depends on values"):
+        SingleOpModel("SLICE", f32[2], i32[1], i32[1], target="tflm")([1, 2], [0], [2])
 
 
 @needs("litert")
