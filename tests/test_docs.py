@@ -7,6 +7,7 @@ that they define. After that, each `$ oneop ...` line of its `console` blocks ru
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -68,6 +69,7 @@ def test_page(page):
     name = f"{page.stem.replace('-', '_')}_page.py"
     Path(name).write_text(source, encoding="utf-8")
     if re.search(r"^def test_", source, re.MULTILINE):
+        shutil.copy(ROOT / "tests" / "conftest.py", ".")  # for pages that show one of our own tests
         subprocess.run([sys.executable, "-m", "pytest", "-q", "-p", "oneop.testing.plugin", name], check=True)
     else:
         runpy.run_path(name, run_name="__main__")

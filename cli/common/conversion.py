@@ -28,6 +28,7 @@ class Conversion:
     def __str__(self) -> str:
         return f"input {self.name!r} ({replace(self.spec, quantization=None)!r})"
 
+    @np.errstate(all="ignore")  # what a cast would lose is checked by value
     def of(self, content: object) -> Array:
         if isinstance(content, Picture):
             return self._from_image(content.data)
@@ -190,8 +191,8 @@ class Conversion:
         scales, zero_points = quantization.over(real.shape)
         if not (np.isfinite(scales) & (scales > 0)).all():
             raise UsageError(f"{self} has {quantization}, so it takes only stored codes: add --values codes")
-        with np.errstate(over="ignore"):
-            codes = round_away(real.astype(np.float32) / scales).astype(np.float64) + zero_points
+        real = real.astype(np.float64)
+        codes = round_away(real.astype(np.float32) / scales).astype(np.float64) + zero_points
         first, last = integer_range(self.spec.type)
         # One step over is the usual fate of a range's upper end.
         is_far, clamped = ((codes < first - 1) | (codes > last + 1)).any(), (codes < first) | (codes > last)

@@ -1,6 +1,7 @@
 """An image as the pixels of an input."""
 
 import io
+import warnings
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ...schema.errors import UsageError
 from ...schema.spec import FREE
 from ...schema.values import Array, Shape
 
+_FORMATS = ["BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]  # for some others, Pillow starts programs
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
@@ -18,11 +20,11 @@ def read_pixels(data: bytes, signature: Shape) -> tuple[Array, list[str]]:
     except ImportError:
         raise UsageError("reading an image needs Pillow: pip install pillow") from None
     height, width, channels, channels_first = _geometry(signature)
-    changes = []
     try:
-        # Other formats would have Pillow start outside programs.
-        opened = Image.open(io.BytesIO(data), formats=["BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"])
-        image = ImageOps.exif_transpose(opened) or opened
+        with warnings.catch_warnings(record=True, action="always") as doubts:
+            opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+            image = ImageOps.exif_transpose(opened) or opened
+        changes = list(dict.fromkeys(str(doubt.message) for doubt in doubts))
         if image.mode in ("I", "F") or image.mode.startswith("I;"):
             raise UsageError("the image has more than 8 bits a channel. Save its values as .npy")
         if getattr(opened, "n_frames", 1) > 1:
@@ -39,7 +41,7 @@ def read_pixels(data: bytes, signature: Shape) -> tuple[Array, list[str]]:
         raise
     except Image.UnidentifiedImageError:
         raise UsageError("it is not an image in a format that oneop reads") from None
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, TypeError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise UsageError(f"the image cannot be read: {error}") from None
     if channels_first:
         pixels = pixels.transpose(2, 0, 1)
