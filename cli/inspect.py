@@ -167,4 +167,4 @@ def _quantization(tensor: Report) -> str:
 def _storage(tensor: Report) -> str:
     if tensor["constant_bytes"] is None:
         return "state" if tensor["is_variable"] else ""
-    return f"{tensor['constant_bytes']:,} bytes" + ", sparse" * tensor["is_sparse"]
+    return f"{tensor['constant_bytes']:,} bytes" + (", sparse" if tensor["is_sparse"] else "")

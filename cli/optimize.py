@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
             }
         )
     else:
-        for line in changes or ["nothing to change"]:
+        for line in [*map(str, changes)] or ["nothing to change"]:
             say(line)
         say(f"{operators[0]} -> {operators[1]} operators, {len(content):,} -> {len(new_content):,} bytes")
         verdict = "not checked" if args.no_check else f"unchanged in {args.runs} run{'s' * (args.runs > 1)}"

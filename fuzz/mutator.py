@@ -131,6 +131,15 @@ def _size_everywhere(model: Model, graph: SubGraph, random: Random) -> None:
         _refill(model, tensor)
 
 
+def _rank_everywhere(model: Model, graph: SubGraph, random: Random) -> None:
+    """Gives all tensors of one rank another. Parts of NumPy stop at 32 dimensions, and the rest at 64."""
+    old, new = len(random.choice(graph.tensors).shape), random.choice((0, 1, 2, 5, 7, 32, 33, 63, 64, 64))
+    for tensor in graph.tensors:
+        if len(tensor.shape) == old:
+            tensor.shape = ([1] * new + tensor.shape)[old:]
+            _refill(model, tensor)
+
+
 def _type(model: Model, graph: SubGraph, random: Random) -> None:
     chosen, new = random.choice(graph.tensors), random.choice(list(TensorType))
     for tensor in [chosen] if random.random() < 0.5 else [t for t in graph.tensors if t.type == chosen.type]:
@@ -222,6 +231,6 @@ def _role(model: Model, graph: SubGraph, random: Random) -> None:
 
 _MUTATIONS = (
     *(_shape, _option, _values) * 3,
-    *(_any_field, _size_everywhere, _type, _quantization, _wiring) * 2,
+    *(_any_field, _size_everywhere, _rank_everywhere, _type, _quantization, _wiring) * 2,
     *(_opcode, _order, _role),
 )

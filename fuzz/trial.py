@@ -65,5 +65,5 @@ def _input(spec: Spec, random: Random, awkwardness: float) -> np.ndarray:
     with np.errstate(all="ignore"):
         for at in range(min(array.size, 32)):
             if random.random() < awkwardness:
-                array.flat[at] = np.array(draw(random)).astype(array.dtype)
+                array.reshape(-1)[at] = np.array(draw(random)).astype(array.dtype)
     return array

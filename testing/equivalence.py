@@ -9,7 +9,6 @@ from ..interpreter.interpreter import Interpreter
 from ..schema.tables import Model
 from ..schema.values import Array
 from .endpoints import endpoints, random_inputs
-from .runs import input_runs
 
 
 def first_difference(
@@ -24,18 +23,18 @@ def first_difference(
     results = (_outputs(x, original, inputs, runs, seed) for x in interpreters)
     for (name, first), (_, again), (_, new) in zip(*results, strict=True):
         if first.dtype != new.dtype or (_bits(first) == _bits(again) != _bits(new)):
-            return name
+            return str(name)
     return None
 
 
 def _outputs(
     interpreter: Interpreter, model: Model, inputs: Sequence[Array], runs: int, seed: int
 ) -> Iterator[tuple[str, Array]]:
-    names = [name for name, _ in endpoints(model)[1]]
-    for run, arrays in enumerate(input_runs(model, inputs, runs, seed)):
-        for name, array in zip(names, interpreter.run(*arrays), strict=True):
+    rng, (fed, given) = np.random.default_rng(seed), endpoints(model)
+    for run in range(runs):
+        arrays = inputs if inputs and not run else random_inputs((spec for _, spec in fed), rng)
+        for (name, _), array in zip(given, interpreter.run(*arrays), strict=True):
             yield f"output {name!r} in run {run}", array
-    rng = np.random.default_rng(seed)
     for key in [entry.signature_key for entry in model.signature_defs if entry.subgraph_index] * runs:
         specs = dict(endpoints(model, key)[0])
         named = dict(zip(specs, random_inputs(specs.values(), rng), strict=True))

@@ -16,7 +16,7 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 def read_pixels(data: bytes, signature: Shape) -> tuple[Array, list[str]]:
     """Values in 0..255 with the input's shape, and what was changed to give them that shape."""
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
         raise UsageError("reading an image needs Pillow: pip install pillow") from None
     height, width, channels, channels_first = _geometry(signature)
@@ -39,7 +39,7 @@ def read_pixels(data: bytes, signature: Shape) -> tuple[Array, list[str]]:
         pixels = np.asarray(image).reshape(size[1], size[0], channels)
     except UsageError:
         raise
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UsageError("it is not an image in a format that oneop reads") from None
     except (OSError, ValueError, TypeError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise UsageError(f"the image cannot be read: {error}") from None

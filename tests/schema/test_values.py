@@ -48,4 +48,5 @@ def test_types_and_ranges():
     assert [integer_range(type) for type in (Type.INT2, Type.UINT4, Type.INT16)] == [
         *((-2, 1), (0, 15), (-32768, 32767))
     ]
+    assert as_strings(np.full((1,) * 64, "a")).shape == (1,) * 64
     assert as_strings([["é"], [b"\0"]]).tolist() == [[b"\xc3\xa9"], [b"\0"]]
