@@ -75,5 +75,5 @@ def _print(report: Diff) -> None:
 def _row(f: Finding) -> list[object]:
     if f.status != "differs":
         return [f.index, f.op, f.status, "", "", "", f.note]
-    remark = "; ".join(filter(None, [" or ".join(f.rules) or "none fits", f.note]))
+    remark = "; ".join(filter(None, [f.rule_names, f.note]))
     return [f.index, f.op, f.status, f"{f.values_differing:,}", f"{f.values:,}", f.distance, remark]

@@ -21,7 +21,7 @@ from .matchers import TOLERANCE, Result, like_golden
 from .peer import Session
 from .peers import Implementation, peer_for
 from .raw import from_raw
-from .runs import Runs, Trace, input_runs
+from .runs import Runs, Trace
 from .sources import Source, content_of
 
 FORMAT, VERSION = "oneop case", 1
@@ -50,7 +50,7 @@ class Case:
     def record(cls, model: Source, *inputs: Any, runs: Runs = 1, seed: int = 0, **options: Any) -> Self:
         """Runs the model on `inputs`, or on random ones. `options` are the interpreter's."""
         trace = Trace(model, **options)
-        recorded = tuple(Run(arrays, trace.run(arrays)) for arrays in input_runs(trace, inputs, runs, seed))
+        recorded = tuple(Run(arrays, trace.run(arrays)) for arrays in trace.input_runs(inputs, runs, seed))
         return cls(trace.content, recorded, trace.rounding)
 
     def to_bytes(self) -> bytes:

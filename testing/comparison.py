@@ -19,7 +19,7 @@ from .matchers import TOLERANCE
 from .native import RUNTIMES
 from .peer import TIMEOUT, DeclinedError, Peer, PeerError, Session
 from .peers import Implementation, peer_for
-from .runs import Runs, Trace, input_runs
+from .runs import Runs, Trace
 from .sources import Source
 
 Progress = Callable[[], object]
@@ -58,7 +58,7 @@ def diff(
         whole, session = Finding(None, "", ""), peer.open(trace.content)
         operators: list[_Operator] = []
         count = 0
-        for count, arrays in enumerate(input_runs(trace, inputs, runs, seed), 1):
+        for count, arrays in enumerate(trace.input_runs(inputs, runs, seed), 1):
             outputs = trace.run(arrays)
             if count == 1:
                 operators = [_Operator(trace, task, peer) for task in trace.graph.tasks]
@@ -131,7 +131,7 @@ def _against_dump(
     if missing := [i for i in graph.table.inputs if i not in dump.files and not inputs]:
         raise UsageError(f"{dump.name} lacks the input, tensor {missing[0]}: add it, or give the inputs")
     dumped = inputs or [dump.read(i, graph.slots[i].operand) for i in graph.table.inputs]
-    outputs = trace.run(*input_runs(trace, dumped, 1, 0))
+    outputs = trace.run(*trace.input_runs(dumped, 1, 0))
     theirs = {index: dump.read(index, graph.slots[index].operand) for index in dump.files}
     known = {index: slot.array for index, slot in enumerate(graph.slots) if slot.array is not None} | theirs
     findings = []

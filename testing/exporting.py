@@ -17,7 +17,7 @@ from .c_header import c_header, identifier
 from .cases import Case, is_case
 from .matchers import like_golden
 from .parameters import accumulators_of, operand_names, parameters_of
-from .runs import Trace, input_runs
+from .runs import Trace
 from .sources import Source
 
 _FORMATS = {".h": "c", ".hpp": "c", ".c": "c", ".inc": "c", ".npz": "npz"}
@@ -69,7 +69,7 @@ def _run(
     options = {"rounding": case.rounding, **options} if case else options
     trace = Trace(model, **options)
     if inputs or not case:
-        (fed,) = input_runs(trace, inputs, 1, seed)
+        (fed,) = trace.input_runs(inputs, 1, seed)
         return trace, fed, trace.run(fed)
     for run in case.runs:
         outputs = trace.run(run.inputs)

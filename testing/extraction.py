@@ -8,7 +8,7 @@ from typing import Any
 from ..schema.errors import UsageError
 from .cases import Case, Run
 from .layers import Layer, cut, why_inseparable
-from .runs import Runs, Trace, input_runs
+from .runs import Runs, Trace
 from .sources import Source, model_of
 
 
@@ -32,7 +32,7 @@ def extract(
         raise UsageError(f"there is no operator {op!r}: the model has {count}, counted from 0")
     layers: dict[int, Layer] = {}
     seen: dict[int, list[Run]] = {}
-    for number, arrays in enumerate(input_runs(trace, inputs, runs, seed)):
+    for number, arrays in enumerate(trace.input_runs(inputs, runs, seed)):
         trace.run(arrays)
         for index in wanted if number == 0 else ():
             task = trace.graph.tasks[index]

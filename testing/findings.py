@@ -64,9 +64,15 @@ class Finding:
 
     @property
     def cause(self) -> str:
+        if self.is_float:
+            return "rounding rules were not tried, as the outputs are floats"
         if not self.rules:
             return "no rounding rule reproduces it"
         return "reproduced by " + " or ".join(_RULES[rule] for rule in self.rules)
+
+    @property
+    def rule_names(self) -> str:
+        return " or ".join(self.rules) or ("none fits" if self.runs_differing and not self.is_float else "")
 
     def add(self, ours: Sequence[Array], theirs: Sequence[Array], tolerance: float) -> bool:
         """Counts one run, and tells whether it differs."""

@@ -62,11 +62,10 @@ def _bar(finding: Finding, height: float) -> Bar:
 def _row(f: Finding) -> str:
     numbers = (f"{f.values_differing:,}", f"{f.values:,}", f.distance) if f.runs else ("",) * 3
     cells = "".join(f'<td class="number">{number}' for number in numbers)
-    rules = " or ".join(f.rules) or ("none fits" if f.status == "differs" else "")
     return (
         f'<tr class="{f.status}"><td class="number">{f.index}'
         f'<td>{_text(f.op)}<p class="dim">{_text(f.name[:80])}</p>'
-        f'<td><b>{f.status}</b><p class="dim">{_text(f.note)}</p>{cells}<td>{rules}</tr>\n'
+        f'<td><b>{f.status}</b><p class="dim">{_text(f.note)}</p>{cells}<td>{f.rule_names}</tr>\n'
     )
 
 
@@ -80,7 +79,7 @@ def _card(f: Finding) -> str:
         )
         bars.append((label, float(f.histogram[key]), "differs", f"{label}: {f.histogram[key]:,} values"))
     axis = "Values by distance" if f.is_float else "Values by theirs less ours, in steps"
-    lines = [f.extent, *([] if f.index is None else [f.cause])]
+    lines = [f.extent, *([] if f.index is None or f.is_float else [f.cause])]
     return (
         f'<section class="differs"><b>{_text(f)}</b>{_chart(bars, 290, 130)}<p class="dim">{axis}</p>'
         + "".join(f"<p>{_text(line)}</p>" for line in lines)

@@ -8,9 +8,11 @@ import numpy as np
 
 from ..interpreter.interpreter import Interpreter
 from ..interpreter.task import Task
+from ..kernels.limits import Limits
 from ..kernels.rounding import RoundingChoice
 from ..schema.errors import UsageError
 from ..schema.spec import Spec
+from ..schema.tables import Model
 from ..schema.values import Array
 from .endpoints import endpoints, random_inputs
 from .matchers import Result
@@ -37,6 +39,9 @@ class Trace:
         self.model = self.graph.runtime.model
         self._states: dict[int, Array] = {}
 
+    def input_runs(self, first: Sequence[Any], runs: Runs, seed: int) -> Iterator[tuple[Array, ...]]:
+        return input_runs(self.model, first, runs, seed, self.graph.runtime.budget.limits.max_bytes)
+
     def run(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
         for slot, array in zip(self.graph.input_slots, inputs, strict=True):
             self.graph.resize(slot, array.shape)
@@ -57,9 +62,11 @@ class Trace:
         ]
 
 
-def input_runs(trace: Trace, first: Sequence[Any], runs: Runs, seed: int) -> Iterator[tuple[Array, ...]]:
+def input_runs(
+    model: Model, first: Sequence[Any], runs: Runs, seed: int, max_bytes: int = Limits.max_bytes
+) -> Iterator[tuple[Array, ...]]:
     """The inputs `first`, if there are any; then those that `runs` lists, or random ones up to its count."""
-    specs = [spec for _, spec in endpoints(trace.model)[0]]
+    specs = [spec for _, spec in endpoints(model)[0]]
     given = chain([first] if first else [], () if isinstance(runs, int) else runs)
     done = 0
     for values in given:
@@ -72,7 +79,7 @@ def input_runs(trace: Trace, first: Sequence[Any], runs: Runs, seed: int) -> Ite
         raise UsageError(f"there must be at least one run; got {runs!r:.80}")
     rng = np.random.default_rng(seed)
     for _ in range(done, runs if isinstance(runs, int) else 0):
-        yield tuple(random_inputs(specs, rng, trace.graph.runtime.budget.limits.max_bytes))
+        yield tuple(random_inputs(specs, rng, max_bytes))
 
 
 def _encoded(spec: Spec, value: Any, position: int) -> Array:
