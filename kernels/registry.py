@@ -24,7 +24,7 @@ from .types import ANY, Types
 
 F = TypeVar("F", bound=Callable[..., Any])
 Key = Op | str  # a builtin, or the name of a custom operator
-Defaults = Mapping[str, Any] | Callable[[Sequence[Operand | None]], Mapping[str, Any]]
+Defaults = Mapping[str, Any] | Callable[[Sequence[Operand | None], Mapping[str, Any]], Mapping[str, Any]]
 MANY = -1  # as a count of inputs: one or more
 
 
@@ -74,7 +74,7 @@ def prepare(
     data: the operand whose type picks the kernel; the first output if there is no such operand.
     pure: the outputs depend on the inputs alone, so constants can be folded.
     shape_only: the outputs depend on the inputs' shapes alone.
-    defaults: options for builders to fill in, or a function that gives them for the operands.
+    defaults: options for builders to fill in, or a function from the operands and given options to them.
     """
 
     def register(rule: F) -> F:

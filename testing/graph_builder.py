@@ -97,7 +97,7 @@ class GraphBuilder(Assembler):
     def _options(
         self, op: Key, inputs: Sequence[Operand | None], given: dict[str, Any], raw: bytes | None
     ) -> Options | bytes | None:
-        defaults = _default_options(op, inputs)
+        defaults = _default_options(op, inputs, given)
         if isinstance(op, str):
             return raw if raw is not None else write_attributes({**defaults, **given}) or None
         return build_options(op, {name: self._embedded(value) for name, value in given.items()}, defaults)
@@ -108,7 +108,9 @@ class GraphBuilder(Assembler):
         return self._embed(value) if isinstance(value, Assembler) else value
 
 
-def _default_options(op: Key, inputs: Sequence[Operand | None]) -> Mapping[str, Any]:
+def _default_options(
+    op: Key, inputs: Sequence[Operand | None], given: Mapping[str, Any]
+) -> Mapping[str, Any]:
     entry = registry.preparation(op)
     if entry is None:
         return {}
@@ -116,7 +118,7 @@ def _default_options(op: Key, inputs: Sequence[Operand | None]) -> Mapping[str, 
         return entry.defaults or {}
     required = max(entry.inputs or 0, 1)
     # If operands are missing, prepare will say so.
-    return entry.defaults(inputs) if len(inputs) >= required and None not in inputs[:required] else {}
+    return entry.defaults(inputs, given) if len(inputs) >= required and None not in inputs[:required] else {}
 
 
 def _shaped(spec: Spec) -> Spec:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self
 
 from ..kernels import registry
@@ -84,9 +85,9 @@ def _with_shapes(node: Node, extents: Sequence[Extent | None]) -> _Outputs:
 
 def _without_shapes(node: Node, extents: Sequence[Extent | None]) -> _Outputs:
     """The outputs' number and types do not depend on shapes, so any shapes that prepare takes will do."""
-    for rank in _TRIAL_RANKS:
+    for size, rank in product((1, _TRIAL_SIZE), _TRIAL_RANKS):
         with suppress(KernelError, PrepareError):
-            prepared = _prepared(node, [extent.shape if extent else (1,) * rank for extent in extents])
+            prepared = _prepared(node, [extent.shape if extent else (size,) * rank for extent in extents])
             return [(out, None) for out in prepared.outputs]
     return _deferred(node, None)
 

@@ -1,6 +1,6 @@
 """Convolutions in two and three dimensions, and the depthwise one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,11 +30,11 @@ from .summation import Terms, weighted_sum
 from .window_products import convolve, convolve_depthwise
 
 
-def _conv_defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
+def _conv_defaults(operands: Sequence[Operand | None], given: Mapping[str, Any]) -> dict[str, Any]:
     return bias_defaults(operands[0], *operands[2:3])
 
 
-def _depthwise_defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
+def _depthwise_defaults(operands: Sequence[Operand | None], given: Mapping[str, Any]) -> dict[str, Any]:
     inputs, outputs = (x.shape[-1] if x and x.shape else 0 for x in operands[:2])
     return {"depth_multiplier": outputs // inputs} if inputs else {}
 

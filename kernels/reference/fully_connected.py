@@ -1,7 +1,7 @@
 """FULLY_CONNECTED: rows of inputs times a matrix of weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -48,7 +48,7 @@ class Unusual:
     arithmetic = None  # so that no kernel that is picked by its arithmetic takes this plan
 
 
-def _defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
+def _defaults(operands: Sequence[Operand | None], given: Mapping[str, Any]) -> dict[str, Any]:
     return bias_defaults(operands[0], *operands[2:3])
 
 

@@ -67,7 +67,7 @@ def _rescaling(x: Operand, out: Operand) -> Array | None:
     return np.asarray(np.clip(round_away(steps) + out.zero_point, 0, 255), np.uint8)
 
 
-@prepare(Op.PACK, inputs=MANY, defaults=lambda operands: {"values_count": len(operands)})
+@prepare(Op.PACK, inputs=MANY, defaults=lambda operands, given: {"values_count": len(operands)})
 def pack(node: Node) -> Join:
     first, count = same_type(*node.inputs), node.options.values_count
     require(count == len(node.inputs), f"values_count is {count}, but it has {len(node.inputs)} inputs")
@@ -89,11 +89,14 @@ def join(plan: Join, *arrays: Array) -> Steps:
     return [place(x, table, part) for x, table, part in triples if x.size]
 
 
-def _first_size(operands: Sequence[Operand | None]) -> int:
-    return operands[0].shape[0] if operands[0] and operands[0].rank else 0
+def _size(x: Operand | None, axis: object = 0) -> int:
+    """For a default count. Prepare explains an axis that does not fit."""
+    return x.shape[axis] if x and isinstance(axis, int) and -x.rank <= axis < x.rank else 1
 
 
-@prepare(Op.UNPACK, inputs=1, defaults=lambda operands: {"num": _first_size(operands)})
+@prepare(
+    Op.UNPACK, inputs=1, defaults=lambda operands, given: {"num": _size(operands[0], given.get("axis", 0))}
+)
 def unpack(node: Node) -> Parts:
     (x,), count = node.inputs, _output_count(node, "num")
     axis = x.axis(node.options.axis)
@@ -111,7 +114,7 @@ def split(node: Node) -> Parts:
     return _parted(node, x, axis, [x.shape[axis] // count] * count)
 
 
-@prepare(Op.SPLIT_V, inputs=3, defaults=lambda operands: {"num_splits": _first_size(operands[1:])})
+@prepare(Op.SPLIT_V, inputs=3, defaults=lambda operands, given: {"num_splits": _size(operands[1])})
 def split_v(node: Node) -> Parts:
     (x, lengths, position), count = node.inputs, _output_count(node, "num_splits")
     lengths.require_shape(count)

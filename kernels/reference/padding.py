@@ -92,7 +92,7 @@ def pad_with_reflection(plan: MirrorPad, x: Array, paddings: Array, out: Array) 
     return copies(pairs)
 
 
-@prepare(Op.STABLEHLO_PAD, inputs=2, defaults=lambda operands: _no_padding(operands[0]))
+@prepare(Op.STABLEHLO_PAD, inputs=2, defaults=lambda operands, given: _no_padding(operands[0]))
 def stablehlo_pad(node: Node) -> Spread:
     (x, value), options = node.inputs, node.options
     _check_fill(value, x)

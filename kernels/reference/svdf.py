@@ -1,7 +1,8 @@
 """SVDF: each filter turns a frame into one feature, and weighs the latest `memory` of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ class IntegerSvdf(Svdf):
     output_zero_point: int
 
 
-def _defaults(operands: Sequence[Operand | None]) -> dict[str, object]:
+def _defaults(operands: Sequence[Operand | None], given: Mapping[str, Any]) -> dict[str, object]:
     x = operands[0]
     return {"rank": 1, "activation": "RELU" if x and x.type == TensorType.INT8 else "NONE"}
 

@@ -1,7 +1,7 @@
 """Transposed convolutions, which spread each input pixel over a window of the output."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -34,7 +34,7 @@ class TransposedConvolution:
     arithmetic: Arithmetic
 
 
-def _defaults(operands: Sequence[Operand | None]) -> dict[str, Any]:
+def _defaults(operands: Sequence[Operand | None], given: Mapping[str, Any]) -> dict[str, Any]:
     return bias_defaults(*operands[2:4])
 
 

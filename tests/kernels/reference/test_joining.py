@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from oracle import assert_like_litert
 
-from oneop import Interpreter, PrepareError, f32, i8, i32, load, u8
+from oneop import GraphBuilder, Interpreter, PrepareError, f32, i8, i32, load, u8
 
 SIX = [1, 2, 3, 4, 5, 6]
 
@@ -79,3 +79,12 @@ def test_split_v_infers_one_size(model):
 def test_refusals(model, op, operands, options, message):
     with pytest.raises(PrepareError, match=message):
         model(op, *operands, **options)
+
+
+def test_unpack_counts_along_the_axis_that_is_given(model):
+    assert model("UNPACK", f32[1, 3], axis=-1)([1, 2, 3]) == ([1], [2], [3])
+
+
+def test_a_split_of_a_computed_shape_gives_all_its_outputs():
+    graph = GraphBuilder()
+    assert len(graph.op("SPLIT", 0, graph.op("RESHAPE", f32[4], i32[1]), num_splits=2)) == 2
