@@ -24,8 +24,8 @@ DIFFERENCE_FOUND = 1  # a status that these commands' examples may show
 COMPARING = ("diff", "replay")
 # What a page needs if it has these words.
 RUNTIMES = {
-    r"against[ =]\"?(litert|xnnpack)|ai_edge_litert": "ai_edge_litert",
-    r"against[ =]\"?tflm": "tflite_micro",
+    r"litert|xnnpack": "ai_edge_litert",
+    r"(?<!rounding.)(?<!rounding=.)tflm": "tflite_micro",
     r"target[ =]\"?jit": "llvmlite",
     r"\bPIL\b": "PIL",
 }
