@@ -96,6 +96,14 @@ class Work(NamedTuple):
     last: Value = Value("%last", I64)
     local: Pointer = Pointer("%local", np.dtype(np.uint8))
 
+    @property
+    def note(self) -> Pointer:
+        """A word in which a kernel can note what `local` holds, for its next range of items."""
+        return self.local.view(I64) + -1
+
+    def forget(self) -> None:
+        self.note.store(constant(-1, I64))
+
     def items(self, *counts: int) -> Iterator[list[Value]]:
         """Loops over the items, as indices into a grid of these sizes."""
         for item in loop(self.last, start=self.first):

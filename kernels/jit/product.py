@@ -4,6 +4,7 @@ A window's inputs are a few contiguous runs. Each step of a run broadcasts 32 bi
 the tile (a float, two int16 or four bytes) against that step's vectors of packed weights.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from .stages import Site, Stage
 from .staging import Staging, pitch, reach
 from .tiling import Tile
 from .values import F32, I16, I32, DType, Index, Value, concatenate, constant, minimum, multiply_add
+
+_CACHE_LINE, _LARGE_BYTES = 64, 128 << 10
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,19 @@ class Layout:
 
     @property
     def pitch(self) -> int:
-        return pitch(self.columns, self.groups * self.depth)
+        return pitch(self.columns, self.pixel)
+
+    @property
+    def pixel(self) -> int:
+        return self.groups * self.depth
+
+    @property
+    def band_tiles(self) -> int:
+        return self.band // self.tile.height * -(-self.columns.output // self.tile.width)
+
+    def offset(self, down: Index, across: Index) -> Index:
+        """From one output pixel's window to that of another."""
+        return down * (self.rows.stride * self.pitch) + across * (self.columns.stride * self.pixel)
 
 
 @dataclass(frozen=True)
@@ -69,6 +84,14 @@ class Panels:
     weights: Memory
     bias: Memory | None
     zero_point: int = 0  # still to be taken from the weights
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.weights.shape[3:])
+
+    @property
+    def is_large(self) -> bool:
+        return math.prod(self.weights.shape[1:]) * self.weights.dtype.itemsize > _LARGE_BYTES
 
 
 def pack(layout: Layout, weights: Array, dtype: DType, fill: int = 0) -> tuple[Array, list[Copy]]:
@@ -102,53 +125,57 @@ def multiply(
 ) -> None:
     rows, columns, tile = layout.rows, layout.columns, layout.tile
     whole, rest = divmod(layout.channels, layout.block)
-    staged = Variable(-1)
     for image, band, group, panel in work.items(x.shape[0], *layout.grid):
         top = minimum(band * layout.band, rows.output - tile.height)
         height, first_row = minimum(rows.output - top, layout.band), top * rows.stride - rows.before
         source = work.local.view(layout.dtype) if staging else x.at(image, first_row)
         if staging:
-            with when(staged.get().differs(image * rows.output + top)):
-                staged.set(image * rows.output + top)
+            with when(work.note.load().differs(image * rows.output + top)):
+                work.note.store(image * rows.output + top)
                 for y in loop(reach(rows, height)):
                     staging.row(x, image, first_row + y, columns, source + y * layout.pitch)
         source += group * layout.depth
-        weights, channel = (
-            panels.weights.at(image, group, panel),
-            group * layout.channels + panel * layout.block,
-        )
+        weights = panels.weights.at(image, group, panel)
+        channel = group * layout.channels + panel * layout.block
         for is_used, lanes in ((panel < whole, layout.block * bool(whole)), (panel >= whole, rest)):
             if not lanes:
                 continue
             with when(is_used):
+                ahead = Variable(panels.size)
                 for y in tiles(height, tile.height):
                     for left in tiles(columns.output, tile.width):
-                        corner = source + (
-                            y * (rows.stride * layout.pitch) + left * (columns.stride * x.shape[3])
-                        )
                         pixel = (image * rows.output + top + y) * columns.output + left
                         site = Site(out.shape, pixel, channel, lanes)
-                        for offset, total in _sums(layout, corner, weights, panels, site).items():
+                        corner = source + layout.offset(y, left)
+                        for offset, total in _sums(layout, corner, weights, ahead, panels, site).items():
                             site._replace(row=pixel + offset).finish(total, stages, out)
 
 
-def _sums(layout: Layout, corner: Pointer, weights: Pointer, panels: Panels, site: Site) -> dict[int, Value]:
-    """A tile's results, by how many pixels each lies after the site."""
+def _sums(
+    layout: Layout, corner: Pointer, weights: Pointer, ahead: Variable, panels: Panels, site: Site
+) -> dict[int, Value]:
+    """A tile's results, by how many pixels each lies after the site.
+
+    Large weights come from far away, so a band's tiles fetch the next panel between them, up to `ahead`.
+    """
     rows, columns, width = layout.rows, layout.columns, isa().lanes
-    pixel_pitch, starts = layout.groups * layout.depth, range(0, site.lanes, width)
+    starts, line = range(0, site.lanes, width), layout.block * layout.per_step
     places = [(y, x) for y in range(layout.tile.height) for x in range(layout.tile.width)]
     initial = [_initial(layout, panels.bias, site.channel + k, min(width, site.lanes - k)) for k in starts]
     totals = [[Variable(value) for value in initial] for _ in places]
+    share = min(-(-line // layout.band_tiles), _CACHE_LINE // weights.dtype.itemsize)
     for y in loop(rows.size):
         for run in loop(layout.runs):
-            inputs = corner + (y * (rows.dilation * layout.pitch) + run * (columns.dilation * pixel_pitch))
-            panel = weights + (y * layout.runs + run) * (layout.steps * layout.block * layout.per_step)
+            inputs = corner + (y * (rows.dilation * layout.pitch) + run * (columns.dilation * layout.pixel))
+            panel = weights + (y * layout.runs + run) * (layout.steps * line)
             for step in loop(layout.steps, unroll=2):
-                here, line = inputs + step * layout.per_step, panel + step * (layout.block * layout.per_step)
-                factors = [_factor(layout, panels, line + k * layout.per_step) for k in starts]
-                for (down, across), pixel_totals in zip(places, totals, strict=True):
-                    at = here + (down * rows.stride * layout.pitch + across * columns.stride * pixel_pitch)
-                    _accumulate(pixel_totals, at, factors)
+                if panels.is_large and layout.band_tiles > 1:
+                    (weights + ahead.get()).prefetch()
+                    ahead.set(ahead.get() + share)
+                here, lined_up = inputs + step * layout.per_step, panel + step * line
+                factors = [_factor(layout, panels, lined_up + k * layout.per_step) for k in starts]
+                for place, pixel_totals in zip(places, totals, strict=True):
+                    _accumulate(pixel_totals, here + layout.offset(*place), factors)
     return {
         y * columns.output + x: concatenate([total.get() for total in pixel_totals]).resize(site.lanes)
         for (y, x), pixel_totals in zip(places, totals, strict=True)

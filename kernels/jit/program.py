@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from ...schema.values import Array
-from ..scratch import aligned_bytes, scratch
+from ..scratch import ALIGNMENT, aligned_bytes, scratch
 from ..steps import Joinable, Step
 from . import scheduler
 from .compiler import Source, code_for
 
 # Costs are rough counts of CPU cycles.
-_CHUNK_COST = 6_000  # less is not worth handing to another core
+_CHUNK_COST = 3_000  # less is not worth handing to another core
 _WAKING_COST = 400_000  # nor is a thread worth waking for less
 _SIGNATURE = ctypes.CFUNCTYPE(None)  # ready-made ctypes arguments pass faster without declared types
 
@@ -73,12 +73,13 @@ class _Program:
             for code, start, step in zip(self._codes, starts, steps, strict=False)
         ]
         self.table = np.concatenate([np.zeros(scheduler.HEADER, np.int64), np.array(rows, np.int64).ravel()])
+        self.table[scheduler.THREADS] = threads
 
     def entry(self, role: Callable[..., None]) -> Step:
-        code, local = code_for(Source(role)), aligned_bytes(self._local)
+        code, local = code_for(Source(role)), aligned_bytes(ALIGNMENT + self._local)
         function: Any = _SIGNATURE(code.address)
         function.keeps_alive = self, code, local
-        words = _address(self.table), 0, len(self._codes), _address(local)
+        words = _address(self.table), 0, len(self._codes), _address(local) + ALIGNMENT  # after the note
         return partial(function, *map(ctypes.c_void_p.from_param, map(ctypes.c_void_p, words)))
 
 
@@ -87,8 +88,7 @@ def _address(array: Array) -> int:
 
 
 def _chunks(step: Native, threads: int) -> int:
-    most = min(step.items, 4 * threads, int(step.cost // _CHUNK_COST), scheduler.MAX_CHUNKS)
-    return most - most % threads if most >= threads > 1 else most if threads > 1 else 1
+    return min(step.items, int(step.cost // _CHUNK_COST), scheduler.MAX_CHUNKS) if threads > 1 else 1
 
 
 def _run_shared(table: Array, lead: Step, helpers: list[Step]) -> None:

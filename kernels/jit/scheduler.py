@@ -1,9 +1,9 @@
 """The native loop that calls a table of kernels, alone or with helper threads.
 
-A large kernel's items are cut into chunks. One word, the ticket, holds the kernel's row and the
-range of chunks that nobody has taken. The leader takes from the front and helpers from the back, so
-each tends to get the same part of every tensor. The leader waits only for chunks that were taken:
-a helper that comes late, or never, costs nothing.
+A large kernel's items are cut into chunks. One word, the ticket, holds the range of chunks that
+nobody has taken. Each thread takes a share of what is left, so that all finish together: the leader
+from the front and helpers from the back, which keeps each on the same part of every tensor. The
+leader waits only for chunks that were taken, so a helper that comes late, or never, costs nothing.
 """
 
 from enum import IntEnum
@@ -14,9 +14,10 @@ from .language import Pointer, Variable, Work, loop, repeat_while, when
 from .values import BOOL, I64, Index, Value, unify
 
 IDLE, FINISHED = 0, -1  # tickets with no chunks
-MAX_CHUNKS = 255
-# The table starts with two shared words, each in a cache line of its own.
-TICKET, COMPLETED, HEADER = 0, 16, 32
+_BITS = 12  # of each end of a ticket's range. The bits above count the kernels that have been shared.
+MAX_CHUNKS = 2**_BITS - 1
+# The table starts with the shared words. The two that all threads write have cache lines of their own.
+TICKET, COMPLETED, ROW, SERIAL, THREADS, HEADER = 0, 16, 32, 33, 34, 48
 
 
 class Column(IntEnum):
@@ -31,41 +32,50 @@ _TABLE = Pointer("%arguments", I64)
 
 def lead(work: Work) -> None:
     """Runs the rows from `first` to `last`."""
+    latest = Variable(-1)
     for row in loop(work.last, start=work.first):
         chunks = _cell(row, Column.CHUNKS)
         with when(chunks <= 1):
+            work.forget()
             _call(row, 0, _cell(row, Column.ITEMS), work)
         with when(chunks > 1):
-            _publish(COMPLETED, 0)
-            _publish(TICKET, chunks | row * 0x10000)
+            serial = _observe(SERIAL) + 1 & 2**32 - 1
+            for word, value in ((SERIAL, serial), (ROW, row), (COMPLETED, 0)):
+                _publish(word, value)
+            _publish(TICKET, serial << 2 * _BITS | chunks)
             going = Variable(chunks > 1)
             for _ in repeat_while(going):
-                _take_chunk(work, from_front=True)
+                _take_share(work, latest, from_front=True)
                 going.set(_observe(COMPLETED) < chunks)
     _publish(TICKET, FINISHED)
 
 
 def assist(work: Work) -> None:
-    going = Variable(work.first <= work.last)
+    latest, going = Variable(-1), Variable(work.first <= work.last)
     for _ in repeat_while(going):
-        going.set(_take_chunk(work, from_front=False).differs(FINISHED))
+        going.set(_take_share(work, latest, from_front=False).differs(FINISHED))
 
 
-def _take_chunk(work: Work, from_front: bool) -> Value:
+def _take_share(work: Work, latest: Variable, from_front: bool) -> Value:
+    """`latest` is the serial number of the kernel that this thread last worked on."""
     ticket = _observe(TICKET)
-    row, low, high = ticket >> 16, ticket >> 8 & 0xFF, ticket & 0xFF
+    serial, low, high = ticket >> 2 * _BITS, ticket >> _BITS & MAX_CHUNKS, ticket & MAX_CHUNKS
     with when(low >= high):
         if "fma" in isa().features:  # an x86
             current().declarations["declare void @llvm.x86.sse2.pause()"] = None
             statement("call void @llvm.x86.sse2.pause()")
     with when(low < high):
-        rest = ticket + 0x100 if from_front else ticket - 1
+        count = (high - low - 1) // (_observe(THREADS) + 1) + 1
+        first, rest = (low, ticket + (count << _BITS)) if from_front else (high - count, ticket - count)
         swap = instruction(f"cmpxchg ptr {(_TABLE + TICKET).name}, {ticket}, {rest} acq_rel acquire")
         with when(Value(instruction(f"extractvalue {{i64, i1}} {swap}, 1"), BOOL)):
-            chunk = low if from_front else high - 1
+            with when(serial.differs(latest.get())):
+                latest.set(serial)
+                work.forget()
+            row = _observe(ROW)
             items, chunks = _cell(row, Column.ITEMS), _cell(row, Column.CHUNKS)
-            _call(row, chunk * items // chunks, (chunk + 1) * items // chunks, work)
-            instruction(f"atomicrmw add ptr {(_TABLE + COMPLETED).name}, i64 1 acq_rel")
+            _call(row, first * items // chunks, (first + count) * items // chunks, work)
+            instruction(f"atomicrmw add ptr {(_TABLE + COMPLETED).name}, {count} acq_rel")
     return ticket
 
 

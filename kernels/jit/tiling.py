@@ -6,6 +6,7 @@ from functools import lru_cache
 from .isa import Isa
 
 _LATENCY = 4  # cycles before an accumulator is ready again
+_HALVED_TILES = 16  # with fewer, reading all weights twice costs too much
 _NEAR_BYTES, _FAR_BYTES = 16 << 10, 160 << 10  # what a band may take of the first and second caches
 
 
@@ -37,9 +38,9 @@ def best_tile(target: Isa, height: int, width: int, channels: int, is_fused: boo
 
 
 def _cycles(pixels: int, vectors: int) -> float:
-    """Two products or two loads a cycle; the loads and the loop are never quite hidden."""
+    """Two products or two loads a cycle; loads, above all of weights, and the loop are never quite hidden."""
     products, loads = pixels * vectors / 2, (pixels + vectors) / 2
-    return max(products, loads, _LATENCY) + loads / 8 + 1 / 4
+    return max(products, loads, _LATENCY) + pixels / 16 + vectors / 4 + 1 / 4
 
 
 def band_height(tile: Tile, height: int, input_row: int, output_row: int, weights: int) -> int:
@@ -50,4 +51,6 @@ def band_height(tile: Tile, height: int, input_row: int, output_row: int, weight
     budget = min(max(2 * weights, _NEAR_BYTES), _FAR_BYTES)
     most = max(budget // (input_row + (output_row if 2 * weights < _FAR_BYTES else 0)) // tile.height, 1)
     count = -(-height // tile.height)
-    return -(-count // -(-count // most)) * tile.height
+    bands = -(-count // most)
+    bands += bands % 2 * (count >= _HALVED_TILES)  # two threads then keep to their own pixels
+    return -(-count // bands) * tile.height
