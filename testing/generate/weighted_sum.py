@@ -30,7 +30,11 @@ def _layer(
     """Quantizes shaped specs so that sums of `depth` products mostly stay within the output's range."""
     channels = weights.shape[axis]
     if weights.type == Type.FLOAT32:
-        return _Layer(x, _held(d, weights), _held(d, f32[channels]), f32)
+        # As in trained layers, sums are about as large as inputs. Far larger ones would lose their last
+        # bits to cancellation, in any order of adding.
+        size = 1 / math.sqrt(depth)
+        held = weights if d.integer(0, 4) == 4 else d.constant(weights, -size, size)
+        return _Layer(x, held, _held(d, f32[channels]), f32)
     scales = np.array([d.scale(2**-8, 2**-5) for _ in range(channels if per_channel else 1)])
     if weights.type == Type.UINT8:
         weights = d.quantized(weights, scales[0])

@@ -33,6 +33,8 @@ def test_in_place_equals_a_separate_output(op, type, target):
     def check(recipe):
         expected = run(recipe.model(target=target).interpreter, recipe.inputs)
         for position in {p for k in find(op, dtype=type) for p in ((0,) if k.view else k.in_place)}:
+            if position >= len(recipe.operands):
+                continue
             try:
                 model = recipe.model(target=target, in_place=position)
             except PrepareError as refusal:
