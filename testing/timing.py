@@ -43,7 +43,8 @@ def profile(interpreter: Interpreter, seconds: float = 0.5) -> list[Timing]:
     for task in (task for task in interpreter._main.tasks if not task.is_folded):
         runner = task.fused_into or task
         members[runner] = [*members.pop(runner, []), task]  # it runs in the place of its last member
-    samples, end = [], time.perf_counter() + seconds
+    samples: list[list[float]] = []
+    end = time.perf_counter() + seconds
     with np.errstate(all="ignore"):
         while len(samples) < 3 or time.perf_counter() < end:
             samples.append([_time(runner) for runner in members])

@@ -54,6 +54,10 @@ class Pointer:
         statement(f"call void @llvm.prefetch.p0(ptr {self.name}, i32 0, i32 2, i32 1)")
 
 
+def either(condition: Value, chosen: Pointer, otherwise: Pointer) -> Pointer:
+    return replace(chosen, name=instruction(f"select {condition}, ptr {chosen.name}, ptr {otherwise.name}"))
+
+
 class Memory:
     """An array as an argument. Code is specialised on its type, shape and strides, never its values."""
 

@@ -21,7 +21,7 @@ from ..weighted_sum import (
     FullyConnected,
     IntegerSum,
 )
-from . import depthwise
+from . import depthwise, winograd
 from .fusion import Fusing
 from .movement import native_copy
 from .stages import Stage
@@ -55,6 +55,8 @@ def fully_connected(
 def convolution(
     plan: Convolution, x: Array, weights: Array, bias: Array | None, out: Array, then: Sequence[Stage]
 ) -> Steps:
+    if winograd.pays(plan, x, weights):
+        return winograd.convolve(plan, x, weights, bias, out, then)
     factors = Factors(x, weights[None], plan.window, plan.groups)
     is_pointwise = all(axis.size == 1 and axis.input == axis.output == axis.span for axis in plan.window.axes)
     if is_pointwise and plan.groups == 1 and not plan.window.is_padded:

@@ -91,7 +91,7 @@ class Panels:
 
     @property
     def is_large(self) -> bool:
-        return math.prod(self.weights.shape[1:]) * self.weights.dtype.itemsize > _LARGE_BYTES
+        return math.prod(self.weights.shape) * self.weights.dtype.itemsize > _LARGE_BYTES
 
 
 def pack(layout: Layout, weights: Array, dtype: DType, fill: int = 0) -> tuple[Array, list[Copy]]:

@@ -84,6 +84,13 @@ def weighted_sum(
     return integer_product(factors, *zero_points, bias, [*stages, *then], out)
 
 
+def plain_product(factors: Factors, out: Array) -> Step:
+    """The bare sums of float32 or int16 matrices with whole steps, of which the weights are constant."""
+    layout = _layout(factors, factors.x.dtype, out)
+    weights, _ = _packed(layout, factors.weights, factors.x.dtype)
+    return _launch(layout, factors.x, None, Panels(weights, None), [], out)
+
+
 def float_product(factors: Factors, bias: Array | None, stages: Sequence[Stage], out: Array) -> list[Step]:
     layout = _layout(factors, F32, out)
     weights, packing = _packed(layout, factors.weights, F32)

@@ -11,7 +11,7 @@ from oneop.schema.values import frozen
 
 
 def assert_exact(rescale, totals, bias, zero_point):
-    plan, sums = IntegerSum(0, 0, rescale, zero_point, Bounds(-128, 127)), np.float64(totals - bias)
+    plan, sums = IntegerSum(0, 0, rescale, zero_point, Bounds(-128, 127)), (totals - bias).astype(np.float64)
     out = np.empty(sums.shape, np.int8)
     with Workspace(Budget(Limits())):
         for step in finish_integers(sums, int(np.abs(sums).max()), frozen(np.int32(bias)), plan, out):
