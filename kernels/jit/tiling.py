@@ -6,6 +6,7 @@ from functools import lru_cache
 from .isa import Isa
 
 _LATENCY = 4  # cycles before an accumulator is ready again
+_MOST_PIXELS = 12  # each has its own copy of the epilogue
 _HALVED_TILES = 16  # with fewer, reading all weights twice costs too much
 _NEAR_BYTES, _FAR_BYTES = 16 << 10, 160 << 10  # what a band may take of the first and second caches
 
@@ -26,7 +27,8 @@ def best_tile(target: Isa, height: int, width: int, channels: int, is_fused: boo
     needed, tiles = -(-channels // target.lanes), []
     for vectors in range(1, min(needed, 8) + 1):
         spare = target.registers - (vectors if height * width > 1 else 1) - (1 if is_fused else 2)
-        pixels = min(spare // vectors, 14)
+        # LLVM spills when it has no registers to reorder with.
+        pixels = min(min(spare, target.registers * 3 // 4) // vectors, _MOST_PIXELS)
         for rows in range(1, min(pixels, height) + 1):
             for columns in range(1, min(pixels // rows, width) + 1):
                 blocks, rest = divmod(needed, vectors)
