@@ -37,7 +37,7 @@ if TYPE_CHECKING:
         u64,
     )
     from oneop.schema.tables import Model
-    from oneop.testing.graph_builder import GraphBuilder
+    from oneop.testing.building.graph_builder import GraphBuilder
     from oneop.testing.matchers import near
     from oneop.testing.single_op import SingleOpModel
 
@@ -98,7 +98,7 @@ _HOMES = {
     "schema.errors": ["Error", "InvokeError", "ModelError", "PrepareError", "UsageError"],
     "schema.reader": ["load"],
     "schema.tables": ["Model"],
-    "testing.graph_builder": ["GraphBuilder"],
+    "testing.building.graph_builder": ["GraphBuilder"],
     "testing.matchers": ["near"],
     "testing.single_op": ["SingleOpModel"],
 }

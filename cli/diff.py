@@ -12,10 +12,10 @@ from rich.progress import Progress
 
 from ..schema.reader import read
 from ..schema.writer import write_atomically
-from ..testing.comparison import diff
-from ..testing.findings import Diff, Finding
+from ..testing.comparing.comparison import diff
+from ..testing.comparing.findings import Diff, Finding
 from ..testing.matchers import TOLERANCE
-from ..testing.peer import TIMEOUT
+from ..testing.runtimes.peer import TIMEOUT
 from .common.bench import IMPLEMENTATIONS, add_bench_arguments, given_inputs
 from .common.options import add_json, interpreter_options, positive
 from .common.terminal import print_json, print_table, say

@@ -7,8 +7,8 @@ import argparse
 from pathlib import Path
 
 from ..schema.reader import load
-from ..testing.cases import Case, is_case
-from ..testing.exporting import export
+from ..testing.golden.cases import Case, is_case
+from ..testing.golden.exporting import export
 from .common.bench import add_bench_arguments, given_inputs
 from .common.options import interpreter_options
 from .common.terminal import note, say

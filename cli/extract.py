@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..schema.reader import load
-from ..testing.extraction import extract, folder_name
+from ..testing.golden.extraction import extract, folder_name
 from .common.bench import add_bench_arguments, given_inputs
 from .common.options import add_json, interpreter_options, positive, whole
 from .common.terminal import note, print_json, say

@@ -12,7 +12,7 @@ from ..schema.errors import InvokeError, PrepareError, UsageError
 from ..schema.reader import read
 from ..schema.tables import Model
 from ..schema.writer import write_atomically
-from ..testing.equivalence import first_difference
+from ..testing.comparing.equivalence import first_difference
 from .common.inputs import add_inputs, read_inputs
 from .common.options import add_json, add_model, positive
 from .common.terminal import print_json, say

@@ -6,7 +6,7 @@ The status is 0 if all pass, 1 if any differs, and 2 if none differs but some co
 import argparse
 from pathlib import Path
 
-from ..testing.replaying import replay
+from ..testing.golden.replaying import replay
 from .common.bench import IMPLEMENTATIONS
 from .common.options import add_json
 from .common.terminal import print_json, say

@@ -4,16 +4,16 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .cases import Case as Case
-    from .checker import check as check
-    from .checker import recipes as recipes
-    from .comparison import diff as diff
+    from .checking.checker import check as check
+    from .checking.checker import recipes as recipes
+    from .comparing.comparison import diff as diff
     from .data import cast as cast
     from .data import iota as iota
-    from .exporting import export as export
-    from .extraction import extract as extract
-    from .native import Delegate as Delegate
-    from .replaying import replay as replay
+    from .golden.cases import Case as Case
+    from .golden.exporting import export as export
+    from .golden.extraction import extract as extract
+    from .golden.replaying import replay as replay
+    from .runtimes.native import Delegate as Delegate
     from .structure import all_named as all_named
     from .structure import has_constant as has_constant
     from .structure import has_names as has_names
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from .structure import has_shape as has_shape
 
 _MODULES = {
-    "cases": ["Case"],
-    "checker": ["check", "recipes"],
-    "comparison": ["diff"],
+    "golden.cases": ["Case"],
+    "checking.checker": ["check", "recipes"],
+    "comparing.comparison": ["diff"],
     "data": ["cast", "iota"],
-    "exporting": ["export"],
-    "extraction": ["extract"],
-    "native": ["Delegate"],
-    "replaying": ["replay"],
+    "golden.exporting": ["export"],
+    "golden.extraction": ["extract"],
+    "runtimes.native": ["Delegate"],
+    "golden.replaying": ["replay"],
     "structure": ["all_named", "has_constant", "has_names", "has_ops", "has_shape"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from .cases import Case
+    from .golden.cases import Case
 
 _TARGETS = pytest.StashKey[list[str]]()
 _MODELLESS = pytest.StashKey[set[Any]]()  # the tests that passed without taking the default target
@@ -54,7 +54,7 @@ class _Bench:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         from ..kernels.registry import resolve_target
         from ..schema.errors import UsageError
-        from .native import RUNTIMES, NativePeer
+        from .runtimes.native import RUNTIMES, NativePeer
 
         for target in session.config.stash[_TARGETS]:
             try:
@@ -93,7 +93,7 @@ class _Bench:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        from .peer import DeclinedError
+        from .runtimes.peer import DeclinedError
         from .single_op import harness
 
         try:

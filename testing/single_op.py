@@ -16,14 +16,14 @@ from ..schema.reader import load
 from ..schema.spec import Spec
 from ..schema.values import Array
 from ..schema.writer import write_atomically
-from .graph_builder import GraphBuilder, Outputs
+from .building.graph_builder import GraphBuilder, Outputs
 from .matchers import Result
-from .native import RUNTIMES, shared_peer
-from .peer import DeclinedError, Session
+from .runtimes.native import RUNTIMES, shared_peer
+from .runtimes.peer import DeclinedError, Session
 from .sources import has_state
 
 if TYPE_CHECKING:
-    from .cases import Case, Run
+    from .golden.cases import Case, Run
 
 
 @dataclass
@@ -127,7 +127,7 @@ class SingleOpModel:
         return self._sessions[target](inputs, ())
 
     def _case(self, inputs: Sequence[Array], outputs: Sequence[Array], target: str) -> "Case":
-        from .cases import Case, Run  # most users of this class need none of the bench's other modules
+        from .golden.cases import Case, Run  # most users of this class need none of the bench's other modules
 
         runs = (*self._earlier.get(target, ()), Run(tuple(inputs), tuple(outputs)))
         self._earlier[target] = runs if has_state(load(self._content)) else ()
@@ -141,7 +141,7 @@ class SingleOpModel:
 
     def export(self, path: str | os.PathLike[str], *values: Any, **how: Any) -> None:
         """Golden vectors for these values, or for random ones. `how` is as for `oneop.testing.export`."""
-        from .exporting import export
+        from .golden.exporting import export
 
         export(self, path, *values, **{"rounding": self._rounding, **how})
 

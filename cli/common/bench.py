@@ -4,7 +4,7 @@ import argparse
 
 from ...schema.tables import Model
 from ...schema.values import Array
-from ...testing.native import RUNTIMES
+from ...testing.runtimes.native import RUNTIMES
 from .inputs import add_inputs, read_inputs
 from .options import add_interpreter_options, add_model
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...schema.enums import Op
 from ...schema.spec import Spec, boolean, f32, f64, i8, i16, i32, i64, u8
-from ..graph_builder import GraphBuilder
+from ..building.graph_builder import GraphBuilder
 from .draw import Draw, Recipe
 from .registry import generator
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...schema.enums import Op
 from ...schema.spec import Spec, boolean, f16, f64, u32
 from ...schema.values import Array, Shape
-from ..graph_builder import GraphBuilder
+from ..building.graph_builder import GraphBuilder
 from .draw import Draw, Recipe
 from .movement import COMMON_TYPES, indices, mixed
 from .registry import generator

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..schema.enums import TensorType
-from ..schema.values import Array, encode
+from ...schema.enums import TensorType
+from ...schema.values import Array, encode
 
 _PREAMBLE = """\
 #include <math.h>

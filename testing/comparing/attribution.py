@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..interpreter.interpreter import Interpreter
-from ..kernels.fixed_point import Rule
-from ..kernels.rounding import PROFILES
-from ..schema.errors import InvokeError, PrepareError
-from ..schema.values import Array
-from .cases import Run
-from .layers import Layer
-from .peer import PeerError, Session
+from ...interpreter.interpreter import Interpreter
+from ...kernels.fixed_point import Rule
+from ...kernels.rounding import PROFILES
+from ...schema.errors import InvokeError, PrepareError
+from ...schema.values import Array
+from ..golden.cases import Run
+from ..runtimes.peer import PeerError, Session
+from ..tracing.layers import Layer
 
 _KEPT_BYTES = 1 << 21  # of the runs that agree, and again of those that differ
 _PROBES, _PROBED_VALUES = 3000, 1 << 21

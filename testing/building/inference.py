@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
 
-from ..kernels import registry
-from ..kernels.node import Deferred, Like, Node
-from ..kernels.operand import KernelError, Operand
-from ..schema.enums import TensorType
-from ..schema.errors import PrepareError, UsageError
-from ..schema.spec import FREE, Spec
-from ..schema.values import Shape
+from ...kernels import registry
+from ...kernels.node import Deferred, Like, Node
+from ...kernels.operand import KernelError, Operand
+from ...schema.enums import TensorType
+from ...schema.errors import PrepareError, UsageError
+from ...schema.spec import FREE, Spec
+from ...schema.values import Shape
 
 _TRIAL_SIZE = 12  # for a free dimension: most strides and splits divide it
 _TRIAL_RANKS = (1, 2, 4, 3, 0)  # for an operand whose shape is unknown

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..schema.errors import UsageError
+from ...schema.errors import UsageError
+from ..sources import Source, model_of
+from ..tracing.layers import Layer, cut, why_inseparable
+from ..tracing.runs import Runs, Trace
 from .cases import Case, Run
-from .layers import Layer, cut, why_inseparable
-from .runs import Runs, Trace
-from .sources import Source, model_of
 
 
 def extract(

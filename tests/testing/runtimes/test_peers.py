@@ -9,8 +9,8 @@ from bench import command, needs, recurrent
 
 from oneop import SingleOpModel, UsageError, f32, i8, i32
 from oneop.testing import Case, Delegate, diff
-from oneop.testing.native import NativePeer
-from oneop.testing.peer import DeclinedError, PeerError
+from oneop.testing.runtimes.native import NativePeer
+from oneop.testing.runtimes.peer import DeclinedError, PeerError
 
 ONE = [np.ones((1, 1), np.float32)]
 # An external delegate whose Prepare does what DO says.

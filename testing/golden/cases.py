@@ -11,18 +11,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..kernels.rounding import Rounding, RoundingChoice
-from ..schema.enums import TensorType
-from ..schema.errors import ModelError, UsageError
-from ..schema.reader import load
-from ..schema.values import Array, encode
-from .endpoints import endpoints
-from .matchers import TOLERANCE, Result, like_golden
-from .peer import Session
-from .peers import Implementation, peer_for
-from .raw import from_raw
-from .runs import Runs, Trace
-from .sources import Source, content_of
+from ...kernels.rounding import Rounding, RoundingChoice
+from ...schema.enums import TensorType
+from ...schema.errors import ModelError, UsageError
+from ...schema.reader import load
+from ...schema.values import Array, encode
+from ..endpoints import endpoints
+from ..matchers import TOLERANCE, Result, like_golden
+from ..raw import from_raw
+from ..runtimes.peer import Session
+from ..runtimes.peers import Implementation, peer_for
+from ..sources import Source, content_of
+from ..tracing.runs import Runs, Trace
 
 FORMAT, VERSION = "oneop case", 1
 _INDEX, _MODEL = "case.json", "model.tflite"

@@ -1,7 +1,7 @@
 import pytest
 
 from oneop import Op, TensorType, UsageError, i64
-from oneop.testing.options import build_options
+from oneop.testing.building.options import build_options
 
 
 def test_shorthands_set_one_value_or_one_for_each_axis():

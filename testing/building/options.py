@@ -8,11 +8,11 @@ from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 
-from ..schema.enums import Op
-from ..schema.errors import UsageError
-from ..schema.options.base import Options
-from ..schema.options.unions import options_table
-from ..schema.spec import Spec
+from ...schema.enums import Op
+from ...schema.errors import UsageError
+from ...schema.options.base import Options
+from ...schema.options.unions import options_table
+from ...schema.spec import Spec
 
 # A shorthand takes one value for all its fields, or one each, outermost axis first.
 _SHORTHANDS = {

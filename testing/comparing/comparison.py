@@ -5,22 +5,22 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..interpreter.interpreter import Interpreter
-from ..interpreter.task import Task
-from ..schema.enums import Op
-from ..schema.errors import UsageError
-from ..schema.values import Array
+from ...interpreter.interpreter import Interpreter
+from ...interpreter.task import Task
+from ...schema.enums import Op
+from ...schema.errors import UsageError
+from ...schema.values import Array
+from ..golden.cases import Run
+from ..matchers import TOLERANCE
+from ..runtimes.native import RUNTIMES
+from ..runtimes.peer import TIMEOUT, DeclinedError, Peer, PeerError, Session
+from ..runtimes.peers import Implementation, peer_for
+from ..sources import Source
+from ..tracing.layers import Layer, cut, why_inseparable
+from ..tracing.runs import Runs, Trace
 from .attribution import Evidence
-from .cases import Run
 from .dumps import Dump
 from .findings import Diff, Finding
-from .layers import Layer, cut, why_inseparable
-from .matchers import TOLERANCE
-from .native import RUNTIMES
-from .peer import TIMEOUT, DeclinedError, Peer, PeerError, Session
-from .peers import Implementation, peer_for
-from .runs import Runs, Trace
-from .sources import Source
 
 Progress = Callable[[], object]
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)

@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from ..interpreter.interpreter import Interpreter
-from ..kernels import registry
-from ..kernels.rounding import RoundingChoice
-from ..schema.errors import InvokeError, ModelError, PrepareError, UsageError
-from ..schema.reader import load
-from ..schema.values import Array, encode
+from ...interpreter.interpreter import Interpreter
+from ...kernels import registry
+from ...kernels.rounding import RoundingChoice
+from ...schema.errors import InvokeError, ModelError, PrepareError, UsageError
+from ...schema.reader import load
+from ...schema.values import Array, encode
+from ..raw import from_raw
+from ..sources import has_state
+from ..tracing.parameters import parameters_of
+from ..tracing.runs import Trace
 from .native import RUNTIMES, Delegate, NativePeer
-from .parameters import parameters_of
 from .peer import TIMEOUT, DeclinedError, Peer, PeerError, Session, failure
-from .raw import from_raw
-from .runs import Trace
-from .sources import has_state
 
 Implementation = str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any]
 _DECLINES = 77  # the exit status that test harnesses read as "skipped"

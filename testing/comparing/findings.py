@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..schema.values import Array
-from .matchers import Result, like_golden, widened
+from ...schema.values import Array
+from ..matchers import Result, like_golden, widened
 
 FARTHEST = 8  # the histogram's last bins hold all larger differences
 _RULES = {

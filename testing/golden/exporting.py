@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..interpreter.task import Task
-from ..schema.errors import UsageError
-from ..schema.values import Array
-from ..schema.writer import write_atomically
+from ...interpreter.task import Task
+from ...schema.errors import UsageError
+from ...schema.values import Array
+from ...schema.writer import write_atomically
+from ..matchers import like_golden
+from ..sources import Source
+from ..tracing.parameters import accumulators_of, operand_names, parameters_of
+from ..tracing.runs import Trace
 from .c_header import c_header, identifier
 from .cases import Case, is_case
-from .matchers import like_golden
-from .parameters import accumulators_of, operand_names, parameters_of
-from .runs import Trace
-from .sources import Source
 
 _FORMATS = {".h": "c", ".hpp": "c", ".c": "c", ".inc": "c", ".npz": "npz"}
 

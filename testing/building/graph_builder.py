@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ..interpreter.runtime import Runtime
-from ..kernels import registry
-from ..kernels.attributes import write_attributes
-from ..kernels.node import Node
-from ..kernels.operand import KernelError, Operand
-from ..kernels.registry import Key
-from ..schema.builder import Assembler, Wire
-from ..schema.enums import Op, TensorType
-from ..schema.errors import PrepareError
-from ..schema.options.base import Options
-from ..schema.quantization import Quantization
-from ..schema.spec import Spec
-from ..schema.values import frozen, is_integer
+from ...interpreter.runtime import Runtime
+from ...kernels import registry
+from ...kernels.attributes import write_attributes
+from ...kernels.node import Node
+from ...kernels.operand import KernelError, Operand
+from ...kernels.registry import Key
+from ...schema.builder import Assembler, Wire
+from ...schema.enums import Op, TensorType
+from ...schema.errors import PrepareError
+from ...schema.options.base import Options
+from ...schema.quantization import Quantization
+from ...schema.spec import Spec
+from ...schema.values import frozen, is_integer
 from .inference import Extent, infer_outputs
 from .options import build_options
 

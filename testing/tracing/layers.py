@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, fields, replace
 
-from ..interpreter.task import Task
-from ..schema.enums import TensorType
-from ..schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
-from ..schema.values import encode
+from ...interpreter.task import Task
+from ...schema.enums import TensorType
+from ...schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
+from ...schema.values import encode
+from ..sources import has_state
 from .runs import Trace
-from .sources import has_state
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..interpreter.task import Task
-from ..kernels.bounds import Bounds
-from ..kernels.fixed_point import Rescale
-from ..kernels.integer_sums import accumulators
-from ..kernels.weighted_sum import Convolution, DepthwiseConvolution, FullyConnected, IntegerSum
-from ..kernels.window import Window
-from ..schema.enums import Op
-from ..schema.values import Array
+from ...interpreter.task import Task
+from ...kernels.bounds import Bounds
+from ...kernels.fixed_point import Rescale
+from ...kernels.integer_sums import accumulators
+from ...kernels.weighted_sum import Convolution, DepthwiseConvolution, FullyConnected, IntegerSum
+from ...kernels.window import Window
+from ...schema.enums import Op
+from ...schema.values import Array
 
 _ROLES = dict.fromkeys((Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.FULLY_CONNECTED), ("input", "weights", "bias"))
 _ROLES_TRANSPOSED = ("sizes", "weights", "input", "bias")

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..interpreter.interpreter import Interpreter
-from ..interpreter.task import Task
-from ..kernels.limits import Limits
-from ..kernels.rounding import RoundingChoice
-from ..schema.errors import UsageError
-from ..schema.spec import Spec
-from ..schema.tables import Model
-from ..schema.values import Array
-from .endpoints import endpoints, random_inputs
-from .matchers import Result
-from .sources import Source, content_of
+from ...interpreter.interpreter import Interpreter
+from ...interpreter.task import Task
+from ...kernels.limits import Limits
+from ...kernels.rounding import RoundingChoice
+from ...schema.errors import UsageError
+from ...schema.spec import Spec
+from ...schema.tables import Model
+from ...schema.values import Array
+from ..endpoints import endpoints, random_inputs
+from ..matchers import Result
+from ..sources import Source, content_of
 
 Runs = int | Iterable[Sequence[Any]]  # a count, or the inputs of each run
 

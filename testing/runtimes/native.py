@@ -16,11 +16,11 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from ..schema.errors import UsageError
-from ..schema.reader import load
-from ..schema.values import Array
+from ...schema.errors import UsageError
+from ...schema.reader import load
+from ...schema.values import Array
+from ..sources import has_state
 from .peer import TIMEOUT, DeclinedError, Peer, PeerError, Session, failure, with_log
-from .sources import has_state
 
 RUNTIMES = ("litert", "litert-optimized", "xnnpack", "tflm")
 

@@ -1,0 +1,1 @@
+"""Builds models, with the outputs and options that the interpreter's own rules infer."""

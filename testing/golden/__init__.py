@@ -1,0 +1,1 @@
+"""Golden values: saved cases, and exports for C and NumPy."""

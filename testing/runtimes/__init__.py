@@ -1,0 +1,1 @@
+"""What oneop is compared with: other runtimes, and users' functions and commands."""
