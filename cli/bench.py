@@ -2,13 +2,16 @@
 
 import argparse
 import importlib.util
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
 from ..schema.reader import read
 from ..schema.values import Array
+from ..testing.endpoints import fed_inputs
 from ..testing.timing import Timing, latencies, profile
 from .common.inputs import add_inputs, read_inputs
 from .common.options import add_interpreter_options, add_json, add_model, open_interpreter
@@ -20,7 +23,7 @@ _PEERS = {"LiteRT with XNNPACK": "AUTO", "LiteRT's reference kernels": "BUILTIN_
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inputs(parser)
-    parser.add_argument("--seconds", type=float, default=0.5, help="how long to time each runtime")
+    parser.add_argument("--seconds", type=_duration, default=0.5, help="how long to time each runtime (0.5)")
     parser.add_argument("--alone", action="store_true", help="do not time LiteRT")
     add_json(parser)
     add_interpreter_options(parser)
@@ -32,10 +35,11 @@ def run(args: argparse.Namespace) -> int:
     interpreter = open_interpreter(args, content)
     interpreter.run(*inputs)
     first_result = time.perf_counter() - start
-    runtimes = {"oneop": interpreter, **({} if args.alone else _peers(bytes(content), inputs, args.threads))}
-    times = dict(
-        zip(runtimes, latencies([each.invoke for each in runtimes.values()], args.seconds), strict=True)
-    )
+    runtimes = {"oneop": interpreter}
+    if not args.alone:
+        runtimes |= _peers(bytes(content), dict(zip(fed_inputs(model), inputs, strict=True)), args.threads)
+    calls = [runtime.invoke for runtime in runtimes.values()]
+    times = dict(zip(runtimes, latencies(calls, args.seconds), strict=True))
     kernels = profile(interpreter, args.seconds)
     if args.json:
         print_json({"seconds": times, "first_result": first_result, "kernels": list(map(asdict, kernels))})
@@ -48,7 +52,14 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _peers(content: bytes, inputs: Sequence[Array], threads: int) -> dict[str, Any]:
+def _duration(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+
+
+def _peers(content: bytes, inputs: Mapping[int, Array], threads: int) -> dict[str, Any]:
     if not importlib.util.find_spec("ai_edge_litert"):
         note("to time LiteRT too: pip install ai-edge-litert")
         return {}
@@ -60,11 +71,10 @@ def _peers(content: bytes, inputs: Sequence[Array], threads: int) -> dict[str, A
             peer = Interpreter(
                 None, content, num_threads=threads, experimental_op_resolver_type=OpResolverType[mode]
             )
-            indices = [detail["index"] for detail in peer.get_input_details()]
-            for index, array in zip(indices, inputs, strict=True):
+            for index, array in inputs.items():
                 peer.resize_tensor_input(index, array.shape)
             peer.allocate_tensors()
-            for index, array in zip(indices, inputs, strict=True):
+            for index, array in inputs.items():
                 peer.set_tensor(index, array)
             peer.invoke()
         except (ValueError, RuntimeError) as error:
@@ -83,13 +93,16 @@ def _print_profile(kernels: Sequence[Timing]) -> None:
             kernel.output,
             f"{kernel.seconds * 1e6:,.1f}",
             f"{kernel.seconds / total:.1%}" if total else "",
-            f"{kernel.multiplications / kernel.seconds / 1e9:.1f}"
-            if kernel.multiplications and kernel.seconds
-            else "",
+            _rate(kernel),
             kernel.target,
         )
         for kernel in kernels
     ]
-    print_table(
-        ("op", "kernel", "output", "us", "share", "GMAC/s", "target"), rows, right=("us", "share", "GMAC/s")
-    )
+    numbers = ("us", "share", "GMAC/s")
+    print_table(("op", "kernel", "output", *numbers, "target"), rows, right=numbers)
+
+
+def _rate(kernel: Timing) -> str:
+    if not (kernel.multiplications and kernel.seconds):
+        return ""
+    return f"{kernel.multiplications / kernel.seconds / 1e9:.1f}"

@@ -15,11 +15,18 @@ from ..schema.values import Array, integer_range, is_integer
 Endpoints = list[tuple[str, Spec]]  # names may repeat, or be empty
 
 
+def fed_inputs(model: Model) -> list[int]:
+    """The main subgraph's inputs that the caller sets: some files list constants there too."""
+    graph = model.subgraphs[0]
+    return [index for index in graph.inputs if model.data(graph.tensors[index]) is None]
+
+
 def endpoints(model: Model, signature: str | None = None) -> tuple[Endpoints, Endpoints]:
     """The inputs and the outputs of the main subgraph, or of a signature under its own names."""
     if signature is None:
         graph = model.subgraphs[0]
-        inputs, outputs = ([(graph.tensors[i].name, i) for i in end] for end in (graph.inputs, graph.outputs))
+        ends = fed_inputs(model), graph.outputs
+        inputs, outputs = ([(graph.tensors[i].name, i) for i in end] for end in ends)
     else:
         known = {entry.signature_key: entry for entry in model.signature_defs}
         if signature not in known:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..interpreter.interpreter import Interpreter
 from ..kernels.registry import Key, resolve_target
-from ..kernels.rounding import Rounding, RoundingChoice
+from ..kernels.rounding import RoundingChoice
 from ..schema.builder import Wire
 from ..schema.errors import UsageError
 from ..schema.reader import load
@@ -55,10 +55,9 @@ class SingleOpModel:
         rounding: RoundingChoice = "litert",
         **options: Any,
     ) -> None:
-        Rounding.of(rounding)  # a misspelt name is refused here, not at the first call
         if target is not None and target not in RUNTIMES:
             resolve_target(target)
-        graph = GraphBuilder()
+        graph = GraphBuilder(rounding=rounding)
         operands = tuple(Spec.of(x) if isinstance(x, str) else x for x in operands)
         outputs = graph.op(op, *operands, output=output, name="output", **options)
         outputs = (outputs,) if isinstance(outputs, Wire) else outputs

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -31,8 +31,26 @@ class FloatSoftmax:
     beta: float
 
 
+@dataclass(frozen=True)
+class DifferenceScaling:
+    """Takes a code less its row's largest to a fixed-point real, with DIFFERENCE_BITS."""
+
+    fraction: int
+    exponent: int
+    least: int  # smaller differences are out of reach, and count for nothing
+
+    @classmethod
+    def of(cls, step: float) -> Self:
+        point = 31 - DIFFERENCE_BITS
+        fraction, exponent = map(int, split_multiplier(min(step * 2**point, INT32_MAX)))
+        return cls(
+            fraction, exponent, -int(min((2**DIFFERENCE_BITS - 1) * 2.0 ** (point - exponent), INT32_MAX))
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Softmax8:
+    scaling: DifferenceScaling
     # By how many codes a value lies below its row's largest: 256 fractions of 31 bits.
     exponentials: Array
     output_bits: int
@@ -48,6 +66,7 @@ class Softmax16:
 
 @dataclass(frozen=True, eq=False)
 class LogSoftmax8:
+    scaling: DifferenceScaling
     differences: Array  # indexed as `Softmax8.exponentials`; fixed-point reals, with DIFFERENCE_BITS
     exponentials: Array
     highest: int  # the output's greatest code, which stands for 0
@@ -70,7 +89,8 @@ def softmax(node: Node) -> FloatSoftmax | Softmax8 | Softmax16:
         fixed_output(node, type, 2**-bits, lowest)
     else:  # LiteRT lets these declare any quantization, and ignores it
         node.output(x.shape, type, Quantization.of(2**-bits, lowest))
-    return Softmax8(_tables(x.scale * beta)[1], bits, lowest)
+    scaling = DifferenceScaling.of(x.scale * beta)
+    return Softmax8(scaling, _tables(scaling)[1], bits, lowest)
 
 
 @prepare(Op.LOG_SOFTMAX, inputs=1)
@@ -81,7 +101,8 @@ def log_softmax(node: Node) -> LogSoftmax8 | None:
         return None
     highest = integer_range(x.type)[1]
     fixed_output(node, x.type, 2**-_LOG_OUTPUT_BITS, highest)
-    return LogSoftmax8(*_tables(x.scale), highest)
+    scaling = DifferenceScaling.of(x.scale)
+    return LogSoftmax8(scaling, *_tables(scaling), highest)
 
 
 def _rows(node: Node) -> Operand:
@@ -92,13 +113,11 @@ def _rows(node: Node) -> Operand:
     return x
 
 
-def _tables(step: float) -> tuple[Array, Array]:
+def _tables(scaling: DifferenceScaling) -> tuple[Array, Array]:
     """Each difference of codes in fixed point, and its exponential. Out of reach, both are least."""
-    point = 31 - DIFFERENCE_BITS
-    fraction, exponent = split_multiplier(min(step * 2**point, INT32_MAX))
     below = np.arange(256)
-    in_reach = below <= (2**DIFFERENCE_BITS - 1) * 2.0 ** (point - exponent)
-    differences = multiply(-below * in_reach, fraction, exponent)
+    in_reach = -below >= scaling.least
+    differences = multiply(-below * in_reach, scaling.fraction, scaling.exponent)
     exponentials = fixed_math.exp_of_negative(differences, DIFFERENCE_BITS)
     return np.where(in_reach, differences, INT32_MIN), exponentials * in_reach
 

@@ -13,6 +13,7 @@ from ...kernels.attributes import write_attributes
 from ...kernels.node import Node
 from ...kernels.operand import KernelError, Operand
 from ...kernels.registry import Key
+from ...kernels.rounding import Rounding, RoundingChoice
 from ...schema.builder import Assembler, Wire
 from ...schema.enums import Op, TensorType
 from ...schema.errors import PrepareError
@@ -30,10 +31,14 @@ Outputs = Spec | Sequence[Spec | None] | None
 
 
 class GraphBuilder(Assembler):
-    """A graph of several operators. Tensors are wired by the `Wire` that made them, or by name."""
+    """A graph of several operators. Tensors are wired by the `Wire` that made them, or by name.
 
-    def __init__(self, name: str = "main") -> None:
+    `rounding` is the one that the model will run with: tflite-micro takes some forms that LiteRT refuses.
+    """
+
+    def __init__(self, name: str = "main", *, rounding: RoundingChoice = "litert") -> None:
         super().__init__(name)
+        self._rounding = Rounding.of(rounding)
         self._extents: dict[Wire, Extent | None] = {}  # of the operators' outputs
 
     def op(
@@ -61,7 +66,7 @@ class GraphBuilder(Assembler):
             self._tensor(f"{name}/intermediate_{k}", _shaped(spec)) for k, spec in enumerate(intermediates)
         ]
         declared = [output] if isinstance(output, Spec) else list(output or [])
-        with closing(Runtime(self._model)) as context:
+        with closing(Runtime(self._model, rounding=self._rounding)) as context:
             node = Node(op, inputs, table, context, [_operand("output", d) if d else None for d in declared])
             node.custom_options = table if isinstance(table, bytes) else b""
             node.intermediates = [_operand(wire.name, wire.spec) for wire in extras]
@@ -131,6 +136,12 @@ def _operand(name: str, spec: Spec) -> Operand:
     return Operand(name, spec.type, shape, spec.quantization, constant, spec.is_variable)
 
 
+def _bias_type(input: TensorType) -> TensorType:
+    if input == TensorType.INT16:
+        return TensorType.INT64
+    return TensorType.INT32 if is_integer(input) else input
+
+
 def _completed(op: Key, operands: list[Wire | Spec | None]) -> list[Wire | Spec | None]:
     """Derives a bias's scales, and omits a bias in the way that LiteRT accepts for the operator."""
     if not isinstance(op, Op) or op not in _BIASED:
@@ -141,10 +152,7 @@ def _completed(op: Key, operands: list[Wire | Spec | None]) -> list[Wire | Spec 
     if x is None or weights is None or len(operands) > position + 1:
         return operands
     if bias is None and op == Op.CONV_2D and weights.shape:
-        type = {TensorType.INT16: TensorType.INT64}.get(
-            x.type, TensorType.INT32 if is_integer(x.type) else x.type
-        )
-        bias = Spec(type)[weights.shape[0]].constant([0] * weights.shape[0])
+        bias = Spec(_bias_type(x.type))[weights.shape[0]].constant([0] * weights.shape[0])
     elif bias is None:
         return operands[:position]
     elif isinstance(operands[position], Wire):

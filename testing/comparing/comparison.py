@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +20,13 @@ from ..sources import Source
 from ..tracing.layers import Layer, cut, why_inseparable
 from ..tracing.runs import Runs, Trace
 from .attribution import Evidence
+from .cancellation import term_sizes
 from .dumps import Dump
 from .findings import Diff, Finding
 
 Progress = Callable[[], object]
 _RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
+_UNSEEDED = "it draws random numbers without a seed"
 
 
 def diff(
@@ -63,7 +66,7 @@ def diff(
             if count == 1:
                 operators = [_Operator(trace, task, peer) for task in trace.graph.tasks]
                 if any(map(_is_random, trace.graph.tasks)):
-                    whole.note = "it draws random numbers without a seed"
+                    whole.note = _UNSEEDED
             for operator in operators:
                 operator.compare(tolerance)
                 progress()
@@ -74,13 +77,9 @@ def diff(
 
 class _Operator:
     def __init__(self, trace: Trace, task: Task, peer: Peer | None) -> None:
-        self.finding = Finding(
-            task.index, str(task.op), task.outputs[0].declared.name if task.outputs else ""
-        )
-        reason = (
-            "it draws random numbers without a seed" if _is_random(task) else why_inseparable(trace, task)
-        )
-        self.finding.note, self._trace = reason or "", trace
+        name = task.outputs[0].declared.name if task.outputs else ""
+        reason = _UNSEEDED if _is_random(task) else why_inseparable(trace, task)
+        self.finding, self._trace = Finding(task.index, str(task.op), name, note=reason or ""), trace
         self.layer: Layer | None = None
         if not reason:
             self.layer = cut(trace, task)
@@ -96,7 +95,8 @@ class _Operator:
     def add(
         self, inputs: Sequence[Array], ours: Sequence[Array], theirs: Sequence[Array], tolerance: float
     ) -> None:
-        differs = self.finding.add(ours, theirs, tolerance)
+        terms = partial(term_sizes, self.layer.content, inputs) if self.layer else None
+        differs = self.finding.add(ours, theirs, tolerance, terms)
         if not self.finding.is_float:
             self._evidence.add(Run(tuple(inputs), tuple(theirs)), differs)
 
@@ -128,29 +128,27 @@ def _against_dump(
 ) -> tuple[list[Finding], Finding]:
     """Each operator gets the device's own inputs, or where those are missing, what we compute from them."""
     graph = trace.graph
-    if missing := [i for i in graph.table.inputs if i not in dump.files and not inputs]:
+    if missing := [i for i in trace.inputs if i not in dump.files and not inputs]:
         raise UsageError(f"{dump.name} lacks the input, tensor {missing[0]}: add it, or give the inputs")
-    dumped = inputs or [dump.read(i, graph.slots[i].operand) for i in graph.table.inputs]
+    dumped = inputs or [dump.read(i, graph.slots[i].operand) for i in trace.inputs]
     outputs = trace.run(*trace.input_runs(dumped, 1, 0))
     theirs = {index: dump.read(index, graph.slots[index].operand) for index in dump.files}
     known = {index: slot.array for index, slot in enumerate(graph.slots) if slot.array is not None} | theirs
     findings = []
     for task in graph.tasks:
         operator = _Operator(trace, task, None)
+        finding = operator.finding
         if layer := operator.layer:
             fed = [known[index] for index in layer.inputs]
-            ours = Interpreter(model_content=layer.content, target="reference", rounding=trace.rounding).run(
-                *fed
-            )
+            alone = Interpreter(model_content=layer.content, target="reference", rounding=trace.rounding)
+            ours = alone.run(*fed)
             known |= {i: theirs.get(i, array) for i, array in zip(layer.outputs, ours, strict=True)}
             if not any(index in theirs for index in layer.outputs):
-                operator.finding.note = f"its output, tensor {layer.outputs[0]}, was not dumped"
+                finding.note = f"its output, tensor {layer.outputs[0]}, was not dumped"
             else:
                 operator.add(fed, ours, [known[index] for index in layer.outputs], tolerance)
                 if guessed := [i for i in layer.inputs if i not in (*theirs, *graph.table.inputs)]:
-                    operator.finding.note = (
-                        f"tensor {guessed[0]} was not dumped, so a difference may start earlier"
-                    )
+                    finding.note = f"tensor {guessed[0]} was not dumped, so a difference may start earlier"
         findings.append(operator.concluded())
         progress()
     whole = Finding(None, "", "")

@@ -1,7 +1,7 @@
 """What a comparison found, for each operator and for the whole model."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +10,8 @@ import numpy as np
 from ...schema.values import Array
 from ..matchers import Result, like_golden, widened
 
+Terms = Callable[[], Array | None]  # gives the size of each sum's terms, if the output holds sums
+_TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms
 FARTHEST = 8  # the histogram's last bins hold all larger differences
 _RULES = {
     "double": "double rounding",
@@ -74,14 +76,17 @@ class Finding:
     def rule_names(self) -> str:
         return " or ".join(self.rules) or ("none fits" if self.runs_differing and not self.is_float else "")
 
-    def add(self, ours: Sequence[Array], theirs: Sequence[Array], tolerance: float) -> bool:
+    def add(
+        self, ours: Sequence[Array], theirs: Sequence[Array], tolerance: float, terms: Terms | None = None
+    ) -> bool:
         """Counts one run, and tells whether it differs."""
-        differing = [self._add(k, *pair, tolerance) for k, pair in enumerate(zip(ours, theirs, strict=True))]
+        pairs = enumerate(zip(ours, theirs, strict=True))
+        differing = [self._add(k, *pair, tolerance, terms) for k, pair in pairs]
         self.runs += 1
         self.runs_differing += any(differing)
         return any(differing)
 
-    def _add(self, position: int, ours: Array, theirs: Array, tolerance: float) -> bool:
+    def _add(self, position: int, ours: Array, theirs: Array, tolerance: float, terms: Terms | None) -> bool:
         where = f"run {self.runs}, output {position}"
         self.values += ours.size
         if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
@@ -94,6 +99,9 @@ class Finding:
         if np.array_equal(ours, theirs):
             return False
         wrong = like_golden(ours, tolerance).wrong(Result(theirs), ours)
+        if is_float and terms and wrong.any() and (sizes := terms()) is not None:
+            with np.errstate(all="ignore"):
+                wrong &= ~(np.abs(theirs - ours) <= _TERMS_SHARE * tolerance * sizes)
         if not ours.dtype.hasobject:
             self._measure(widened(ours), widened(theirs), wrong, is_float)
         if wrong.any() and not self.example:
@@ -166,10 +174,8 @@ class Diff:
 
     def to_dict(self) -> dict[str, Any]:
         def entry(finding: Finding) -> dict[str, Any]:
-            return asdict(finding) | {
-                "status": finding.status,
-                "histogram": dict(sorted(finding.histogram.items())),
-            }
+            histogram = dict(sorted(finding.histogram.items()))
+            return asdict(finding) | {"status": finding.status, "histogram": histogram}
 
         return {
             "model": self.model,

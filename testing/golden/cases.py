@@ -102,23 +102,22 @@ class Case:
 
     def _files(self) -> Iterator[tuple[str, bytes]]:
         """The model comes last: a folder that has it is whole."""
-        graph, runs = load(self.content).subgraphs[0], []
+        types, runs = _types(self.content), []
         for number, run in enumerate(self.runs):
             entry: dict[str, list[Any]] = {"inputs": [], "outputs": []}
-            for side, arrays, indices in zip(entry, run, (graph.inputs, graph.outputs), strict=True):
-                for position, (array, index) in enumerate(zip(arrays, indices, strict=True)):
-                    type = graph.tensors[index].type
+            for side, arrays in zip(entry, run, strict=True):
+                for position, (array, type) in enumerate(zip(arrays, types[side], strict=True)):
                     entry[side].append({"type": type.name, "shape": list(array.shape)})
                     yield _tensor_file(number, side, position), encode(np.asarray(array), type)
             runs.append(entry)
         rounding = self.rounding
+        if isinstance(rounding, Mapping):
+            rounding = {str(op): rule for op, rule in rounding.items()}
         contents = {
             "format": FORMAT,
             "version": VERSION,
             "about": self.about,
-            "rounding": {str(k): v for k, v in rounding.items()}
-            if isinstance(rounding, Mapping)
-            else rounding,
+            "rounding": rounding,
             "tolerance": self.tolerance,
             "runs": runs,
         }
@@ -139,8 +138,7 @@ class Case:
         except (ModelError, UsageError) as error:
             raise ModelError(f"{folder}: {error}") from None
         case = cls(content_of(folder / _MODEL), runs, index["rounding"], index["about"], index["tolerance"])
-        graph = load(case.content).subgraphs[0]
-        types = [[graph.tensors[i].type.name for i in ends] for ends in (graph.inputs, graph.outputs)]
+        types = [[type.name for type in side] for side in _types(case.content).values()]
         for entry in index["runs"]:
             if (listed := [[t["type"] for t in entry[side]] for side in ("inputs", "outputs")]) != types:
                 raise ModelError(f"{folder}: its inputs and outputs are {listed}; the model's are {types}")
@@ -149,6 +147,11 @@ class Case:
 
 def is_case(folder: str | os.PathLike[str]) -> bool:
     return Path(folder, _INDEX).is_file()
+
+
+def _types(content: bytes) -> dict[str, list[TensorType]]:
+    inputs, outputs = ([spec.type for _, spec in side] for side in endpoints(load(content)))
+    return {"inputs": inputs, "outputs": outputs}
 
 
 def _tensor_file(run: int, side: str, position: int) -> str:

@@ -19,6 +19,7 @@ from typing import IO, Any
 from ...schema.errors import UsageError
 from ...schema.reader import load
 from ...schema.values import Array
+from ..endpoints import fed_inputs
 from ..sources import has_state
 from .peer import TIMEOUT, DeclinedError, Peer, PeerError, Session, failure, with_log
 
@@ -48,7 +49,7 @@ class _Worker:
         self._unsent = pickle.dumps(setup)
         self.stop = weakref.finalize(self, _stop, self._process, self._log, os.getpid())
 
-    def ask(self, key: int, content: bytes | None, inputs: list[Array]) -> tuple[str, Any]:
+    def ask(self, key: int, content: bytes | None, inputs: Mapping[int, Array]) -> tuple[str, Any]:
         process = self._process
         assert process.stdin and process.stdout  # noqa: PT018
         finished, self.finished = self.finished, []
@@ -122,16 +123,19 @@ class _Session:
     def __init__(self, peer: NativePeer, content: bytes) -> None:
         self._peer, self._content, self._key = peer, content, next(self._keys)
         self._home: _Worker | None = None  # the worker that has the model open
-        self._history: list[list[Array]] | None = [] if has_state(load(content)) else None
+        model = load(content)
+        self._history: list[dict[int, Array]] | None = [] if has_state(model) else None
+        fed = set(fed_inputs(model))
+        self._positions = [k for k, index in enumerate(model.subgraphs[0].inputs) if index in fed]
 
     def __call__(self, inputs: Sequence[Array], _: Sequence[Array]) -> list[Array]:
-        name = self._peer.name
+        name, fed = self._peer.name, dict(zip(self._positions, inputs, strict=True))
         with self._peer.lock:
             worker = self._peer.worker()
             if self._home is not worker:  # a new process has to catch up with the model's state
                 for earlier in self._history or ():
                     worker.ask(self._key, self._content, earlier)
-            stage, answer = worker.ask(self._key, None if self._home is worker else self._content, [*inputs])
+            stage, answer = worker.ask(self._key, None if self._home is worker else self._content, fed)
         if stage == "load":
             raise UsageError(f"cannot load {name}: {answer}")
         if stage == "open":
@@ -140,7 +144,7 @@ class _Session:
         if stage == "invoke":
             raise PeerError(f"{name} failed: {answer}")
         if self._history is not None:
-            self._history.append([array.copy() for array in inputs])
+            self._history.append({position: array.copy() for position, array in fed.items()})
         return list(answer)
 
     def __del__(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-Invoke = Callable[[list[Any]], list[Any]]
+Invoke = Callable[[dict[int, Any]], list[Any]]  # takes the inputs by position
 _RESOLVERS = {"litert-optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "xnnpack": "AUTO"}
 
 
@@ -27,8 +27,9 @@ def _open_litert(content: bytes, runtime: str, delegates: list[Any]) -> Invoke:
         raise ValueError("it left every operator to LiteRT's own kernels")
     interpreter.allocate_tensors()
 
-    def invoke(inputs: list[Any]) -> list[Any]:
-        details = list(zip(interpreter.get_input_details(), inputs, strict=True))
+    def invoke(inputs: dict[int, Any]) -> list[Any]:
+        listed = interpreter.get_input_details()
+        details = [(listed[position], array) for position, array in inputs.items()]
         if any(tuple(detail["shape"]) != array.shape for detail, array in details):
             for detail, array in details:
                 interpreter.resize_tensor_input(detail["index"], array.shape)
@@ -50,8 +51,8 @@ def _open_tflm(content: bytes) -> Invoke:
     arena = (1 << 20) + 16 * sum(int(np.prod(shape, dtype=np.int64)) + 64 for shape in shapes)
     interpreter = runtime.Interpreter.from_bytes(content, arena_size=min(arena, 1 << 30))
 
-    def invoke(inputs: list[Any]) -> list[Any]:
-        for position, array in enumerate(inputs):
+    def invoke(inputs: dict[int, Any]) -> list[Any]:
+        for position, array in inputs.items():
             interpreter.set_input(array, position)
         interpreter.invoke()
         return [np.array(interpreter.get_output(position)) for position in range(len(graphs[0].outputs))]

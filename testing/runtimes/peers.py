@@ -19,6 +19,7 @@ from ...kernels.rounding import RoundingChoice
 from ...schema.errors import InvokeError, ModelError, PrepareError, UsageError
 from ...schema.reader import load
 from ...schema.values import Array, encode
+from ..endpoints import endpoints
 from ..raw import from_raw
 from ..sources import has_state
 from ..tracing.parameters import parameters_of
@@ -123,10 +124,7 @@ class CommandPeer(Peer):
 
     def open(self, content: bytes) -> Session:
         model, has_run = load(content), False
-        graph = model.subgraphs[0]
-        input_types, output_types = (
-            [graph.tensors[i].type for i in x] for x in (graph.inputs, graph.outputs)
-        )
+        input_types, output_types = ([spec.type for _, spec in side] for side in endpoints(model))
 
         def run(inputs: Sequence[Array], like: Sequence[Array]) -> Sequence[Array]:
             nonlocal has_run

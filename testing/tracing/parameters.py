@@ -11,6 +11,7 @@ from ...interpreter.task import Task
 from ...kernels.bounds import Bounds
 from ...kernels.fixed_point import Rescale
 from ...kernels.integer_sums import accumulators
+from ...kernels.reference.softmax import DifferenceScaling
 from ...kernels.weighted_sum import Convolution, DepthwiseConvolution, FullyConnected, IntegerSum
 from ...kernels.window import Window
 from ...schema.enums import Op
@@ -26,7 +27,7 @@ _NEGATED = {
     "b_zero_point": "input1_offset",
 }
 _RENAMED = {"output_zero_point": "output_offset", "out_zero_point": "output_offset"}
-_RENAMED |= {"multiplier": "depth_multiplier"}
+_RENAMED |= {"multiplier": "depth_multiplier", "exp_knots": "exp_lut", "reciprocal_knots": "reciprocal_lut"}
 _RENAMED |= {name: name for name in ("groups", "rows", "depth", "left_shift", "table", "exponentials")}
 _RESCALES = {"rescale": "", "a_rescale": "input0_", "b_rescale": "input1_"}
 _AXES = (("d", "depth", "front", "back"), ("h", "height", "top", "bottom"), ("w", "width", "left", "right"))
@@ -49,10 +50,10 @@ def parameters_of(task: Task) -> dict[str, Any]:
         value = getattr(options, field.name)
         if isinstance(value, Enum):
             found[field.name] = value.name
-        elif isinstance(value, int | float | str | list):
-            found[field.name] = (
-                np.array(value, None if value else np.int32) if isinstance(value, list) else value
-            )
+        elif isinstance(value, list):
+            found[field.name] = np.array(value, None if value else np.int32)
+        elif isinstance(value, int | float | str):
+            found[field.name] = value
     input_names, output_names = operand_names(task)
     for name, slot in zip(input_names + output_names, [*task.inputs, *task.outputs], strict=True):
         if slot is None:
@@ -82,6 +83,9 @@ def _derived(plan: Any) -> Iterator[tuple[str, Any]]:
             yield from _rescale(value, _RESCALES[name])
         elif isinstance(value, Window):
             yield from _window(value)
+        elif isinstance(value, DifferenceScaling):
+            yield from (("input_multiplier", value.fraction), ("input_left_shift", value.exponent))
+            yield "diff_min", value.least
         elif isinstance(value, Bounds):
             yield from zip(("activation_min", "activation_max"), value, strict=True)
         elif name == "arithmetic":

@@ -14,7 +14,7 @@ from ...schema.errors import UsageError
 from ...schema.spec import Spec
 from ...schema.tables import Model
 from ...schema.values import Array
-from ..endpoints import endpoints, random_inputs
+from ..endpoints import endpoints, fed_inputs, random_inputs
 from ..matchers import Result
 from ..sources import Source, content_of
 
@@ -37,18 +37,19 @@ class Trace:
         )
         self.graph = self._interpreter._main
         self.model = self.graph.runtime.model
+        self.inputs = fed_inputs(self.model)
         self._states: dict[int, Array] = {}
 
     def input_runs(self, first: Sequence[Any], runs: Runs, seed: int) -> Iterator[tuple[Array, ...]]:
         return input_runs(self.model, first, runs, seed, self.graph.runtime.budget.limits.max_bytes)
 
     def run(self, inputs: Sequence[Array]) -> tuple[Array, ...]:
-        for slot, array in zip(self.graph.input_slots, inputs, strict=True):
-            self.graph.resize(slot, array.shape)
+        for index, array in zip(self.inputs, inputs, strict=True):
+            self.graph.resize(self.graph.slots[index], array.shape)
         self._interpreter.allocate_tensors()
         variables = {i: x for i, x in enumerate(self.graph.slots) if x.declared.is_variable}
         self._states = {index: np.array(slot.array) for index, slot in variables.items()}
-        self._states |= dict(zip(self.graph.table.inputs, inputs, strict=True))
+        self._states |= dict(zip(self.inputs, inputs, strict=True))
         return self._interpreter.run(*inputs)
 
     def tensors(self, indices: Iterable[int]) -> tuple[Array, ...]:

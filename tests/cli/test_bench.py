@@ -32,3 +32,8 @@ def test_litert_is_timed_beside_it(path, capsys):
     printed = capsys.readouterr().out
     assert "GMAC/s" in printed
     assert "LiteRT with XNNPACK" in printed
+
+
+@pytest.mark.parametrize("seconds", ["inf", "nan", "-1", "long"])
+def test_a_duration_is_finite(oneop, path, seconds):
+    assert "not a number of seconds" in oneop("bench", path, "--seconds", seconds).refusal

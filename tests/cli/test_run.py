@@ -3,9 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bench import needs
 from graphs import classifier, identity
 
-from oneop import GraphBuilder, Interpreter, SingleOpModel, bf16, f32, i8, i32, string
+from oneop import GraphBuilder, Interpreter, SingleOpModel, bf16, f32, i8, i32, load, string
+from oneop.testing import Case
 
 
 def test_it_gives_what_the_interpreter_gives(oneop, target):
@@ -79,3 +81,19 @@ def test_a_c_array_runs(oneop):
     content = SingleOpModel("ADD", [1], [2]).to_bytes()
     Path("m.cc").write_text(f"unsigned char m[] = {{{', '.join(map(hex, content))}}};")
     assert oneop("run", "m.cc", "--json").json["outputs"][0]["values"] == [3]
+
+
+@pytest.mark.parametrize("against", ["reference", pytest.param("litert", marks=needs("litert"))])
+def test_a_constant_among_the_inputs_takes_no_file(oneop, against):
+    model = load(SingleOpModel("SUB", np.float32([10, 20]), f32[2]).to_bytes())
+    graph = model.subgraphs[0]
+    graph.inputs = list(graph.operators[0].inputs)
+    model.save("m.tflite")
+    Path("x.txt").write_text("1 2")
+    assert oneop("run", "m.tflite", "x.txt", "--json").json["outputs"][0]["values"] == [9, 18]
+    assert oneop("diff", "m.tflite", "--against", against, "--json").json["outputs"]["status"] == "equal"
+    assert oneop("bench", "m.tflite", "--seconds", 0).status == 0
+    assert oneop("optimize", "m.tflite", "-o", "o.tflite").status == 0
+    assert oneop("export", "m.tflite", "-o", "m.h").status == 0
+    Case.record("m.tflite", [1, 2]).save("case")
+    assert oneop("replay", "case", "--on", against).status == 0

@@ -107,3 +107,12 @@ def test_another_runtime_can_be_the_target(runtime, package):
     add = SingleOpModel("ADD", q[2], q[2], target=runtime)
     assert add([1, 2], [3, 4]) == [4, 6]
     assert pickle.loads(pickle.dumps(add))([1, 2], [1, 1]) == [2, 3]
+
+
+def test_it_is_built_with_the_rounding_that_it_runs_with():
+    q = i8.quantized(1)
+    state = oneop.i16.quantized(1)[1, 1].variable()
+    operands = q[1, 1], q.constant([[2]]), oneop.i16.quantized(1).constant([[3]]), None, state
+    with pytest.raises(PrepareError, match="RELU or NONE"):
+        SingleOpModel("SVDF", *operands, rank=1, activation="TANH")
+    assert SingleOpModel("SVDF", *operands, rank=1, activation="TANH", rounding="tflm")([1]) == [6]

@@ -141,3 +141,23 @@ def test_the_page_stands_alone_and_keeps_names_as_text():
 def test_wrong_arguments_are_refused(how):
     with pytest.raises(UsageError):
         diff(network(), "reference", **how)
+
+
+@pytest.mark.parametrize(("error", "status"), [(1e-4, "equal"), (1e-2, "differs"), (np.nan, "differs")])
+@pytest.mark.parametrize(
+    ("op", "second", "options"),
+    [("SUM", [-1], {}), ("FULLY_CONNECTED", np.float32([[-1, -1]]), {"activation": "RELU6"})],
+)
+def test_a_sum_that_cancels_is_judged_by_its_terms(op, second, options, error, status):
+    model = SingleOpModel(op, f32[1, 2], second, **options)
+    theirs = np.full(model([0, 0]).shape, error)
+    assert diff(model, lambda *_: theirs, [1000, -1000]).status == status
+    assert diff(model, lambda *_: theirs, [1000, -1000], tolerance=0).status == "differs"
+
+
+def test_large_terms_excuse_only_their_own_sum():
+    total = SingleOpModel("SUM", f32[2, 2], [1])
+    report = diff(total, lambda *_: np.full(2, 1e-4), [1000, -1000, 1, -1])
+    assert report.first.values_differing == 1
+    difference = SingleOpModel("SUB", f32[1], f32[1])  # one operation has one right answer
+    assert diff(difference, lambda *_: np.full(1, 1e-4), [1000], [1000]).status == "differs"

@@ -144,3 +144,16 @@ def test_vela_places_int8_operators_on_the_npu(index, tmp_path):
     extract(network(), op=index, folder=tmp_path)
     report = subprocess.check_output(["vela", "model.tflite"], cwd=tmp_path, text=True)
     assert "CPU operators = 0 " in report
+
+
+def test_the_derived_numbers_of_a_softmax(vectors):
+    found = vectors(SingleOpModel("SOFTMAX", i8.quantized(0.375)[1, 4], beta=2.0))
+    # 0.75 * 2**26 is the multiplier, and 31 is the largest difference that Q5.26 is sure to hold.
+    assert [found[name] for name in ("input_multiplier", "input_left_shift", "diff_min")] == [
+        3 << 29,
+        26,
+        -31,
+    ]
+    assert found["exponentials"][32] == 0 < found["exponentials"][1]
+    wide = vectors(SingleOpModel("SOFTMAX", oneop.i16.quantized(2**-12)[1, 4]))
+    assert len(wide["exp_lut"]) == len(wide["reciprocal_lut"]) == 513
