@@ -63,7 +63,7 @@ _MAKERS = {
     Op.MAXIMUM: _binary(larger),
     Op.MINIMUM: _binary(smaller),
     Op.SQUARED_DIFFERENCE: _binary(functions.squared_difference),
-    Op.PRELU: _binary(functions.leaky),
+    Op.PRELU: _binary(functions.prelu),
     Op.ABS: _unary(Value.__abs__),
     Op.NEG: _unary(Value.__neg__),
     Op.SQUARE: _unary(functions.square),

@@ -128,9 +128,8 @@ class _Quantize:
 
 @kernel(Op.QUANTIZE, FLOAT32, target="jit")
 def quantize(plan: Affine, x: Array, out: Array) -> Steps:
-    return [
-        pointwise(x, [_Quantize(Memory(plan.scales), Memory(plan.zero_points), *plan.bounds, out.dtype)], out)
-    ]
+    stage = _Quantize(Memory(plan.scales), Memory(plan.zero_points), *plan.bounds, out.dtype)
+    return [pointwise(x, [stage], out)]
 
 
 @dataclass(frozen=True)

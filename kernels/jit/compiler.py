@@ -6,7 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from .isa import Isa, host_features, isa, using
 from .language import Memory, Work
 
 _KEPT_IN_MEMORY = 512
+_LIBRARIES_IN_A_SESSION = 64
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,8 @@ class Source:
         if isinstance(item, tuple | list):
             return f"({','.join(map(self._describe, item))})"
         if is_dataclass(item):
-            return type(item).__qualname__ + self._describe(
-                [getattr(item, field.name) for field in fields(item)]
-            )
+            parts = [getattr(item, field.name) for field in fields(item)]
+            return type(item).__qualname__ + self._describe(parts)
         assert "<" not in item.__qualname__, "a closure's code depends on more than its name"
         return f"{item.__module__}.{item.__qualname__}"
 
@@ -120,7 +120,8 @@ def _object_code(source: Source) -> bytes:
 
 def _load(code: bytes) -> Code:
     linker = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY_POINT)
-    library = linker.link(_session(), f"kernel{next(_library_numbers)}")
+    number = next(_library_numbers)
+    library = linker.link(_session(number // _LIBRARIES_IN_A_SESSION), f"kernel{number}")
     return Code(library[ENTRY_POINT], library)
 
 
@@ -128,21 +129,16 @@ def _load(code: bytes) -> Code:
 def _toolchain() -> bytes:
     """A digest of everything but its description that a kernel's machine code depends on."""
     llvm = _llvm()
-    host = (
-        llvm.llvm_version_info,
-        llvm.get_process_triple(),
-        llvm.get_host_cpu_name(),
-        sorted(host_features().items()),
-    )
-    digest = hashlib.sha256(repr(host).encode())
-    here = Path(__file__).parent
-    for path in sorted([*here.glob("*.py"), *here.parent.glob("*.py")]):
+    host = llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(host_features().items())
+    digest = hashlib.sha256(repr((llvm.llvm_version_info, host)).encode())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):  # kernels use constants of the plans too
         digest.update(path.read_bytes())
     return digest.digest()
 
 
-@cache
-def _session() -> Any:
+@lru_cache(1)
+def _session(generation: int) -> Any:
+    """LLVM keeps some of an unloaded library until its session ends, which is when its last library goes."""
     return _llvm().create_lljit_compiler()
 
 

@@ -70,11 +70,9 @@ def _convolve(
     lanes, width = _tile(channels, columns.output)
 
     def line(image: Index, row: Index) -> Pointer:
-        return (
-            work.local.view(staging.dtype) + row % ring * pitch(columns, channels)
-            if staging
-            else x.at(image, row)
-        )
+        if not staging:
+            return x.at(image, row)
+        return work.local.view(staging.dtype) + row % ring * pitch(columns, channels)
 
     staged = Variable(0)  # the padded rows of this image above this one are done
     for image, y in work.items(x.shape[0], rows.output):
@@ -89,9 +87,8 @@ def _convolve(
                 site = Site(out.shape, (image * rows.output + y) * columns.output + left, channel, lanes)
                 start = site.fetch(bias).splat(lanes) if bias else constant(0, F32, lanes)
                 corner = left * (columns.stride * channels) + channel
-                totals = [
-                    start if start.dtype == weights.dtype else constant(0, weights.dtype, lanes)
-                ] * width
+                initial = start if start.dtype == weights.dtype else constant(0, weights.dtype, lanes)
+                totals = [initial] * width
                 for k, inputs in enumerate(lines):
                     totals = _add_row(totals, inputs + corner, weights.at(k) + channel, columns, channels)
                 for offset, total in enumerate(totals):

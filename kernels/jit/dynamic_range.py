@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...schema.values import Array
 from .functions import round_away
 from .isa import isa
-from .language import Memory, Variable, Work, spans
+from .language import Memory, Pointer, Variable, Work, spans
 from .program import Native
 from .stages import Site
 from .values import F32, F64, I32, Value, constant, intrinsic, maximum, minimum, select
@@ -40,26 +40,32 @@ def _quantize(
 ) -> None:
     width = 4 * isa().lanes
     for (row,) in work.items(x.shape[0]):
-        low, high = (Variable(constant(0, F32, width)) for _ in range(2))
-        for start, lanes in spans(x.shape[1], width):
-            values = (x.at(row) + start).load(lanes).resize(width)
-            low.set(minimum(low.get(), values))
-            high.set(maximum(high.get(), values))
-        choose = _symmetric if symmetric else _asymmetric
-        scale, gain, zero_point = choose(low.get().fold(minimum), high.get().fold(maximum))
-        scales.at(row).store(scale)
+        low, high = _extremes(x.at(row), x.shape[1], width)
+        scale, gain, zero_point = (_symmetric if symmetric else _asymmetric)(low, high)
+        scales.at(row).store(scale + (low * 0 + high * 0))  # NaN, unless the whole row is finite
         zero_points.at(row).store(zero_point - offset)
         lowest, highest = ((bound - zero_point).to(F32) for bound in (-128 + symmetric, 127))
         in_eights = x.shape[1] // 8 * 8  # where 0.49999997 rounds up too
         for first, count in ((0, in_eights), (in_eights, x.shape[1] - in_eights)):
             for start, lanes in spans(count, width):
                 steps = _within((x.at(row) + first + start).load(lanes) * gain, lowest, highest)
-                whole = (
-                    round_away(steps)
-                    if first == in_eights
-                    else (steps + intrinsic("copysign", 0.5, steps)).to(I32)
-                )
+                whole = round_away(steps) if first == in_eights else _round_by_adding_half(steps)
                 (codes.at(row) + first + start).store((whole + (zero_point - offset)).to(codes.dtype))
+
+
+def _extremes(row: Pointer, count: int, width: int) -> tuple[Value, Value]:
+    """The least and greatest of a row and zero. Comparing the floats' bits lets a NaN win."""
+    negative = Variable(constant(-0.0, F32, width).view("u4"))
+    positive = Variable(constant(0, I32, width))
+    for start, lanes in spans(count, width):
+        values = (row + start).load(lanes).resize(width)
+        negative.set(maximum(negative.get(), values.view("u4")))
+        positive.set(maximum(positive.get(), values.view(I32)))
+    return negative.get().fold(maximum).view(F32), positive.get().fold(maximum).view(F32)
+
+
+def _round_by_adding_half(steps: Value) -> Value:
+    return (steps + intrinsic("copysign", 0.5, steps)).to(I32)
 
 
 def _symmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:

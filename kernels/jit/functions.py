@@ -74,6 +74,10 @@ def squared_difference(a: Value, b: Value) -> Value:
 
 
 def leaky(x: Value, slope: Value) -> Value:
+    return select(x > 0, x, x * slope)
+
+
+def prelu(x: Value, slope: Value) -> Value:
     return select(x >= 0, x, x * slope)
 
 

@@ -90,10 +90,8 @@ def depthwise_convolution(
 def _is_plain_product(plan: BatchMatMul, node: Node) -> bool:
     """The second operand is one matrix, or one for each of the first's."""
     x, y = node.inputs
-    is_shared = math.prod(y.shape[:-2]) == 1
-    pairs_up = y.constant is None and math.prod(x.shape[:-2]) == math.prod(y.shape[:-2]) == math.prod(
-        node.outputs[0].shape[:-2]
-    )
+    lefts, rights, products = (math.prod(each.shape[:-2]) for each in (x, y, node.outputs[0]))
+    is_shared, pairs_up = rights == 1, y.constant is None and lefts == rights == products
     return (is_shared or pairs_up) and supports(plan.arithmetic, x, y, None, -2 if plan.adj_y else -1)
 
 

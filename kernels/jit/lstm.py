@@ -59,9 +59,8 @@ class _IntegerCell:
     ) -> tuple[Value, Value]:
         gates = []
         for a, b, (of_input, of_state, table) in zip(fed, recurrent, self.gates, strict=True):
-            term = (
-                _saturated(of_state(b, site)) if self.like_tflm else clamp(of_state(b, site), -(2**17), 2**17)
-            )
+            term = of_state(b, site)
+            term = _saturated(term) if self.like_tflm else clamp(term, -(2**17), 2**17)
             gates.append(look_up(table, (_saturated(of_input(a, site)) + term).saturate(I16)).to(I32))
         admit, forget, update, output = gates
         update = self.update(admit * update, site)
@@ -81,14 +80,14 @@ def _saturated(x: Value) -> Value:
 def _is_plain(layer: Layer, sweep: Sweep) -> bool:
     operands = [x for gate in layer.gates.values() for x in (gate.weights, gate.recurrent, gate.bias)]
     is_fixed = all(x.constant is not None for x in operands) and operands[0].type == sweep.x.type
-    return (
-        layer.is_plain and is_fixed and sweep.has_work and bool(sweep.x.size) and sweep.steps <= _MOST_STEPS
-    )
+    has_work = sweep.has_work and bool(sweep.x.size)
+    return layer.is_plain and is_fixed and has_work and sweep.steps <= _MOST_STEPS
 
 
 def _is_float(plan: object, node: Node) -> bool:
-    is_usual = isinstance(plan, FloatLstm) and plan.activation == Activation.TANH
-    return isinstance(plan, FloatLstm) and is_usual and all(_is_plain(*each) for each in plan.passes)
+    if not isinstance(plan, FloatLstm):
+        return False
+    return plan.activation == Activation.TANH and all(_is_plain(*each) for each in plan.passes)
 
 
 def _is_integer(plan: object, node: Node) -> bool:

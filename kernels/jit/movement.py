@@ -70,9 +70,8 @@ def _compiled(bind: Callable[..., Steps]) -> Callable[..., Steps]:
 
 def _only_copies(plain: Kernel, plan: Any, node: Node) -> bool:
     """Not slices that start where an input says, nor joins that rescale."""
-    computes = isinstance(plan, MovingSlice) or (
-        isinstance(plan, Join) and any(t is not None for t in plan.tables)
-    )
+    rescales = isinstance(plan, Join) and any(table is not None for table in plan.tables)
+    computes = rescales or isinstance(plan, MovingSlice)
     return not computes and (plain.when is None or bool(plain.when(plan, node)))
 
 

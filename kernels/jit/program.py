@@ -52,9 +52,8 @@ class Native(Joinable):
         lead = program.entry(scheduler.lead)
         if threads == 1:
             return lead
-        return partial(
-            _run_shared, program.table, lead, [program.entry(scheduler.assist) for _ in range(threads - 1)]
-        )
+        helpers = [program.entry(scheduler.assist) for _ in range(threads - 1)]
+        return partial(_run_shared, program.table, lead, helpers)
 
 
 class _Program:
@@ -65,9 +64,8 @@ class _Program:
         self._arrays = [memory.array for step in steps for memory in step.source.memories]
         self._arguments = np.array([_address(array) for array in self._arrays], np.uint64)
         self._local = max(step.local for step in steps)
-        starts = accumulate(
-            (8 * len(step.source.memories) for step in steps), initial=_address(self._arguments)
-        )
+        sizes = (self._arguments.itemsize * len(step.source.memories) for step in steps)
+        starts = accumulate(sizes, initial=_address(self._arguments))
         rows = [
             (code.address, start, step.items, _chunks(step, threads))
             for code, start, step in zip(self._codes, starts, steps, strict=False)

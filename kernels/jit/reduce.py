@@ -79,9 +79,8 @@ def _fits(plan: Pool, node: Node) -> bool:
 
 @kernel(Op.MAX_POOL_2D, _TYPES, target="jit", when=_fits)
 def max_pool(plan: Pool, x: Array, out: Array) -> Steps:
-    return [
-        _pooling(plan.window.axes, Fold(maximum, plan.bounds.low, x.dtype), x, [Clamp(*plan.bounds)], out)
-    ]
+    largest = Fold(maximum, plan.bounds.low, x.dtype)
+    return [_pooling(plan.window.axes, largest, x, [Clamp(*plan.bounds)], out)]
 
 
 @kernel(Op.AVERAGE_POOL_2D, _TYPES, target="jit", when=_fits)
@@ -105,13 +104,15 @@ def _as_three_axes(shape: Shape, axes: Shape) -> Shape | None:
 
 def _is_simple(plan: Reduction, node: Node) -> bool:
     x = node.inputs[0]
-    is_plain_sum = plan.combine == np.add and x.type in QUANTIZED and plan.rescale is None
-    return bool(
-        x.size and plan.initial is not None and not is_plain_sum and _as_three_axes(x.shape, plan.axes)
-    )
+    if not x.size or plan.initial is None or not _as_three_axes(x.shape, plan.axes):
+        return False
+    if plan.rescale:  # past 32 bits a result wraps, where ours would saturate
+        return bool(plan.rescale.real * plan.count * 256**x.dtype.itemsize < 2**30)
+    return plan.combine != np.add or x.type not in QUANTIZED
 
 
-@kernel((Op.MEAN, Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN), _TYPES, target="jit", when=_is_simple)
+@kernel((Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN), _TYPES, target="jit", when=_is_simple)
+@kernel(Op.MEAN, QUANTIZED, target="jit", when=_is_simple)
 def reduce(plan: Reduction, x: Array, axes: Array, out: Array, divides: bool = False) -> Steps:
     outer, count, inner = _as_three_axes(x.shape, plan.axes) or ()
     stages: list[Stage] = []
@@ -129,9 +130,8 @@ def reduce(plan: Reduction, x: Array, axes: Array, out: Array, divides: bool = F
         source, result = Memory(x.reshape(outer, count)), Memory(out.reshape(outer, 1))
         return [Native(_reduce_rows, fold, source, stages, result, items=outer, cost=x.size / isa().lanes)]
     window = Axis(count, 1, count, 1, 1, 0), Axis(1, 1, 1, 1, 1, 0)
-    return [
-        _pooling(window, fold, x.reshape(outer, count, 1, inner), stages, out.reshape(outer, 1, 1, inner))
-    ]
+    images, pixels = x.reshape(outer, count, 1, inner), out.reshape(outer, 1, 1, inner)
+    return [_pooling(window, fold, images, stages, pixels)]
 
 
 @kernel(Op.MEAN, FLOAT32, target="jit", when=_is_simple)

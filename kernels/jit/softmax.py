@@ -47,18 +47,8 @@ def _floats(work: Work, beta: float, x: Memory, out: Memory) -> None:
 @kernel(Op.SOFTMAX, EIGHT_BIT, target="jit", in_place=(0,))
 def softmax8(plan: Softmax8, x: Array, out: Array) -> Steps:
     rows, table = _rows(x), Memory(plan.exponentials.astype(I64))
-    return [
-        Native(
-            _codes,
-            plan.output_bits,
-            plan.lowest,
-            table,
-            rows,
-            _rows(out),
-            items=rows.shape[0],
-            cost=4 * x.size,
-        )
-    ]
+    arguments = plan.output_bits, plan.lowest, table, rows, _rows(out)
+    return [Native(_codes, *arguments, items=rows.shape[0], cost=4 * x.size)]
 
 
 def _codes(work: Work, bits: int, lowest: int, exponentials: Memory, x: Memory, out: Memory) -> None:

@@ -38,9 +38,8 @@ class Staging:
             self._fill(into, fill, columns.before * channels)
             for start, lanes in spans(width * channels, 2 * self._lanes):
                 codes = (source + start).load(lanes)
-                (body + start).store(
-                    (codes if offset is None else codes.to(offset.dtype) - offset).to(self.dtype)
-                )
+                centred = codes if offset is None else codes.to(offset.dtype) - offset
+                (body + start).store(centred.to(self.dtype))
             self._fill(body + width * channels, fill, columns.after * channels)
 
     @property

@@ -32,9 +32,8 @@ def best_tile(target: Isa, height: int, width: int, channels: int, is_fused: boo
         for rows in range(1, min(pixels, height) + 1):
             for columns in range(1, min(pixels // rows, width) + 1):
                 blocks, rest = divmod(needed, vectors)
-                each = blocks * _cycles(rows * columns, vectors) + (
-                    _cycles(rows * columns, rest) if rest else 0
-                )
+                last = _cycles(rows * columns, rest) if rest else 0
+                each = blocks * _cycles(rows * columns, vectors) + last
                 tiles.append(Tile(rows, columns, vectors, each * -(-height // rows) * -(-width // columns)))
     return min(tiles, key=lambda tile: (tile.cycles, tile.height))
 

@@ -46,15 +46,12 @@ def spread(plan: TransposedConvolution, x: Array, weights: Array, bias: Array | 
     window, block = Window((_by_blocks(rows), _by_blocks(columns))), (rows.stride, columns.stride)
     repeated, zero = np.tile(np.arange(channels), math.prod(block)), 0
     if isinstance(arithmetic, IntegerSum):
-        arithmetic, zero = (
-            replace(arithmetic, rescale=arithmetic.rescale[repeated]),
-            arithmetic.weight_zero_point,
-        )
+        arithmetic = replace(arithmetic, rescale=arithmetic.rescale[repeated])
+        zero = arithmetic.weight_zero_point
     factors = Factors(x, _phases(weights, window, block, zero), window)
     blocks = scratch((len(x), *window.output, len(repeated)), out.dtype)
-    steps = weighted_sum(
-        arithmetic, factors, None if bias is None else frozen(bias.ravel()[repeated]), blocks
-    )
+    biases = None if bias is None else frozen(bias.ravel()[repeated])
+    steps = weighted_sum(arithmetic, factors, biases, blocks)
 
     source = blocks.reshape(len(x), *window.output, *block, channels).swapaxes(2, 3)
     shape = (len(x), window.output[0] * rows.stride, window.output[1] * columns.stride, channels)

@@ -71,9 +71,9 @@ class Value:
         raise TypeError("a Value is only known when the code runs; use `when` or `select`")
 
     def __neg__(self) -> "Value":
-        return (
-            Value(instruction(f"fneg {self}"), self.dtype, self.lanes) if self.dtype.kind == "f" else 0 - self
-        )
+        if self.dtype.kind != "f":
+            return 0 - self
+        return Value(instruction(f"fneg {self}"), self.dtype, self.lanes)
 
     def __abs__(self) -> "Value":
         return intrinsic("fabs", self) if self.dtype.kind == "f" else maximum(self, -self)
@@ -87,10 +87,10 @@ class Value:
         old, new = self.dtype, np.dtype(dtype)
         if self.type == llvm_type(new, self.lanes):
             return Value(self.name, new, self.lanes)
-        if old.kind == "f":
-            how = {"f": "fpext" if new.itemsize > old.itemsize else "fptrunc", "i": "fptosi", "u": "fptoui"}[
-                new.kind
-            ]
+        if old.kind == new.kind == "f":
+            how = "fpext" if new.itemsize > old.itemsize else "fptrunc"
+        elif old.kind == "f":
+            how = "fptosi" if new.kind == "i" else "fptoui"
         elif new.kind == "f":
             how = "sitofp" if old.kind == "i" else "uitofp"
         else:
@@ -188,20 +188,16 @@ def select(condition: Value, chosen: Any, otherwise: Any) -> Value:
 def maximum(x: Any, bound: Any) -> Value:
     """As C++'s `std::max`: `x` if either is NaN."""
     a, b = unify(x, bound)
-    return (
-        select(a < b, b, a)
-        if a.dtype.kind == "f"
-        else intrinsic("smax" if a.dtype.kind == "i" else "umax", a, b)
-    )
+    if a.dtype.kind == "f":
+        return select(a < b, b, a)
+    return intrinsic("smax" if a.dtype.kind == "i" else "umax", a, b)
 
 
 def minimum(x: Any, bound: Any) -> Value:
     a, b = unify(x, bound)
-    return (
-        select(b < a, b, a)
-        if a.dtype.kind == "f"
-        else intrinsic("smin" if a.dtype.kind == "i" else "umin", a, b)
-    )
+    if a.dtype.kind == "f":
+        return select(b < a, b, a)
+    return intrinsic("smin" if a.dtype.kind == "i" else "umin", a, b)
 
 
 def clamp(x: Value, low: Any, high: Any) -> Value:

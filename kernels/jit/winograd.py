@@ -16,7 +16,7 @@ from ..steps import Step, is_constant
 from ..weighted_sum import Convolution, FloatSum, IntegerSum
 from ..window import Axis
 from .isa import isa
-from .language import Memory, Work, either, spans, unravel, when
+from .language import Memory, Pointer, Work, either, spans, unravel, when
 from .program import Native
 from .requantize import requantize
 from .stages import Clamp, Site, Stage
@@ -55,36 +55,24 @@ def convolve(
         stages = requantize(arithmetic.rescale, arithmetic.output_zero_point, arithmetic.bounds, out.dtype)
     else:
         dtype, zero_point, taps, stages = F32, 0, weights.astype(np.float64) / 4, [Clamp(*arithmetic.bounds)]
-    filters = np.tensordot(
-        np.kron(_DOUBLED_FILTER, _DOUBLED_FILTER), taps.reshape(channels, 9, depth), (1, 1)
-    )
+    transform = np.kron(_DOUBLED_FILTER, _DOUBLED_FILTER)
+    filters = np.tensordot(transform, taps.reshape(channels, 9, depth), (1, 1))
 
     total = len(x) * math.prod(_grid(x, plan.window.axes)[1:])
     most = max(_BATCH_BYTES // (16 * (dtype.itemsize * depth + 4 * channels)), 3 * _FEWEST_PATCHES)
     count = -(-total // -(-total // most))
-    patches, sums = (
-        scratch((16, count, depth), dtype),
-        scratch((16, count, channels), F32 if dtype == F32 else I32),
-    )
+    patches = scratch((16, count, depth), dtype)
+    sums = scratch((16, count, channels), F32 if dtype == F32 else I32)
     product = plain_product(Factors.of_matrices(patches, frozen(filters.astype(dtype))), sums)
     padding = Memory(private((depth,), x.dtype, zero_point))
-    start, epilogue = None if bias is None else Memory(bias.ravel()), [*stages, *then]
+    finishing = Memory(sums), None if bias is None else Memory(bias.ravel()), [*stages, *then], Memory(out)
     steps: list[Step] = []
     for first in range(0, total, count):
         shared, items = (*plan.window.axes, Memory(np.array(first)), Memory(x)), min(count, total - first)
         steps += [
             Native(_spread, *shared, padding, Memory(patches), items=items, cost=items * depth * 4),
             product,
-            Native(
-                _gather,
-                *shared,
-                Memory(sums),
-                start,
-                epilogue,
-                Memory(out),
-                items=items,
-                cost=items * channels * 4,
-            ),
+            Native(_gather, *shared, *finishing, items=items, cost=items * channels * 4),
         ]
     return steps
 
@@ -98,20 +86,8 @@ def _spread(
 ) -> None:
     for (patch,) in work.items(patches.shape[1]):
         image, down, across = unravel((first + 0).load() + patch, _grid(x, (rows, columns)))
-        ys, xs = (
-            [2 * at + (k - axis.before) for k in range(4)] for at, axis in ((down, rows), (across, columns))
-        )
-        pixels = [
-            [
-                either(
-                    _is_inside(y, rows.input) & _is_inside(column, columns.input),
-                    x.at(image, y, column),
-                    padding + 0,
-                )
-                for column in xs
-            ]
-            for y in ys
-        ]
+        top, left = 2 * down - rows.before, 2 * across - columns.before
+        pixels = [[_pixel(x, image, top + i, left + j, padding) for j in range(4)] for i in range(4)]
         for channel, lanes in spans(x.shape[3], 4 * isa().lanes // patches.dtype.itemsize):
             values = [[(pixel + channel).load(lanes).to(patches.dtype) for pixel in line] for line in pixels]
             places = [value for line in _on_both_axes(_differences, values) for value in line]
@@ -140,15 +116,15 @@ def _gather(
                 for j, total in enumerate(line):
                     y, column = 2 * down + i, 2 * across + j
                     with when((y < rows.output) & (column < columns.output)):
-                        site = Site(
-                            out.shape, (image * rows.output + y) * columns.output + column, channel, lanes
-                        )
+                        pixel = (image * rows.output + y) * columns.output + column
+                        site = Site(out.shape, pixel, channel, lanes)
                         total = total if total.dtype == F32 else total >> 2
                         site.finish(total + site.fetch(bias) if bias else total, stages, out)
 
 
-def _is_inside(index: Value, size: int) -> Value:
-    return index.to("u8") < size
+def _pixel(x: Memory, image: Value, y: Value, column: Value, padding: Memory) -> Pointer:
+    is_inside = (y.to("u8") < x.shape[1]) & (column.to("u8") < x.shape[2])
+    return either(is_inside, x.at(image, y, column), padding + 0)
 
 
 def _differences(a: Value, b: Value, c: Value, d: Value) -> list[Value]:
