@@ -16,7 +16,7 @@ from ..testing.comparing.comparison import diff
 from ..testing.comparing.findings import Diff, Finding
 from ..testing.matchers import TOLERANCE
 from ..testing.runtimes.peer import TIMEOUT
-from .common.bench import IMPLEMENTATIONS, add_bench_arguments, given_inputs
+from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_json, interpreter_options, positive
 from .common.terminal import print_json, print_table, say
 
@@ -24,7 +24,7 @@ _STATUS = {"equal": 0, "differs": 1, "incomplete": 2}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_bench_arguments(parser)
+    add_golden_arguments(parser)
     parser.add_argument(
         "--against", required=True, metavar="X", help=f"a folder of dumped tensors, {IMPLEMENTATIONS}"
     )

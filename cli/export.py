@@ -9,13 +9,13 @@ from pathlib import Path
 from ..schema.reader import load
 from ..testing.golden.cases import Case, is_case
 from ..testing.golden.exporting import export
-from .common.bench import add_bench_arguments, given_inputs
+from .common.golden import add_golden_arguments, given_inputs
 from .common.options import interpreter_options
 from .common.terminal import note, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_bench_arguments(parser)
+    add_golden_arguments(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
     parser.add_argument("--format", choices=["c", "npz"], help="by default as FILE ends: .h or .npz")
     parser.add_argument("--name", help="what every C name starts with; by default FILE's name")

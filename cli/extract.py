@@ -5,13 +5,13 @@ from pathlib import Path
 
 from ..schema.reader import load
 from ..testing.golden.extraction import extract, folder_name
-from .common.bench import add_bench_arguments, given_inputs
+from .common.golden import add_golden_arguments, given_inputs
 from .common.options import add_json, interpreter_options, positive, whole
 from .common.terminal import note, print_json, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_bench_arguments(parser)
+    add_golden_arguments(parser)
     which = parser.add_mutually_exclusive_group(required=True)
     which.add_argument("--op", type=whole, metavar="N", help="this operator; DIR becomes its case")
     which.add_argument(

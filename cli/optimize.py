@@ -59,11 +59,10 @@ def run(args: argparse.Namespace) -> int:
             say(line)
         say(f"{operators[0]} -> {operators[1]} operators, {len(content):,} -> {len(new_content):,} bytes")
         verdict = "not checked" if args.no_check else f"unchanged in {args.runs} run{'s' * (args.runs > 1)}"
-        say(
-            f"{difference} changed; nothing saved"
-            if difference
-            else f"outputs {verdict}; saved {args.output}"
-        )
+        if difference:
+            say(f"{difference} changed; nothing saved")
+        else:
+            say(f"outputs {verdict}; saved {args.output}")
     return int(difference is not None)
 
 

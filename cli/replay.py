@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from ..testing.golden.replaying import replay
-from .common.bench import IMPLEMENTATIONS
+from .common.golden import IMPLEMENTATIONS
 from .common.options import add_json
 from .common.terminal import print_json, say
 

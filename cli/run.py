@@ -15,6 +15,7 @@ from ..schema.spec import Spec
 from ..schema.values import Array, encode
 from ..schema.writer import write_atomically
 from ..testing.endpoints import endpoints
+from ..testing.raw import for_npy
 from .common.inputs import add_inputs, read_inputs
 from .common.options import add_interpreter_options, add_json, add_model, open_interpreter
 from .common.terminal import note, print_json, say, to_json
@@ -116,11 +117,6 @@ def _member_name(name: str) -> str:
 
 
 def _npy(array: Array) -> bytes:
-    """Strings would be pickled, and the format has no names for bfloat16 and float8."""
-    if array.dtype.hasobject:
-        array = array.astype(bytes)
-    elif not np.issubdtype(array.dtype, np.number) and array.dtype != bool:
-        array = array.astype(np.float32)
     file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
+    np.save(file, for_npy(array), allow_pickle=False)
     return file.getvalue()

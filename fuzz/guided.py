@@ -21,9 +21,8 @@ with atheris.instrument_imports(include=["oneop"]):
 
 def mutated(content: bytes, max_size: int, seed: int) -> bytes:
     random = Random(seed)
-    return (atheris.Mutate(content, max_size) if random.random() < 0.2 else mutate(content, random))[
-        :max_size
-    ]
+    changed = atheris.Mutate(content, max_size) if random.random() < 0.2 else mutate(content, random)
+    return changed[:max_size]
 
 
 def try_one(content: bytes) -> None:

@@ -209,10 +209,9 @@ def _values(model: Model, graph: SubGraph, random: Random) -> None:
     dtype = np.dtype(np.int32) if dtype.hasobject else dtype
     if (values := np.frombuffer(data, dtype, len(data) // dtype.itemsize)).size:
         where = slice(None) if random.random() < 0.2 else random.randrange(values.size)
+        value = integer(random) if dtype.kind in "iu" else random.choice(REALS)
         with np.errstate(all="ignore"):
-            values[where] = np.array(integer(random) if dtype.kind in "iu" else random.choice(REALS)).astype(
-                dtype
-            )
+            values[where] = np.array(value).astype(dtype)
     tensor.buffer = len(model.buffers or [None])
     model.buffers = [*(model.buffers or [Buffer()]), Buffer(bytes(data))]
     graph.inputs = [index for index in graph.inputs if graph.tensors[index] is not tensor]

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..kernels.operand import Operand
 from ..schema.errors import PrepareError, UsageError
-from ..schema.spec import FREE, Spec
-from ..schema.values import PACKED_BITS, Array, Shape, as_strings, integer_range
+from ..schema.spec import Spec, fits
+from ..schema.values import PACKED_BITS, Array, as_strings, integer_range
 from .graph import Graph
 from .tensors import Slot
 
@@ -45,7 +45,7 @@ def resize(graph: Graph, index: int, sizes: Iterable[Any], strict: bool) -> None
     if slot.declared.constant is not None:
         raise PrepareError(f"{slot.declared} is a constant, and cannot be resized")
     signature = tensor.shape_signature or list(slot.declared.shape)
-    if strict and not _follows(shape, signature):
+    if strict and not fits(shape, signature):
         raise PrepareError(
             f"a strict resize changes only the -1s in {signature} of {slot.declared}; got {list(shape)}"
         )
@@ -135,7 +135,3 @@ def run(graph: Graph, inputs: Mapping[int, Any]) -> None:
         graph.runtime.native_call()
     else:
         graph.runtime.invoke(graph)
-
-
-def _follows(shape: Shape, signature: list[int]) -> bool:
-    return len(shape) == len(signature) and all(s in (FREE, n) for s, n in zip(signature, shape, strict=True))

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,6 +14,10 @@ from .quantization import Quantization
 from .values import DTYPES, Array, Shape, as_strings, integer_range, is_integer, type_of
 
 FREE = -1  # a dimension that may be resized
+
+
+def fits(shape: Sequence[int], signature: Sequence[int]) -> bool:
+    return len(shape) == len(signature) and all(s in (FREE, n) for s, n in zip(signature, shape, strict=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,9 +143,7 @@ class Spec:
 
     def _shaped(self, array: Array, name: str) -> Array:
         signature = self.signature or ()
-        if array.ndim == len(signature) and all(
-            s in (FREE, n) for s, n in zip(signature, array.shape, strict=True)
-        ):
+        if fits(array.shape, signature):
             return array
         fixed = math.prod(size for size in signature if size != FREE)
         fills = fixed and array.size % fixed == 0 if signature.count(FREE) == 1 else array.size == fixed

@@ -47,11 +47,9 @@ _TYPES = {dtype: type for type, dtype in reversed(DTYPES.items())}
 
 
 def type_of(dtype: np.dtype[Any]) -> Type | None:
-    return (
-        Type.STRING
-        if dtype.kind in "SUT"
-        else _TYPES.get(dtype.newbyteorder("=") if not dtype.isnative else dtype)
-    )
+    if dtype.kind in "SUT":
+        return Type.STRING
+    return _TYPES.get(dtype if dtype.isnative else dtype.newbyteorder("="))
 
 
 def is_integer(type: Type) -> bool:

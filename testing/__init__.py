@@ -4,22 +4,33 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .checking.checker import check as check
-    from .checking.checker import recipes as recipes
-    from .comparing.comparison import diff as diff
-    from .data import cast as cast
-    from .data import iota as iota
-    from .golden.cases import Case as Case
-    from .golden.exporting import export as export
-    from .golden.extraction import extract as extract
-    from .golden.replaying import replay as replay
-    from .runtimes.native import Delegate as Delegate
-    from .structure import all_named as all_named
-    from .structure import has_constant as has_constant
-    from .structure import has_names as has_names
-    from .structure import has_ops as has_ops
-    from .structure import has_shape as has_shape
+    from .checking.checker import check, recipes
+    from .comparing.comparison import diff
+    from .data import cast, iota
+    from .golden.cases import Case
+    from .golden.exporting import export
+    from .golden.extraction import extract
+    from .golden.replaying import replay
+    from .runtimes.native import Delegate
+    from .structure import all_named, has_constant, has_names, has_ops, has_shape
 
+__all__ = [
+    "Case",
+    "Delegate",
+    "all_named",
+    "cast",
+    "check",
+    "diff",
+    "export",
+    "extract",
+    "has_constant",
+    "has_names",
+    "has_ops",
+    "has_shape",
+    "iota",
+    "recipes",
+    "replay",
+]
 _MODULES = {
     "golden.cases": ["Case"],
     "checking.checker": ["check", "recipes"],
@@ -41,4 +52,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return __all__

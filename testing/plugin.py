@@ -60,9 +60,8 @@ class _Bench:
             try:
                 NativePeer(target) if target in RUNTIMES else resolve_target(target)
             except UsageError as error:
-                others = (
-                    "" if target in (*RUNTIMES, "jit") else f". The other runtimes are {', '.join(RUNTIMES)}"
-                )
+                is_known = target in (*RUNTIMES, "jit")
+                others = "" if is_known else f". The other runtimes are {', '.join(RUNTIMES)}"
                 raise pytest.UsageError(f"--oneop-target: {error}{others}") from None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
@@ -108,7 +107,6 @@ def _identity(item: pytest.Item) -> object:
     """What a test's reruns on the other targets have in common."""
     if not isinstance(item, pytest.Function) or not hasattr(item, "callspec"):
         return item
-    others = tuple(
-        (name, id(value)) for name, value in item.callspec.params.items() if name != "_oneop_harness"
-    )
+    parameters = item.callspec.params.items()
+    others = tuple((name, id(value)) for name, value in parameters if name != "_oneop_harness")
     return item.parent, item.originalname, others

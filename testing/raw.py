@@ -1,6 +1,8 @@
-"""Tensors as bare bytes, in the layout that they have in a model file and on a device."""
+"""Tensors in files of their own: bare bytes, laid out as in a model and on a device, or NumPy's format."""
 
 import math
+
+import numpy as np
 
 from ..schema.enums import TensorType
 from ..schema.errors import ModelError
@@ -15,3 +17,10 @@ def from_raw(data: bytes, type: TensorType, shape: Shape, what: str) -> Array:
         return decode(data, type, shape)
     except (ModelError, ValueError) as error:
         raise ModelError(f"{what}: {error}") from None
+
+
+def for_npy(array: Array) -> Array:
+    """Strings would be pickled, and the format has no names for bfloat16 and float8."""
+    if array.dtype.hasobject:
+        return array.astype(bytes)
+    return array.astype(np.float32) if array.dtype.isbuiltin == 2 else array

@@ -34,11 +34,12 @@ def test_every_other_file_among_the_source_is_too():
     assert [x for x in others if not any(map(x.match, listed.get(package_of(x), [])))] == []
 
 
-def test_every_public_name_exists():
-    assert all(getattr(oneop, name) is not None for name in oneop.__all__)
-    assert set(oneop.__all__) <= set(dir(oneop))
+@pytest.mark.parametrize("package", [oneop, oneop.testing])
+def test_every_public_name_exists(package):
+    assert all(getattr(package, name) is not None for name in package.__all__)
+    assert set(package.__all__) <= set(dir(package))
     with pytest.raises(AttributeError, match="no attribute 'SingleOpModle'"):
-        oneop.SingleOpModle  # noqa: B018
+        package.SingleOpModle  # noqa: B018
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import numpy as np
 from ...schema.enums import TensorType
 from ...schema.errors import UsageError
 from ...schema.quantization import Quantization, round_away
-from ...schema.spec import FREE, Spec
+from ...schema.spec import FREE, Spec, fits
 from ...schema.values import PACKED_BITS, Array, decode, integer_range, is_integer, stored_size
 from .files import Picture, Raw, Written
 from .images import read_pixels
@@ -165,9 +165,7 @@ class Conversion:
         """A shape may gain or lose dimensions of size 1, and a flat list may fill one."""
         signature = self.spec.signature or ()
         for shape in (array.shape, (1, *array.shape), (*array.shape, 1), (1, *array.shape, 1)):
-            if len(shape) == len(signature) and all(
-                s in (FREE, n) for s, n in zip(signature, shape, strict=True)
-            ):
+            if fits(shape, signature):
                 break
         else:
             sizes = [size for size in array.shape if size != 1]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ...kernels.limits import Limits
 from ...schema.errors import UsageError
 from ...schema.tables import Model
 from ...schema.values import Array
@@ -42,7 +43,8 @@ def read_inputs(args: argparse.Namespace, model: Model, signature: str | None = 
     """An array for each input, in order: from the files of `add_inputs`, or random if there are none."""
     inputs = endpoints(model, signature)[0]
     if not args.inputs:
-        return random_inputs((spec for _, spec in inputs), args.seed, getattr(args, "max_bytes", 1 << 32))
+        max_bytes = getattr(args, "max_bytes", Limits.max_bytes)
+        return random_inputs((spec for _, spec in inputs), args.seed, max_bytes)
     arrays: dict[int, Array] = {}
     named_first = sorted((_split(item, inputs) for item in args.inputs), key=lambda pair: pair[0] is None)
     for position, path in named_first:
@@ -104,6 +106,5 @@ def _assigned(
 
 
 def _listed(inputs: Endpoints) -> str:
-    return (
-        ", ".join(f"{name!r} ({replace(spec, quantization=None)!r})" for name, spec in inputs) or "no inputs"
-    )
+    described = (f"{name!r} ({replace(spec, quantization=None)!r})" for name, spec in inputs)
+    return ", ".join(described) or "no inputs"

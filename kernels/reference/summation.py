@@ -71,9 +71,8 @@ def weighted_sum(
             sums = out if out.itemsize >= 4 else scratch(out.shape, np.float32)
             return [*product(Terms(x, weights, sums)), *finish_floats(sums, bias, plan.bounds, out)]
         case IntegerSum():
-            largest = _reach(x, plan.input_zero_point) * _total_weight(
-                weights, plan.weight_zero_point, summed
-            )
+            total_weight = _total_weight(weights, plan.weight_zero_point, summed)
+            largest = _reach(x, plan.input_zero_point) * total_weight
             sums = scratch(out.shape, exact_type(largest))
             terms = Terms(x, weights, sums, plan.input_zero_point, plan.weight_zero_point)
             return [*product(terms), *finish_integers(sums, largest, bias, plan, out)]
@@ -114,9 +113,8 @@ def _dynamic_range(
 
 
 def _real_weights(plan: BlockwiseSum, weights: Array) -> Array:
-    blocks = weights.reshape(*plan.weight_scales.shape, -1) - plan.weight_zero_points[..., None].astype(
-        np.float32
-    )
+    zero_points = plan.weight_zero_points[..., None].astype(np.float32)
+    blocks = weights.reshape(*plan.weight_scales.shape, -1) - zero_points
     return np.asarray(blocks * plan.weight_scales[..., None]).reshape(weights.shape)
 
 

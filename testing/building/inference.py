@@ -11,7 +11,7 @@ from ...kernels.node import Deferred, Like, Node
 from ...kernels.operand import KernelError, Operand
 from ...schema.enums import TensorType
 from ...schema.errors import PrepareError, UsageError
-from ...schema.spec import FREE, Spec
+from ...schema.spec import FREE, Spec, fits
 from ...schema.values import Shape
 
 _TRIAL_SIZE = 12  # for a free dimension: most strides and splits divide it
@@ -64,8 +64,7 @@ def _reconciled(node: Node, out: Operand, extent: Extent | None, wanted: Spec | 
     said = wanted.signature if wanted else None
     if said is None:
         return Spec(out.type, extent.signature if extent else None, out.quantization), extent
-    fits = len(said) == out.rank and all(s in (FREE, n) for s, n in zip(said, out.shape, strict=True))
-    if extent and not fits:
+    if extent and not fits(out.shape, said):
         raise UsageError(f"{node.op} gives shape {list(out.shape)} here; output= says {list(said)}")
     spec = Spec(out.type, said, out.quantization)
     return spec, extent or Extent.of(spec)

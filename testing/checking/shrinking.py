@@ -47,13 +47,11 @@ def _cropped(recipe: Recipe) -> Iterator[Recipe]:
     for size in sorted({n for _, array in tensors.values() for n in array.shape if n > 1}, reverse=True):
         axes = [[(k, a) for a, n in enumerate(x.shape) if n == size] for k, (_, x) in tensors.items()]
         choices = [[*each, None] for each in axes if each][:_LARGEST_GROUP]
-        groups = sorted(
-            ([axis for axis in group if axis] for group in product(*choices)), key=len, reverse=True
-        )
+        groups = [[axis for axis in group if axis] for group in product(*choices)]
+        groups.sort(key=len, reverse=True)
         spans = dict.fromkeys([(0, size // 2), (size // 2, size), (0, size - 1)])
-        spans |= dict.fromkeys(
-            (start, size) for start in range(1, min(size, 4))
-        )  # in step with any small stride
+        # One of these is in step with any small stride.
+        spans |= dict.fromkeys((start, size) for start in range(1, min(size, 4)))
         for group, span in product(filter(None, groups), spans):
             yield _with(recipe, tensors | {k: _crop(*tensors[k], axis, range(*span)) for k, axis in group})
 

@@ -39,10 +39,8 @@ def _outputs(
         specs = dict(endpoints(model, key)[0])
         named = dict(zip(specs, random_inputs(specs.values(), rng), strict=True))
         for name, value in interpreter.get_signature_runner(key)(**named).items():
-            yield (
-                f"output {name!r} of signature {key!r}",
-                np.asarray(value, object if type(value) is bytes else None),
-            )
+            array = np.asarray(value, object if type(value) is bytes else None)
+            yield f"output {name!r} of signature {key!r}", array
 
 
 def _bits(array: Array) -> object:

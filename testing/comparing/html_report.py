@@ -74,9 +74,8 @@ def _card(f: Finding) -> str:
     keys = range(min(f.histogram, default=0) - 1, max(f.histogram, default=0) + 2)
     bars = []
     for key in keys if f.is_float else range(-reach, reach + 1):
-        label = ("≥" if key == FARTHEST else "≤" if key == -FARTHEST else "") + (
-            f"1e{key}" if f.is_float else f"{key:+}" if key else "0"
-        )
+        number = f"1e{key}" if f.is_float else f"{key:+}" if key else "0"
+        label = {FARTHEST: "≥", -FARTHEST: "≤"}.get(key, "") + number
         bars.append((label, float(f.histogram[key]), "differs", f"{label}: {f.histogram[key]:,} values"))
     axis = "Values by distance" if f.is_float else "Values by theirs less ours, in steps"
     lines = [f.extent, *([] if f.index is None or f.is_float else [f.cause])]

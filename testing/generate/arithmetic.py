@@ -42,11 +42,9 @@ def scale_of(spec: Spec) -> float:
 
 def ratio(d: Draw, low: float, high: float) -> float:
     """A ratio of scales. Two thirds of a power of two leaves ties to the last bit of the multiplier."""
-    return (
-        d.scale(low, high)
-        if d.boolean()
-        else 2.0 ** round(np.log2(d.scale(low, high))) * d.choice(2 / 3, 0.8)
-    )
+    if d.boolean():
+        return d.scale(low, high)
+    return float(2.0 ** round(np.log2(d.scale(low, high))) * d.choice(2 / 3, 0.8))
 
 
 @generator(Op.ADD, f32, f16, i16, i32, i64)

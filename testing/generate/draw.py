@@ -84,9 +84,8 @@ class Draw:
             return np.asarray(rng.random(shape) < 0.5)
         if not is_integer(spec.type):
             real = rng.uniform(-4 if low is None else low, 4 if high is None else high, (2, *shape))
-            return np.asarray(real[0] + 1j * real[1] if spec.dtype.kind == "c" else real[0]).astype(
-                spec.dtype
-            )
+            values = real[0] + 1j * real[1] if spec.dtype.kind == "c" else real[0]
+            return np.asarray(values).astype(spec.dtype)
         first, last = integer_range(spec.type)
         if spec.dtype.itemsize > 2:
             first, last = max(first, -100), 100

@@ -14,6 +14,7 @@ from ...schema.errors import UsageError
 from ...schema.values import Array
 from ...schema.writer import write_atomically
 from ..matchers import like_golden
+from ..raw import for_npy
 from ..sources import Source
 from ..tracing.parameters import accumulators_of, operand_names, parameters_of
 from ..tracing.runs import Trace
@@ -92,12 +93,5 @@ def _operator(trace: Trace, task: Task) -> Iterator[tuple[str, Any]]:
 
 def _npz(entries: dict[str, Any]) -> bytes:
     file = io.BytesIO()
-    np.savez(file, **{name: _portable(np.asarray(value)) for name, value in entries.items()})  # type: ignore[arg-type]
+    np.savez(file, **{name: for_npy(np.asarray(value)) for name, value in entries.items()})  # type: ignore[arg-type]
     return file.getvalue()
-
-
-def _portable(array: Array) -> Array:
-    """Strings would be pickled, and the format has no names for bfloat16 and float8."""
-    if array.dtype.hasobject:
-        return array.astype(bytes)
-    return array if array.dtype.isbuiltin != 2 else array.astype(np.float32)

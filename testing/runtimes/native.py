@@ -5,6 +5,7 @@ import importlib.util
 import itertools
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,8 @@ from ..sources import has_state
 from .peer import TIMEOUT, DeclinedError, Peer, PeerError, Session, failure, with_log
 
 RUNTIMES = ("litert", "litert-optimized", "xnnpack", "tflm")
+# Many kernels look at their operands' types only when they run.
+_LACKS_TYPE = re.compile(r"only supports|\btypes?\b.* not (currently )?supported|unsupported .*\btype", re.I)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class _Worker:
     def __init__(self, name: str, setup: tuple[Any, ...], timeout: float) -> None:
         self.name, self._timeout = name, timeout
         self.finished: list[int] = []  # sessions that it can forget
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 - closed with the process
+        self._log = tempfile.TemporaryFile("w+b", buffering=0)  # noqa: SIM115 - closed with the process
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("native_worker.py"))],
             stdin=subprocess.PIPE,
@@ -53,7 +56,8 @@ class _Worker:
         process = self._process
         assert process.stdin and process.stdout  # noqa: PT018
         finished, self.finished = self.finished, []
-        self._log.truncate(0)
+        self._log.seek(0)  # the worker writes at this same position
+        self._log.truncate()
         timer = threading.Timer(self._timeout, process.kill)
         timer.daemon = True
         timer.start()
@@ -138,7 +142,7 @@ class _Session:
             stage, answer = worker.ask(self._key, None if self._home is worker else self._content, fed)
         if stage == "load":
             raise UsageError(f"cannot load {name}: {answer}")
-        if stage == "open":
+        if stage == "open" or (stage == "invoke" and _LACKS_TYPE.search(answer)):
             raise DeclinedError(f"{name} does not take it: {answer}")
         self._home = worker
         if stage == "invoke":

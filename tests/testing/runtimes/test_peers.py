@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from bench import command, needs, recurrent
 
-from oneop import SingleOpModel, UsageError, f32, i8, i32
+from oneop import SingleOpModel, UsageError, f16, f32, i8, i32
 from oneop.testing import Case, Delegate, diff
 from oneop.testing.runtimes.native import NativePeer
 from oneop.testing.runtimes.peer import DeclinedError, PeerError
@@ -109,3 +109,13 @@ def test_a_delegate_that_takes_nothing_aborts_or_hangs(copy, tmp_path, action, t
 def test_a_delegate_that_does_not_load_is_an_error(copy, tmp_path):
     with pytest.raises(UsageError, match=r"cannot load none\.so"):
         diff(copy, Delegate(tmp_path / "none.so"))
+
+
+@needs("tflm")
+def test_a_type_that_is_refused_at_invoke_is_declined_with_only_its_own_log():
+    messages = []
+    for _ in range(2):
+        with pytest.raises(DeclinedError, match="only supports") as refusal:
+            SingleOpModel("DIV", f16[1], f16[1], target="tflm")([1], [2])
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]

@@ -14,7 +14,7 @@ IMPLEMENTATIONS = (
 )
 
 
-def add_bench_arguments(parser: argparse.ArgumentParser) -> None:
+def add_golden_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inputs(parser)
     add_interpreter_options(parser)
