@@ -1,11 +1,8 @@
 """Native steps, and how neighbouring ones become a single call that releases the GIL."""
 
 import ctypes
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any
 
@@ -16,6 +13,7 @@ from ..scratch import ALIGNMENT, aligned_bytes, scratch
 from ..steps import Joinable, Step
 from . import scheduler
 from .compiler import Source, code_for
+from .threads import Team, cores
 
 # Costs are rough counts of CPU cycles.
 _CHUNK_COST = 3_000  # less is not worth handing to another core
@@ -45,7 +43,7 @@ class Native(Joinable):
 
     @staticmethod
     def join(steps: Sequence["Native"], threads: int) -> Step:
-        threads = min(threads, _cores())
+        threads = min(threads, cores())
         if sum(step.cost for step in steps if step.items > 1) < _WAKING_COST:
             threads = 1
         program = _Program(steps, threads)
@@ -53,7 +51,7 @@ class Native(Joinable):
         if threads == 1:
             return lead
         helpers = [program.entry(scheduler.assist) for _ in range(threads - 1)]
-        return partial(_run_shared, program.table, lead, helpers)
+        return Team(program.table, lead, helpers)
 
 
 class _Program:
@@ -87,34 +85,3 @@ def _address(array: Array) -> int:
 
 def _chunks(step: Native, threads: int) -> int:
     return min(step.items, int(step.cost // _CHUNK_COST), scheduler.MAX_CHUNKS) if threads > 1 else 1
-
-
-def _run_shared(table: Array, lead: Step, helpers: list[Step]) -> None:
-    def assist() -> None:
-        # A helper from the last invoke may still be running, and its local memory serves one thread.
-        with suppress(IndexError):
-            helper = helpers.pop()
-            helper()
-            helpers.append(helper)
-
-    try:
-        table[scheduler.TICKET] = scheduler.IDLE
-        with suppress(RuntimeError):  # no thread can start, as at exit
-            for _ in range(len(helpers) or 1):
-                _pool().submit(assist)
-        lead()
-    finally:
-        table[scheduler.TICKET] = scheduler.FINISHED
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), "oneop")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)

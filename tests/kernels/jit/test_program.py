@@ -1,5 +1,7 @@
 import os
+import sys
 import threading
+from itertools import count
 
 import numpy as np
 import pytest
@@ -26,7 +28,7 @@ def network(type, size):
 @pytest.mark.parametrize("type", [f32, i8], ids=str)
 @pytest.mark.parametrize("threads", [2, 3])
 def test_threads_never_change_a_result(type, threads, monkeypatch):
-    monkeypatch.setattr(program, "_cores", lambda: 3)
+    monkeypatch.setattr(program, "cores", lambda: 3)
     monkeypatch.setattr(program, "_WAKING_COST", 0)
     content, x = network(type, 45)
     alone, shared = (Interpreter(model_content=content, target="jit", num_threads=n) for n in (1, threads))
@@ -37,7 +39,7 @@ def test_threads_never_change_a_result(type, threads, monkeypatch):
 
 
 def test_a_small_model_wakes_no_thread(monkeypatch):
-    monkeypatch.setattr(program, "_pool", lambda: pytest.fail("a helper was asked for"))
+    monkeypatch.setattr(program, "Team", lambda *_: pytest.fail("a helper was asked for"))
     content, x = network(i8, 4)
     assert Interpreter(model_content=content, target="jit", num_threads=4).run(x)[0].shape == (2, 2, 2, 33)
 
@@ -63,3 +65,38 @@ def test_a_child_process_has_no_need_of_its_parents_threads(monkeypatch):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_ctrl_c_at_any_point_leaves_the_threads_usable(monkeypatch):
+    monkeypatch.setattr(program, "cores", lambda: 2)
+    monkeypatch.setattr(program, "_WAKING_COST", 0)
+    content, x = network(i8, 4)
+    interpreter = Interpreter(model_content=content, target="jit", num_threads=2)
+    (expected,) = interpreter.run(x)
+    ((_, team),) = interpreter._main.schedule.steps
+    finished = threading.Event()
+
+    def is_interrupted(calls):
+        def interrupt(frame, event, argument):
+            if event in ("call", "c_return") and next(counter) == calls:
+                raise KeyboardInterrupt
+
+        counter = count()
+        try:
+            sys.setprofile(interrupt)
+            team()
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.setprofile(None)
+        return False
+
+    def interrupt_everywhere():
+        calls = 0
+        while is_interrupted(calls):
+            calls += 1
+        finished.set()
+
+    threading.Thread(target=interrupt_everywhere, daemon=True).start()
+    assert finished.wait(60), "a lock was left held"
+    np.testing.assert_array_equal(interpreter.run(x)[0], expected)
