@@ -107,6 +107,9 @@ def lsh_projection(node: Node) -> Projection:
         weights.require_type(TensorType.FLOAT32)
         weights.require_shape(items.shape[0])
     node.limits.check_bytes(2 * items.nbytes + 64 * items.shape[0], f"hashing {items}")
+    # The keys are made a few at a time, but counting them all also bounds the time that they take.
+    keys = seeds.size * (items.nbytes + _SEED_BYTES * items.shape[0])
+    node.limits.check_bytes(keys, f"joining each of {seeds} to each row of {items}")
     is_sparse = kind == LSHProjectionType.SPARSE
     node.output([seeds.shape[0] if is_sparse else seeds.size], TensorType.INT32)
     return Projection(is_sparse, items.type)
