@@ -131,9 +131,11 @@ def _toolchain() -> bytes:
     llvm = _llvm()
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(host_features().items())
     digest = hashlib.sha256(repr((llvm.llvm_version_info, host)).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):  # kernels use constants of the plans too
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))  # kernels use constants of the plans too
+    for path in sources:
         digest.update(path.read_bytes())
-    return digest.digest()
+    # In a zip or a frozen program nothing tells versions apart, so no stored code can be trusted.
+    return digest.digest() if sources else os.urandom(digest.digest_size)
 
 
 @lru_cache(1)

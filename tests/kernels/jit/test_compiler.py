@@ -24,3 +24,15 @@ def test_code_outlives_the_session_that_loaded_it(monkeypatch):
         gc.collect()
     assert len(sessions) > 2
     assert all(session() is None for session in sessions[:-1])
+
+
+def test_stored_code_is_keyed_by_the_sources_or_never_reused(monkeypatch, tmp_path):
+    monkeypatch.setattr(compiler, "__file__", str(tmp_path / "jit" / "compiler.py"))
+    digest = compiler._toolchain.__wrapped__
+    assert digest() != digest()
+    (plans := tmp_path / "reference").mkdir()
+    (plans / "resize.py").write_text("WEIGHT_BITS = 10")
+    before = digest()
+    assert digest() == before
+    (plans / "resize.py").write_text("WEIGHT_BITS = 11")
+    assert digest() != before
