@@ -274,6 +274,10 @@ def _load(target: str) -> None:
         if target in _loading:
             return
         _loading.add(target)
-        package = importlib.import_module(f"{__package__}.{target}")
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            importlib.import_module(module.name)
+        try:
+            package = importlib.import_module(f"{__package__}.{target}")
+            for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+                importlib.import_module(module.name)
+        except BaseException:  # such as Ctrl-C: the next call imports the rest
+            _loading.discard(target)
+            raise

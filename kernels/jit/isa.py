@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache, reduce
@@ -86,10 +86,15 @@ def using(chosen: Isa) -> Iterator[None]:
 def host_features() -> dict[str, bool]:
     from llvmlite import binding
 
-    try:
-        return dict(binding.get_host_cpu_features())
-    except RuntimeError:  # LLVM cannot ask this system
-        return {}
+    features = {}
+    with suppress(RuntimeError):  # LLVM cannot ask this system
+        features = dict(binding.get_host_cpu_features())
+    with suppress(ImportError):  # on Arm, LLVM often misses what NumPy finds
+        from numpy._core._multiarray_umath import __cpu_features__
+
+        if __cpu_features__.get("ASIMDDP"):
+            features |= {"neon": True, "dotprod": True}
+    return features
 
 
 def executable() -> list[Isa]:
