@@ -47,6 +47,11 @@ def peak_bytes(blocks: Iterable[Block]) -> int:
 
 def place(blocks: Sequence[Block]) -> int:
     """Sets every block's offset, and gives the size of the arena."""
+    if not blocks or max(b.first for b in blocks) <= min(b.last for b in blocks):  # all are alive together
+        height = 0
+        for block in sorted(blocks, key=lambda block: -block.size):
+            block.offset, height = height, height + block.padded
+        return height
     goal = _GOOD_ENOUGH * peak_bytes(replace(block, size=block.padded) for block in blocks)
     plans = []
     for plan in _plans(blocks, goal):
@@ -61,9 +66,6 @@ def place(blocks: Sequence[Block]) -> int:
 
 def _plans(blocks: Sequence[Block], goal: float) -> Iterator[Offsets]:
     by_size = sorted(blocks, key=lambda block: -block.size)
-    if not blocks or max(b.first for b in blocks) <= min(b.last for b in blocks):  # all are alive together
-        yield dict(zip(by_size, accumulate((block.padded for block in by_size), initial=0), strict=False))
-        return
     by_use, by_life = sorted(by_size, key=lambda b: b.first), sorted(by_size, key=lambda b: b.first - b.last)
     orders = deque([by_size, by_use, by_life])
     for _ in range(_MOST_PLANS):

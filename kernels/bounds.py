@@ -1,6 +1,6 @@
 """Fused activations, which clamp an operator's result."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -36,7 +36,7 @@ def activation_bounds(options: Any, out: Operand, quantized: bool | None = None)
         if out.quantization is not None if quantized is None else quantized:
             low, high = (None if real is None else _code(real, out) for real in (low, high))
     else:
-        last = float(ml_dtypes.finfo(out.dtype).max)  # type: ignore[no-untyped-call]
+        last = _largest_float(out.dtype)
         first = -last
     return Bounds(first if low is None else max(first, low), last if high is None else min(last, high))
 
@@ -49,6 +49,11 @@ def clamp(array: Array, bounds: Bounds, out: Array | None = None) -> Steps:
         partial(np.maximum, array, low, out=array),
         partial(np.minimum, array, high, out=out, casting="unsafe"),
     ]
+
+
+@cache
+def _largest_float(dtype: np.dtype[Any]) -> float:
+    return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
 
 
 def _code(real: int, out: Operand) -> int:

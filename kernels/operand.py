@@ -113,6 +113,8 @@ def same_type(first: Operand, *others: Operand) -> Operand:
 
 
 def broadcast(*shapes: Shape) -> Shape:
+    if len(set(shapes)) == 1:
+        return shapes[0]
     rank = max(map(len, shapes))
     columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
     sizes = [set(column) - {1} for column in columns]

@@ -1,5 +1,6 @@
 """Working memory for kernels, counted against `max_bytes`. Ask for it while binding."""
 
+import ctypes
 import math
 from collections.abc import Hashable
 from contextvars import ContextVar
@@ -16,7 +17,7 @@ ALIGNMENT = 64
 
 def aligned_bytes(count: int) -> Array:
     memory = np.zeros(count + ALIGNMENT, np.uint8)
-    start = -memory.__array_interface__["data"][0] % ALIGNMENT
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT
     return memory[start : start + count]
 
 

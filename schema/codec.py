@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, NamedTuple, TypeVar, Union, cast, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from .errors import ModelError
 from .flatbuffer import CHILD, Entry, Packer, Reader
@@ -160,11 +160,13 @@ def layout(cls: Any) -> tuple[tuple[Field, ...], int]:
 def read_table(reader: Reader, cls: type[T], at: int) -> T:
     """The table whose offset is at `at`."""
     start, offsets = reader.table(at)
-    fields, slots = layout(cast(Any, cls))
+    fields, slots = layout(cls)  # type: ignore[arg-type]
     count = len(offsets)
     values: dict[str, Any] = {}
     for name, slot, kind, _ in fields:
-        if slot >= count or not offsets[slot]:
+        if slot >= count:
+            break
+        if not offsets[slot]:
             continue
         if not isinstance(kind, OneOf):
             values[name] = kind.read(reader, start + offsets[slot])

@@ -29,25 +29,29 @@ class Reader:
     def span(self, start: int, size: int) -> memoryview:
         stop = start + size
         if start < 0 or stop > self.size:
-            raise ModelError(
-                f"the model is cut short or damaged: it refers to bytes {start}..{stop} of {self.size}"
-            )
+            raise self._cut_short(f"bytes {start}..{stop}")
         if stop > self.end:
             self.end = stop
         return self.data[start:stop]
 
     def vector(self, at: int, item_size: int) -> tuple[int, int]:
         """Where the items start, and how many there are, of the vector whose offset is at `at`."""
-        start = at + _UINT32.unpack(self.span(at, 4))[0]
-        (count,) = _UINT32.unpack(self.span(start, 4))
-        self.span(start + 4, item_size * count)
+        try:
+            start = at + _UINT32.unpack_from(self.data, at)[0]
+            (count,) = _UINT32.unpack_from(self.data, start)
+        except struct.error:
+            raise self._cut_short(f"a vector from byte {at}") from None
+        self.span(at, start + 4 + item_size * count - at)
         return start + 4, count
 
     def table(self, at: int) -> tuple[int, tuple[int, ...]]:
         """Where a table starts, and how far from there each of its slots is; 0 for an absent one."""
-        start = at + _UINT32.unpack(self.span(at, 4))[0]
-        vtable = start - _INT32.unpack(self.span(start, 4))[0]
-        count = _UINT16.unpack(self.span(vtable, 2))[0] // 2 - 2
+        try:
+            start = at + _UINT32.unpack_from(self.data, at)[0]
+            vtable = start - _INT32.unpack(self.span(start, 4))[0]
+            count = _UINT16.unpack_from(self.data, vtable if vtable >= 0 else self.size)[0] // 2 - 2
+        except struct.error:
+            raise self._cut_short(f"a table from byte {at}") from None
         if count < 0:
             raise ModelError(f"the model is damaged: the table at byte {start} has no field list")
         self.spend(_ITEMS_PER_TABLE + count // 4)
@@ -57,6 +61,11 @@ class Reader:
         self._allowance -= items
         if self._allowance < 0:
             raise ModelError(f"the model is damaged: its {self.size} bytes refer to the same data endlessly")
+
+    def _cut_short(self, what: str) -> ModelError:
+        return ModelError(
+            f"the model is cut short or damaged: it refers to {what}, and has {self.size} bytes"
+        )
 
 
 class Packer(flatbuffers.Builder):  # type: ignore[misc]
@@ -91,11 +100,19 @@ class Packer(flatbuffers.Builder):  # type: ignore[misc]
         packing.pack_into(self.Bytes, self.head, self._vtables[vtable] - position, *fields)
         return position
 
+    def finish(self, root: int, identifier: bytes) -> memoryview:
+        position = self._reserve(8, max(self.minalign, 4))
+        struct.pack_into("<I4s", self.Bytes, self.head, position - root, identifier)
+        return memoryview(self.Bytes)[self.head :]
+
     def _reserve(self, size: int, alignment: int, before: int = 0) -> int:
         """Makes room for `size` aligned bytes and `before` more ahead of them; gives the first's position."""
-        self.Prep(alignment, size)  # which leaves room for `alignment` more bytes
-        self.head: int = self.head - size - before
-        return len(self.Bytes) - self.head
+        if self.head < size + 2 * alignment or alignment > self.minalign:
+            self.Prep(alignment, size)  # which grows the buffer, with room for `alignment` more bytes
+        used = len(self.Bytes) - self.head + size
+        position: int = used + -used % alignment + before
+        self.head: int = len(self.Bytes) - position
+        return position
 
 
 @lru_cache(maxsize=1024)

@@ -55,7 +55,7 @@ class Spec:
             raise UsageError(f"a shape is made of whole numbers; got {shape!r}") from None
         if min(signature, default=0) < FREE:
             raise UsageError(f"a dimension is a size, or -1 if it is free; got {list(signature)}")
-        return replace(self, signature=signature)
+        return type(self)(self.type, signature, self.quantization, self.values, self.is_variable)
 
     def __repr__(self) -> str:
         shape = "" if self.signature is None else list(self.signature)

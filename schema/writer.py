@@ -70,8 +70,7 @@ def _chunks(model: Model) -> list[Bytes]:
 
 def _flatbuffer(model: Model, data_size: int = 0) -> Bytes:
     packer = Packer(1024 + data_size + data_size // 8)
-    packer.Finish(write_table(packer, model), IDENTIFIER)
-    return memoryview(packer.Bytes)[packer.Head() :]
+    return packer.finish(write_table(packer, model), IDENTIFIER)
 
 
 def _with_appended_data(model: Model, everything: bool) -> list[Bytes]:
