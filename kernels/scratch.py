@@ -17,7 +17,7 @@ ALIGNMENT = 64
 
 def aligned_bytes(count: int) -> Array:
     memory = np.zeros(count + ALIGNMENT, np.uint8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % ALIGNMENT
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % ALIGNMENT
     return memory[start : start + count]
 
 
