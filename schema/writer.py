@@ -56,6 +56,8 @@ def _chunks(model: Model) -> list[Bytes]:
             f"writing would lose fields that oneop does not know: {', '.join(model.unknown_fields)}. "
             "To write without them, call model.unknown_fields.clear() first"
         )
+    if strays := [buffer for buffer in model.buffers if not isinstance(buffer, Buffer)]:
+        raise ModelError(f"Model.buffers cannot hold {strays[0]!r:.80}")
     size = sum(len(flat_bytes(buffer.data)) for buffer in model.buffers if buffer.data is not None)
     operators = (operator for graph in model.subgraphs for operator in graph.operators)
     offsets = [*(b.offset for b in model.buffers), *(op.large_custom_options_offset for op in operators)]

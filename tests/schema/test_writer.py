@@ -204,3 +204,8 @@ def test_a_pipe_is_written_to_and_not_replaced(network, tmp_path):
     listener.join(10)
     assert received == [network.to_bytes()]
     assert pipe.is_fifo()
+
+
+def test_a_buffer_must_be_a_table():
+    with pytest.raises(ModelError, match=r"Model\.buffers cannot hold 7"):
+        Model(buffers=[7]).to_bytes()
