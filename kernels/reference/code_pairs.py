@@ -1,5 +1,6 @@
 """What the binary operators on quantized tensors share: the base of their plans, and their kernel."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import partial
@@ -89,6 +90,7 @@ def _compute(plan: CodePair, a: Array, b: Array, out: Array) -> None:
 def refuse_zero(divisor: Array, zero_point: int = 0) -> None:
     zeros = divisor == zero_point
     if zeros.any():
-        index = np.argwhere(zeros)[0].tolist()
+        first = int(zeros.argmax())  # listing every zero would take gigabytes at a high rank
+        index = [first // math.prod(zeros.shape[k + 1 :]) % size for k, size in enumerate(zeros.shape)]
         code = f" (its zero point, {zero_point})" if zero_point else ""
         raise KernelError(f"division by zero: the divisor, input 1, is zero{code} at index {index}")

@@ -72,3 +72,9 @@ def test_an_integer_has_no_negative_power(model):
 def test_refusals(model, op, a, b, message):
     with pytest.raises(PrepareError, match=message):
         model(op, a, b)
+
+
+def test_a_zero_divisor_is_located_at_the_highest_rank(model):
+    x = i32[(1,) * 62 + (2, 3)]
+    with pytest.raises(InvokeError, match=r"at index \[(0, ){62}1, 1\]"):
+        model("FLOOR_MOD", x, x)([1] * 6, [1, 1, 1, 1, 0, 0])
