@@ -67,10 +67,15 @@ def _parse(data: Bytes) -> Model:
 
 
 def _fetch_appended_data(model: Model, reader: Reader) -> None:
-    span = cache(reader.span)  # equal constants may share their bytes, and then they share a view
+    def span(start: int, size: int) -> memoryview:
+        data = reader.span(start, size)
+        reader.spend(size // 4)  # as for any other bytes
+        return data
+
+    shared_span = cache(span)  # equal constants may share their bytes, and then they share a view
     for buffer in model.buffers:
         if buffer.data is None and buffer.offset > 1:
-            buffer.data = span(buffer.offset, buffer.size)
+            buffer.data = shared_span(buffer.offset, buffer.size)
     for operator in (operator for graph in model.subgraphs for operator in graph.operators):
         if operator.custom_options is None and operator.large_custom_options_offset > 1:
             operator.custom_options = span(

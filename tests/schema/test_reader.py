@@ -8,7 +8,7 @@ import oneop
 from oneop import ModelError, UsageError, f32
 from oneop.schema import codec, reader
 from oneop.schema.flatbuffer import CHILD, Packer
-from oneop.schema.tables import Buffer, Metadata, Tensor
+from oneop.schema.tables import Buffer, Metadata, Operator, Tensor
 
 
 @pytest.fixture(scope="module")
@@ -129,3 +129,20 @@ def test_harmless_irregularities_are_accepted(content):
     image = np.arange(48, dtype=np.int8).reshape(1, 4, 4, 3)
     irregular, regular = (oneop.Interpreter(model_content=c) for c in (model.to_bytes() + bytes(7), content))
     np.testing.assert_array_equal(irregular.run(image), regular.run(image))
+
+
+def test_many_ranges_of_appended_data_are_refused():
+    model = identity().build()
+    model.description = "x" * 100_000
+    model.buffers += [Buffer(None, 2, 100_000 - k) for k in range(100)]
+    packer = Packer(1024)
+    with pytest.raises(ModelError, match="the same data endlessly"):
+        oneop.load(bytes(packer.finish(codec.write_table(packer, model), b"TFL3")))
+
+
+def test_many_operators_with_the_same_appended_options_are_refused():
+    model = identity().build()
+    operator = Operator(custom_options=bytes(100_000), large_custom_options_offset=2)
+    model.subgraphs[0].operators = [operator] * 100
+    with pytest.raises(ModelError, match="the same data endlessly"):
+        oneop.load(model.to_bytes())
