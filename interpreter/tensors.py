@@ -93,6 +93,8 @@ def _blockwise(
     size = details.block_size
     if size < 1 or not tensor.shape or tensor.shape[-1] % size:
         raise ModelError(f"blocks of {size} do not divide the last axis of {tensor.shape}")
+    if details.block_shape not in ([], [1] * (len(tensor.shape) - 1) + [size]):
+        raise ModelError(f"its blocks of {size} must lie along the last axis; got {details.block_shape[:65]}")
     shape = (*tensor.shape[:-1], tensor.shape[-1] // size)
 
     def per_block(index: int, types: Types) -> Array | None:

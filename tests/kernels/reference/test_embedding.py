@@ -3,7 +3,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from oneop import InvokeError, PrepareError, f16, f32, i4, i8, i32, near
+from oneop import (
+    Interpreter,
+    InvokeError,
+    ModelError,
+    PrepareError,
+    SingleOpModel,
+    f16,
+    f32,
+    i4,
+    i8,
+    i32,
+    load,
+    near,
+)
 from oneop.schema.quantization import Quantization
 
 TABLE = f32.constant([[1, 2], [10, 20], [100, 200]])
@@ -56,3 +69,12 @@ def test_a_position_out_of_range(model):
 
 def test_densify_passes_values_on(model):
     assert model("DENSIFY", TABLE)() == [1, 2, 10, 20, 100, 200]
+
+
+def test_blocks_along_another_axis_are_refused():
+    blocks = Quantization(np.float32([[1], [2]]), np.zeros((2, 1), np.int64), block_size=2)
+    table = replace(i4, quantization=blocks).constant(np.ones((2, 2), np.int8))
+    model = load(SingleOpModel("EMBEDDING_LOOKUP", i32[1], table).to_bytes())
+    model.subgraphs[0].tensors[-2].quantization.details.block_shape = [2, 1]
+    with pytest.raises(ModelError, match=r"along the last axis; got \[2, 1\]"):
+        Interpreter(model)
