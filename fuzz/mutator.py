@@ -131,6 +131,21 @@ def _size_everywhere(model: Model, graph: SubGraph, random: Random) -> None:
         _refill(model, tensor)
 
 
+def _grow(model: Model, graph: SubGraph, random: Random) -> None:
+    """Makes one size so large that the tensors nearly fill the memory. Its constants become inputs."""
+    old = random.choice(random.choice(graph.tensors).shape or [1])
+    grown = {k: tensor for k, tensor in enumerate(graph.tensors) if old in tensor.shape}
+    count, new = 2 ** random.randint(16, 24), 2**24
+    for tensor in grown.values():
+        others = math.prod(abs(size) or 1 for size in tensor.shape if size != old)
+        new = min(new, int((count // others) ** (1 / tensor.shape.count(old))))
+    for index, tensor in grown.items():
+        graph.inputs += [index] if model.data(tensor) is not None else []
+        tensor.shape, tensor.buffer = [new if size == old else size for size in tensor.shape], 0
+        if tensor.quantization:
+            del tensor.quantization.scale[1:], tensor.quantization.zero_point[1:]
+
+
 def _rank_everywhere(model: Model, graph: SubGraph, random: Random) -> None:
     """Gives all tensors of one rank another. Parts of NumPy stop at 32 dimensions, and the rest at 64."""
     old, new = len(random.choice(graph.tensors).shape), random.choice((0, 1, 2, 5, 7, 32, 33, 63, 64, 64))
@@ -231,5 +246,5 @@ def _role(model: Model, graph: SubGraph, random: Random) -> None:
 _MUTATIONS = (
     *(_shape, _option, _values) * 3,
     *(_any_field, _size_everywhere, _rank_everywhere, _type, _quantization, _wiring) * 2,
-    *(_opcode, _order, _role),
+    *(_opcode, _order, _role, _grow),
 )

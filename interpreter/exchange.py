@@ -9,11 +9,10 @@ import numpy as np
 from ..kernels.operand import Operand
 from ..schema.errors import PrepareError, UsageError
 from ..schema.spec import Spec, fits
+from ..schema.validate import MAX_DIMENSION
 from ..schema.values import PACKED_BITS, Array, as_strings, integer_range
 from .graph import Graph
 from .tensors import Slot
-
-_LARGEST_SIZE = 2**31 - 1
 
 
 def checked_index(index: Any, count: int, what: str) -> int:
@@ -40,8 +39,8 @@ def resize(graph: Graph, index: int, sizes: Iterable[Any], strict: bool) -> None
         raise UsageError(f"a shape is a list of whole numbers; got {sizes!r:.80}") from None
     if shape == slot.declared.shape:
         return
-    if not all(0 <= size <= _LARGEST_SIZE for size in shape):
-        raise UsageError(f"{slot.declared} cannot have shape {list(shape)}; sizes are 0..{_LARGEST_SIZE}")
+    if not all(0 <= size <= MAX_DIMENSION for size in shape):
+        raise UsageError(f"{slot.declared} cannot have shape {list(shape)}; sizes are 0..{MAX_DIMENSION}")
     if slot.declared.constant is not None:
         raise PrepareError(f"{slot.declared} is a constant, and cannot be resized")
     signature = tensor.shape_signature or list(slot.declared.shape)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import registry
-from ..kernels.limits import Budget, Limits
+from ..kernels.limits import Budget, Limits, usual_work
 from ..kernels.rounding import Rounding, RoundingChoice
 from ..schema.errors import InvokeError, UsageError
 from ..schema.reader import load
@@ -32,7 +32,7 @@ class Interpreter:
     target: "reference", "jit", or "auto", which is jit where llvmlite is installed.
     rounding: "litert", "tflm", the name of a rule, or `{operator: rule}`.
     aliases: `{output: input}`, by tensor index or name, makes an operator write over that input.
-    max_bytes, max_rank, max_depth, max_iterations: the limits past which a model is refused.
+    max_bytes, max_rank, max_depth, max_iterations, max_work: the limits past which a model is refused.
 
     Of LiteRT's experimental arguments, only `experimental_preserve_all_tensors` has an effect.
     """
@@ -58,14 +58,17 @@ class Interpreter:
         max_rank: int = Limits.max_rank,
         max_depth: int = Limits.max_depth,
         max_iterations: int = Limits.max_iterations,
+        max_work: int | None = None,
     ) -> None:
         if getattr(experimental_op_resolver_type, "name", None) not in OpResolverType.__members__:
             raise UsageError(f"{experimental_op_resolver_type!r:.80} is not an OpResolverType")
+        max_bytes = _count("max_bytes", max_bytes)
         limits = Limits(
-            max_bytes=_count("max_bytes", max_bytes),
+            max_bytes=max_bytes,
             max_rank=min(_count("max_rank", max_rank), MAX_RANK),
             max_depth=_count("max_depth", max_depth),
             max_iterations=_count("max_iterations", max_iterations),
+            max_work=usual_work(max_bytes) if max_work is None else _count("max_work", max_work),
         )
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
         self._runtime = Runtime(

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,7 @@ class Task:
         plan = registry.plan_for(node)
         if len(node.outputs) != len(self.outputs):
             raise KernelError(f"it gives {len(node.outputs)} outputs; the model lists {len(self.outputs)}")
+        context.budget.hold((Task, node.key), _table_bytes(plan), "its tables")
         self.node, self.plan, self.kernel = node, plan, registry.choose(node, plan, target)
         return node
 
@@ -94,6 +95,15 @@ class Task:
             return []
         with workspace.binding(self.index), np.errstate(all="ignore"):
             return self.kernel.bind(self.plan, *arrays, *outputs)
+
+
+def _table_bytes(plan: Any) -> int:
+    """Of the arrays in a plan. One operator's are small, but a file may list thousands of operators."""
+    if isinstance(plan, np.ndarray):
+        return plan.nbytes
+    if is_dataclass(plan) and not isinstance(plan, Operand | Node):
+        plan = tuple(getattr(plan, each.name) for each in fields(plan))
+    return sum(map(_table_bytes, plan)) if isinstance(plan, tuple) else 0
 
 
 def deferred(task: Task, context: Context, target: str, workspace: Workspace) -> Step:

@@ -4,11 +4,16 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from ..schema.validate import MAX_RANK
+from ..schema.validate import MAX_DIMENSION, MAX_RANK
 from ..schema.values import Shape
 from .operand import KernelError
 
-_LARGEST_DIMENSION = 2**31 - 1  # a file stores sizes as int32
+_TURN, _PRODUCTS = 20_000, 16  # the work of a turn of a Python loop, and the products in a unit of work
+
+
+def usual_work(max_bytes: int) -> int:
+    """Less memory means smaller models, which need less time too."""
+    return max(32 * max_bytes, 2**31)
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Limits:
     max_rank: int = MAX_RANK
     max_depth: int = 32  # subgraphs calling subgraphs
     max_iterations: int = 100_000  # of all loops together, in one invoke
+    max_work: int = usual_work(max_bytes)  # of one run of one operator
 
     def check_bytes(self, count: int, what: str) -> None:
         if count > self.max_bytes:
@@ -25,12 +31,29 @@ class Limits:
     def check_shape(self, shape: Shape, itemsize: int, name: str) -> None:
         if len(shape) > self.max_rank:
             raise KernelError(f"{name!r} has rank {len(shape)}, above max_rank of {self.max_rank}")
-        if shape and not 0 <= min(shape) <= max(shape) <= _LARGEST_DIMENSION:
-            raise KernelError(f"{name!r} would have shape {list(shape)}; sizes are 0..{_LARGEST_DIMENSION}")
+        if shape and not 0 <= min(shape) <= max(shape) <= MAX_DIMENSION:
+            raise KernelError(f"{name!r} would have shape {list(shape)}; sizes are 0..{MAX_DIMENSION}")
         # Zeros count as ones: work on an empty tensor can still grow with its other dimensions.
         count = math.prod(size or 1 for size in shape) * itemsize
         if count > self.max_bytes:
             self.check_bytes(count, f"{name!r} of shape {list(shape)}")
+
+
+@dataclass
+class Effort:
+    """One run of an operator whose time can outgrow its memory. A unit of work is about a nanosecond."""
+
+    limits: Limits
+    what: str
+    work: int = 0
+
+    def spend(self, *, values: int = 0, products: int = 0, turns: int = 0) -> None:
+        """Counts values that NumPy visits, products within matrices, and turns of a Python loop."""
+        self.work += values + products // _PRODUCTS + turns * _TURN
+        if self.work > self.limits.max_work:
+            raise KernelError(
+                f"{self.what} takes {self.work:,} units of work, above max_work of {self.limits.max_work:,}"
+            )
 
 
 class Budget:

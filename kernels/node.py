@@ -9,12 +9,13 @@ from ..schema.quantization import Quantization
 from ..schema.values import DTYPES, Array, Shape
 from .attributes import read_attributes
 from .fixed_point import Rescale, Rule
-from .limits import Budget, Limits
+from .limits import Budget, Effort, Limits
 from .operand import KernelError, Operand
 from .rounding import Rounding
 
 T = TypeVar("T")
 Like = Operand | TensorType
+_INTEGER_BYTES = 40  # of one in a Python list
 
 
 class Subgraph(Protocol):
@@ -145,7 +146,11 @@ class Node:
         """`values` for a short list of sizes or axes, flattened, as Python integers that cannot overflow."""
         if operand.dtype.kind not in "iu":
             raise KernelError(f"{operand} must hold integers")
+        self.limits.check_bytes(_INTEGER_BYTES * operand.size, f"a list of the values of {operand.name!r}")
         return list(self.values(operand, outputs).ravel().tolist())
+
+    def effort(self, what: str) -> Effort:
+        return Effort(self.limits, what)
 
     def rescale(
         self, *factors: Any, over: Any = 1.0, litert: Rule = Rule.DOUBLE, tflm: Rule = Rule.DOUBLE

@@ -19,6 +19,7 @@ from ..schema.spec import Spec
 from ..schema.values import Array, type_of
 from .node import Node
 from .operand import KernelError, Operand
+from .scratch import temporaries
 from .steps import Steps
 from .types import ANY, Types
 
@@ -26,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Key = Op | str  # a builtin, or the name of a custom operator
 Defaults = Mapping[str, Any] | Callable[[Sequence[Operand | None], Mapping[str, Any]], Mapping[str, Any]]
 MANY = -1  # as a count of inputs: one or more
+_FORMULA_BYTES = 16  # that a formula is taken to need for each value of its first input or of an output
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ def formula(
         @wraps(function)
         def bind(plan: Any, *arrays: Array) -> Steps:
             operands, targets = arrays[:-outputs], arrays[-outputs:]
+            sizes = (array.size for array in (arrays[0], *targets) if array is not None)
+            temporaries(_FORMULA_BYTES * max(sizes))
 
             def run() -> None:
                 results = function(plan, *operands)

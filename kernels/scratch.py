@@ -43,13 +43,16 @@ class Workspace:
 
     def share(self, count: int) -> Array:
         start, self._used = self._used, self._used + count + -count % ALIGNMENT
-        if self._used > self._most:
-            self._budget.hold(id(self), self._used, "scratch")
-            self._most = self._used
+        self.allow(0)
         if self._used > len(self._pool):
             # Earlier kernels keep the old pool; growing by half bounds what all pools take together.
             self._pool = aligned_bytes(max(self._used, len(self._pool) * 3 // 2))
         return self._pool[start : start + count]
+
+    def allow(self, count: int) -> None:
+        if self._used + count > self._most:
+            self._budget.hold(id(self), self._used + count, "scratch")
+            self._most = self._used + count
 
     def keep(self, count: int) -> Array:
         self._kept += count
@@ -63,6 +66,11 @@ _CURRENT: ContextVar[Workspace] = ContextVar("workspace")
 def scratch(shape: Shape, dtype: DTypeLike) -> Array:
     """Memory that other kernels use too: it holds garbage whenever this kernel starts."""
     return _CURRENT.get().share(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+
+def temporaries(count: int) -> None:
+    """Counts the bytes that a kernel's steps will allocate by themselves, and drop again."""
+    _CURRENT.get().allow(count)
 
 
 def private(shape: Shape, dtype: DTypeLike, fill: Any = None) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..schema.values import Array
-from .scratch import scratch
+from .scratch import scratch, temporaries
 from .steps import Step, Steps
 from .window import Axis
 
@@ -43,6 +43,7 @@ def _along(combine: np.ufunc, neutral: Any, x: Array, axis: Axis, out: Array) ->
         return [partial(combine.reduce, window, 0, out.dtype, out, keepdims=True, initial=neutral)]
     clear = partial(out.fill, neutral)
     if axis.size > _MOST_TAPS:
+        temporaries(32 * axis.output + 2 * x.size * out.itemsize)
         return [clear, partial(_by_doubling, combine, x, axis, out)]
     return [clear, *(partial(combine, out[to], x[read], out=out[to]) for _, read, to in axis.taps())]
 

@@ -20,6 +20,7 @@ from .window import Window
 
 SIGNED_WEIGHTS = (Type.INT8, Type.INT4, Type.INT2)
 UNBOUNDED = Bounds(-math.inf, math.inf)
+_MULTIPLIER_BYTES = 48  # while it is worked out
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,7 @@ def integer_sum(
             require(point == 0, f"{operand} must have the zero point 0; it has {point}")
     bits = bits or _accumulator_bits(node, x, bias)
     usual = Rule.DOUBLE if bits == 32 else Rule.SHORT
+    node.limits.check_bytes(_MULTIPLIER_BYTES * out.shape[-1], f"a multiplier for each channel of {out}")
     scales = channel_scales(weights, out.shape[-1])
     rescale = node.rescale(x.scale, scales, over=out.scale, litert=litert or usual, tflm=usual)
     bounds = activation_bounds(getattr(node.options, "fused_activation_function", Activation.NONE), out)
@@ -161,6 +163,21 @@ def channel_scales(weights: Operand, channels: int) -> Array:
         f"{weights} needs one scale, or one for each of {channels} channels; it has {weights.quantization}",
     )
     return np.broadcast_to(scales.ravel(), channels)
+
+
+def check_filter(x: Operand, weights: Operand, rank: int) -> None:
+    x.require_rank(rank)
+    weights.require_rank(rank)
+    require(all(x.shape[1:]), f"only the batch of {x} may be empty")
+    require(weights.size, f"{weights} may not be empty")
+
+
+def check_sliding(node: Node, window: Window, x: Operand, weights: Operand) -> None:
+    """A small input and a small filter can still meet in very many places."""
+    places, taps = x.shape[0] * math.prod(window.output), math.prod(window.sizes)
+    node.effort(f"sliding {weights} over {x}").spend(
+        values=places * taps * x.shape[-1], products=places * weights.size, turns=taps
+    )
 
 
 def check_bias(bias: Operand | None, channels: int) -> None:

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, Self
 from numpy.lib.stride_tricks import as_strided
 
 from ..schema.enums import Padding
+from ..schema.validate import MAX_DIMENSION
 from ..schema.values import Array, Shape
 from .operand import require
-
-_LARGEST = 2**31 - 1
 
 
 class Axis(NamedTuple):
@@ -67,7 +66,10 @@ class Window:
         axes = []
         for length, size, stride, dilation in zip(spatial, sizes, strides, dilations, strict=True):
             reach = (size - 1) * dilation + 1
-            require(reach <= _LARGEST, f"a filter of {size} with dilation {dilation} reaches past {_LARGEST}")
+            require(
+                reach <= MAX_DIMENSION,
+                f"a filter of {size} with dilation {dilation} reaches past {MAX_DIMENSION}",
+            )
             room = length + stride - (1 if padding == Padding.SAME else reach)
             require(room > -stride, f"a VALID window of {reach} does not fit an input of {length}")
             output = max(room, 0) // stride

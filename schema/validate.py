@@ -9,6 +9,7 @@ from .tables import OMITTED, BlockwiseQuantization, Model, SubGraph, Tensor
 from .values import DTYPES, stored_size
 
 MAX_RANK = 64  # NumPy's own limit
+MAX_DIMENSION = 2**31 - 1  # a file stores sizes as int32
 
 
 def validate(model: Model) -> None:

@@ -89,8 +89,17 @@ def decode(data: Bytes, type: Type, shape: Shape) -> Array:
     return frozen(flat.reshape(shape))
 
 
+def encoded_size(array: Array, type: Type) -> int:
+    """Strings may share their text in memory, but not in a file."""
+    if type == Type.STRING:
+        return 4 * (array.size + 2) + sum(map(len, array.ravel().tolist()))
+    return stored_size(type, array.size)
+
+
 def encode(array: Array, type: Type) -> bytes:
     if type == Type.STRING:
+        if (size := encoded_size(array, type)) >= 2**31:
+            raise ModelError(f"{array.size:,} strings take {size:,} bytes, too many for their 32-bit offsets")
         strings = array.ravel().tolist()
         offsets = np.cumsum([4 * (len(strings) + 2), *map(len, strings)])
         return np.array([len(strings), *offsets], "<i4").tobytes() + b"".join(strings)

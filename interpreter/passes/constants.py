@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...schema.enums import TensorType
+from ...schema.values import encoded_size
 from .editor import Editor
 from .manager import GraphPass
 
@@ -19,7 +20,10 @@ def fold_constants(graph: Editor) -> Iterator[str]:
         if any(x.type == TensorType.RESOURCE or not x.size for x in results):
             continue
         stored = sum(graph.stored_bytes(i) for i in operator.inputs if i >= 0)
-        if sum(x.nbytes for x in results) > stored + _ALLOWED_GROWTH:
+        if (
+            sum(encoded_size(x.constant, x.type) for x in results if x.constant is not None)
+            > stored + _ALLOWED_GROWTH
+        ):
             continue
         yield f"replaced {graph.describe(task.index)} by its result"
         for index, result in zip(operator.outputs, results, strict=True):

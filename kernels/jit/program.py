@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...schema.values import Array
-from ..scratch import ALIGNMENT, aligned_bytes, scratch
+from ..scratch import ALIGNMENT, aligned_bytes, temporaries
 from ..steps import Joinable, Step
 from . import scheduler
 from .compiler import Source, code_for
@@ -32,7 +32,7 @@ class Native(Joinable):
     ) -> None:
         self.source, self.items, self.cost, self.local = Source(kernel, *arguments), items, cost, local
         if local:
-            scratch((local,), np.uint8)  # only to count it against max_bytes
+            temporaries(local)
 
     def __call__(self) -> object:
         return self._alone()

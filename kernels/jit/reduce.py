@@ -85,7 +85,7 @@ def max_pool(plan: Pool, x: Array, out: Array) -> Steps:
 
 @kernel(Op.AVERAGE_POOL_2D, _TYPES, target="jit", when=_fits)
 def average_pool(plan: Pool, x: Array, out: Array, root: bool = False) -> Steps:
-    average = _Average(Memory(plan.counts.astype(F32 if x.dtype == F32 else F64)), plan.bounds, x.dtype, root)
+    average = _Average(Memory(plan.counts(F32 if x.dtype == F32 else F64)), plan.bounds, x.dtype, root)
     return [_pooling(plan.window.axes, _sum_of(x.dtype, squares=root), x, [average], out)]
 
 

@@ -10,6 +10,7 @@ from ..bounds import Bounds
 from ..node import Node
 from ..operand import require
 from ..registry import kernel, prepare
+from ..scratch import temporaries
 from ..steps import Copy, Steps
 from ..types import ANY, BOOL, COMPLEX, FLOAT8, INTEGERS, STRING, SUB_BYTE
 
@@ -41,6 +42,7 @@ def cast(node: Node) -> Cast:
 def convert(plan: Cast, x: Array, out: Array) -> Steps:
     source, bounds = x.real if plan.takes_real_part else x, plan.bounds
     if bounds:
+        temporaries(16 * x.size)
         return [lambda: _saturate(source.astype(np.float64), bounds, out)]
     if plan.through_float32:
         return [lambda: np.copyto(out, source.astype(np.float32), "unsafe")]

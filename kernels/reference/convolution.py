@@ -9,7 +9,7 @@ import numpy as np
 
 from ...schema.enums import Op
 from ...schema.enums import TensorType as Type
-from ...schema.values import Array
+from ...schema.values import Array, Shape
 from ..bounds import activation_bounds
 from ..node import Node
 from ..operand import Operand, require
@@ -21,6 +21,8 @@ from ..weighted_sum import (
     DepthwiseConvolution,
     bias_defaults,
     check_bias,
+    check_filter,
+    check_sliding,
     convolution_sum,
     dynamic_range_sum,
     float_sum,
@@ -41,15 +43,15 @@ def _depthwise_defaults(operands: Sequence[Operand | None], given: Mapping[str, 
 
 @prepare(Op.CONV_2D, inputs=2, optional=1, defaults=_conv_defaults)
 def conv_2d(node: Node) -> Convolution:
-    x, weights = _checked(node, 4)
+    x, weights = node.inputs
+    check_filter(x, weights, rank=4)
     channels, depth = weights.shape[0], weights.shape[3]
     groups = x.shape[3] // depth
     require(
         x.shape[3] % depth == 0 and channels % groups == 0,
         f"the {x.shape[3]} channels of {x} do not make whole groups for {weights}, which reads {depth}",
     )
-    window = Window.of(node.options, x.shape[1:-1], weights.shape[1:3])
-    out = node.output((x.shape[0], *window.output, channels), x)
+    window, out = _slide(node, weights.shape[1:3], channels)
     if x.type in (Type.INT8, Type.INT16):
         point = weights.zero_point
         require(point == 0, f"{weights} must have the zero point 0; it has {point}")
@@ -65,14 +67,14 @@ def conv_2d(node: Node) -> Convolution:
 
 @prepare(Op.DEPTHWISE_CONV_2D, inputs=2, optional=1, defaults=_depthwise_defaults)
 def depthwise_conv_2d(node: Node) -> DepthwiseConvolution:
-    x, weights = _checked(node, 4)
+    x, weights = node.inputs
+    check_filter(x, weights, rank=4)
     channels = weights.shape[3]
     require(
         weights.shape[0] == 1 and channels % x.shape[3] == 0,
         f"{weights} must be [1, height, width, a multiple of the {x.shape[3]} channels of {x}]",
     )
-    window = Window.of(node.options, x.shape[1:-1], weights.shape[1:3])
-    out = node.output((x.shape[0], *window.output, channels), x)
+    window, out = _slide(node, weights.shape[1:3], channels)
     return DepthwiseConvolution(
         window, channels // x.shape[3], convolution_sum(node, x, weights, _bias(node, out), out)
     )
@@ -80,24 +82,24 @@ def depthwise_conv_2d(node: Node) -> DepthwiseConvolution:
 
 @prepare(Op.CONV_3D, inputs=2, optional=1)
 def conv_3d(node: Node) -> Convolution:
-    x, weights = _checked(node, 5)
+    x, weights = node.inputs
+    check_filter(x, weights, rank=5)
     require(
         weights.shape[3] == x.shape[4], f"axis 3 of {weights} must match the {x.shape[4]} channels of {x}"
     )
-    window = Window.of(node.options, x.shape[1:-1], weights.shape[:3])
-    out = node.output((x.shape[0], *window.output, weights.shape[4]), x)
+    window, out = _slide(node, weights.shape[:3], weights.shape[4])
     return Convolution(
         window, 1, float_sum(x, weights, _bias(node, out), activation_bounds(node.options, out))
     )
 
 
-def _checked(node: Node, rank: int) -> Sequence[Operand]:
+def _slide(node: Node, sizes: Shape, channels: int) -> tuple[Window, Operand]:
+    """Adds the output."""
     x, weights = node.inputs
-    x.require_rank(rank)
-    weights.require_rank(rank)
-    require(all(x.shape[1:]), f"only the batch of {x} may be empty")
-    require(weights.size, f"{weights} may not be empty")
-    return x, weights
+    window = Window.of(node.options, x.shape[1:-1], sizes)
+    out = node.output((x.shape[0], *window.output, channels), x)
+    check_sliding(node, window, x, weights)
+    return window, out
 
 
 def _bias(node: Node, out: Operand) -> Operand | None:

@@ -1,12 +1,13 @@
 """The last stage of an SSD detector: it decodes boxes against their anchors and picks the detections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ...schema.enums import TensorType
 from ...schema.values import Array
+from ..limits import Effort
 from ..node import Node
 from ..operand import KernelError, Operand, require
 from ..registry import kernel, prepare
@@ -37,6 +38,7 @@ class Detection:
     score_threshold: np.float32
     overlap_threshold: np.float32
     scales: Array
+    effort: Effort
 
 
 @prepare(DETECTION, inputs=3, defaults=_USUAL)
@@ -86,6 +88,7 @@ def _planned(node: Node) -> Detection:
         score_threshold=np.float32(number("nms_score_threshold")),
         overlap_threshold=overlap,
         scales=np.array([number(name) for name in _SCALES], np.float32),
+        effort=node.effort(f"choosing among the boxes of {node.inputs[1]}"),
     )
 
 
@@ -96,7 +99,9 @@ def detect(plan: Detection, *arrays: Array) -> Steps:
     def run() -> None:
         encodings, scores, anchors = map(_real, plan.inputs, arrays)
         boxes, scores = _decoded(plan, encodings[0], anchors), scores[0, :, -plan.classes :]
-        chosen, classes = (_per_class if plan.is_per_class else _by_best_class)(plan, boxes, scores)
+        choose = _per_class if plan.is_per_class else _by_best_class
+        afresh = replace(plan, effort=replace(plan.effort))  # each run has all of max_work
+        chosen, classes = choose(afresh, boxes, scores)
         # Each box has room for `classes_per_detection` rows, but per-class results are packed.
         room = 1 if plan.is_per_class else plan.classes_per_detection
         slots = np.arange(len(chosen))[:, None] * room + np.arange(classes.shape[1])
@@ -149,7 +154,9 @@ def _survivors(plan: Detection, boxes: Array, scores: Array, limit: int) -> Arra
     candidates = np.flatnonzero(scores >= plan.score_threshold)
     candidates = candidates[_best_first(scores[candidates])]
     # Here an overlap must exceed the threshold, not just reach it.
-    suppression = Suppression(boxes[candidates], np.nextafter(plan.overlap_threshold, np.float32(2)))
+    suppression = Suppression(
+        boxes[candidates], np.nextafter(plan.overlap_threshold, np.float32(2)), plan.effort
+    )
     while len(suppression.kept) < limit and not suppression.is_suppressed.all():
         best = int(suppression.is_suppressed.argmin())
         suppression.keep(best)

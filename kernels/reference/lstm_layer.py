@@ -115,4 +115,4 @@ def check_layer(node: Node, layer: Layer, sweep: Sweep) -> None:
     state_types = (x.type,) if is_float else {x.type, TensorType.INT16}
     require_state(layer.output_state, sweep.batch * outputs, *state_types)
     require_state(layer.cell_state, sweep.batch * cells, gains_type)
-    sweep.check_room(node, len(GATES) * cells)
+    sweep.check_cost(node, len(GATES), cells)

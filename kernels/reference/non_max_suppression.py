@@ -1,16 +1,24 @@
 """The best-scoring boxes, without those that overlap a better one."""
 
 import heapq
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...schema.enums import Op, TensorType
 from ...schema.values import Array
+from ..limits import Effort
 from ..node import Node
 from ..operand import require
 from ..registry import formula, prepare
 from ..suppression import Suppression
 from ..types import FLOAT32
+
+
+@dataclass(frozen=True)
+class Selection:
+    limit: int
+    effort: Effort  # none spent yet
 
 
 class _Candidate:
@@ -26,7 +34,7 @@ class _Candidate:
 
 @prepare(Op.NON_MAX_SUPPRESSION_V4, inputs=5)
 @prepare(Op.NON_MAX_SUPPRESSION_V5, inputs=6)
-def non_max_suppression(node: Node) -> int:
+def non_max_suppression(node: Node) -> Selection:
     boxes, scores, most, *settings = node.inputs
     scores.require_rank(1)
     boxes.require_shape(scores.size, 4)
@@ -40,27 +48,28 @@ def non_max_suppression(node: Node) -> int:
     for type in lists:
         node.output([limit], type)
     node.output((), TensorType.INT32)
-    return limit
+    return Selection(limit, node.effort(f"choosing {limit:,} of {boxes}"))
 
 
 @formula(Op.NON_MAX_SUPPRESSION_V4, FLOAT32, outputs=2)
 def hard(
-    limit: int, boxes: Array, scores: Array, most: Array, overlap: Array, floor: Array
+    plan: Selection, boxes: Array, scores: Array, most: Array, overlap: Array, floor: Array
 ) -> tuple[Array, int]:
-    indices, _, count = soft(limit, boxes, scores, most, overlap, floor, sigma=np.zeros((), np.float32))
+    indices, _, count = soft(plan, boxes, scores, most, overlap, floor, sigma=np.zeros((), np.float32))
     return indices, count
 
 
 @formula(Op.NON_MAX_SUPPRESSION_V5, FLOAT32, outputs=3)
 def soft(
-    limit: int, boxes: Array, scores: Array, most: Array, overlap: Array, floor: Array, sigma: Array
+    plan: Selection, boxes: Array, scores: Array, most: Array, overlap: Array, floor: Array, sigma: Array
 ) -> tuple[Array, Array, int]:
     """With a positive `sigma`, an overlap too small to suppress a box lowers its score instead."""
     require(not sigma < 0, f"sigma must not be negative; got {sigma}")
     queue: list[_Candidate] = []
     for box in np.flatnonzero(scores > floor).tolist():
         heapq.heappush(queue, _Candidate(box, float(scores[box])))
-    suppression, wanted = Suppression(boxes, np.float32(overlap)), min(limit, len(queue))
+    suppression = Suppression(boxes, np.float32(overlap), replace(plan.effort))
+    limit, wanted = plan.limit, min(plan.limit, len(queue))
     kept, indices, final_scores = suppression.kept, np.zeros(limit, np.int32), np.zeros(limit, np.float32)
     while queue and len(kept) < wanted:
         best = heapq.heappop(queue)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...schema.enums import Op
 from ...schema.values import Array
@@ -29,11 +30,11 @@ class Pool:
     def axes(self) -> dict[int, Axis]:
         return dict(enumerate(self.window.axes, 1))
 
-    @property
-    def counts(self) -> Array:
+    def counts(self, dtype: DTypeLike) -> Array:
         """How many real inputs each window holds, shaped `[height, width, 1]`."""
+        counts = private((*self.window.output, 1), dtype)
         (_, rows), (_, columns) = map(coverage, self.window.axes)
-        return np.outer(rows, columns)[..., None]
+        return np.multiply(rows[:, None, None], columns[:, None], counts, casting="unsafe")
 
 
 @prepare(Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D, Op.L2_POOL_2D, inputs=1)
@@ -84,6 +85,4 @@ def quantized_average_pool(plan: Pool, x: Array, out: Array) -> Steps:
 
 
 def _mean(plan: Pool, x: Array, out: Array) -> Steps:
-    counts = private((*plan.window.output, 1), out.dtype)
-    counts[...] = plan.counts
-    return [*slide(np.add, 0, x, plan.axes, out), partial(np.divide, out, counts, out)]
+    return [*slide(np.add, 0, x, plan.axes, out), partial(np.divide, out, plan.counts(out.dtype), out)]

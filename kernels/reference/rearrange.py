@@ -198,7 +198,6 @@ def reverse_sequence(node: Node) -> Sequences:
     require(batch != time, f"batch_dim and seq_dim are both axis {batch} of {x}")
     lengths.require_type(*INDICES)
     lengths.require_shape(x.shape[batch])
-    node.limits.check_bytes(8 * x.shape[batch] * x.shape[time], f"reversing {x}")
     node.output(x.shape, x)
     return Sequences(batch, time, x.name)
 

@@ -64,10 +64,12 @@ class Sweep:
     def results(self, values: Values) -> Array:
         return self.in_order(values[self.out])[..., self.columns]
 
-    def check_room(self, node: Node, width: int) -> None:
-        """Kernels multiply the inputs of all steps at once, into `width` sums for each."""
-        node.limits.check_bytes(
-            8 * self.steps * self.batch * width, f"the product of {self.x} and its weights"
+    def check_cost(self, node: Node, gates: int, cells: int, repeats: int = 1) -> None:
+        """Kernels multiply the inputs of all steps at once, and then take the steps in turn."""
+        sums, outputs = self.steps * self.batch * gates * cells, self.columns.stop - self.columns.start
+        node.limits.check_bytes(8 * sums, f"the product of {self.x} and its weights")
+        node.effort(f"going through the {self.steps:,} steps of {self.x}").spend(
+            products=repeats * sums * outputs, turns=repeats * self.steps * gates
         )
 
 

@@ -67,6 +67,7 @@ def reduction(node: Node) -> Reduction:
 
 def _rescale(node: Node, x: Operand, out: Operand, count: int) -> Rescale:
     if node.op == Op.REDUCE_PROD:  # every factor takes an equal share of the output's scale
+        node.effort(f"multiplying {count:,} factors of {x} in turn").spend(turns=count)
         return node.rescale(x.scale, over=out.scale ** (1 / count), litert=Rule.SHORT, tflm=Rule.SHORT)
     whole = node.rescale(x.scale, over=out.scale)
     if node.op == Op.SUM:

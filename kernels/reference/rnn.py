@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from ...schema.enums import Activation, Op, TensorType
 from ...schema.values import Array
 from ..node import Node
-from ..operand import Operand, require
+from ..operand import Operand
 from ..registry import kernel, prepare
 from ..steps import Steps
 from ..types import FLOAT32
@@ -65,10 +65,6 @@ def bidirectional_rnn(node: Node) -> Rnn:
     # 8-bit weights, it goes through the sequence once for each of its steps.
     backward = backward if forward.time_major else replace(backward, x=x)
     repeats = forward.steps if forward.time_major and cells[0].weights.type != TensorType.FLOAT32 else 1
-    require(
-        repeats == 1 or repeats * forward.steps <= node.limits.max_iterations,
-        f"the {repeats} steps of {x} are each taken {repeats} times, which is above max_iterations",
-    )
     return _plan(node, (cells[0], forward), (cells[1], backward), repeats=repeats)
 
 
@@ -88,6 +84,7 @@ def _plan(node: Node, *passes: tuple[Cell, Sweep], repeats: int = 1) -> Rnn:
         require_vector(cell.bias, TensorType.FLOAT32, units)
         cell.state.require_shape(sweep.batch, units)
         require_state(cell.state, sweep.batch * units, TensorType.FLOAT32)
+        sweep.check_cost(node, 1, units, repeats)
     activation, asymmetric = node.options.fused_activation_function, node.options.asymmetric_quantize_inputs
     return Rnn(tensors_of(node), passes, activation, asymmetric, repeats)
 

@@ -108,8 +108,6 @@ def log_softmax(node: Node) -> LogSoftmax8 | None:
 def _rows(node: Node) -> Operand:
     (x,) = node.inputs
     require(x.rank, f"{x} must have at least one dimension")
-    if x.type not in FLOATS:
-        node.limits.check_bytes(8 * x.size, f"widening {x}")
     return x
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schema.enums import LSHProjectionType, Op, TensorType
-from ...schema.values import Array, encode
+from ...schema.values import Array, encode, encoded_size
 from ..fingerprint import fingerprint64
 from ..fixed_point import wrap32
-from ..limits import Limits
+from ..limits import Effort, Limits
 from ..node import DynamicOutput, Node
 from ..operand import require
 from ..registry import formula, kernel, prepare
@@ -92,6 +92,7 @@ def _check_room(plan: SkipGram, words: list[bytes]) -> None:
 class Projection:
     is_sparse: bool  # each row's bits are packed into one number
     item_type: TensorType
+    limits: Limits
 
 
 @prepare(Op.LSH_PROJECTION, inputs=2, optional=1, defaults={"type": "DENSE"})
@@ -106,17 +107,23 @@ def lsh_projection(node: Node) -> Projection:
     if weights:
         weights.require_type(TensorType.FLOAT32)
         weights.require_shape(items.shape[0])
-    node.limits.check_bytes(2 * items.nbytes + 64 * items.shape[0], f"hashing {items}")
-    # The keys are made a few at a time, but counting them all also bounds the time that they take.
-    keys = seeds.size * (items.nbytes + _SEED_BYTES * items.shape[0])
-    node.limits.check_bytes(keys, f"joining each of {seeds} to each row of {items}")
     is_sparse = kind == LSHProjectionType.SPARSE
     node.output([seeds.shape[0] if is_sparse else seeds.size], TensorType.INT32)
-    return Projection(is_sparse, items.type)
+    return Projection(is_sparse, items.type, node.limits)
 
 
 @formula(Op.LSH_PROJECTION, FLOAT32)
 def signatures(plan: Projection, seeds: Array, items: Array, weights: Array | None) -> Array:
+    size, what = (
+        encoded_size(items, plan.item_type),
+        f"hashing {len(items):,} items with {seeds.size:,} seeds",
+    )
+    plan.limits.check_bytes(2 * size + 64 * len(items), what)
+    blocks = size // len(items) // 64  # of a key, which are hashed in turn
+    Effort(plan.limits, what).spend(
+        values=seeds.size * (2 * size + 64 * len(items)),
+        turns=8 * blocks * -(-seeds.size * size // _KEY_BYTES_AT_ONCE),
+    )
     # An item is an equal share of the stored bytes, even where those are strings and their offsets.
     stored = np.frombuffer(encode(items, plan.item_type), np.uint8)
     rows = stored[: stored.size - stored.size % len(items)].reshape(len(items), stored.size // len(items))

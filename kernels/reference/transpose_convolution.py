@@ -15,7 +15,16 @@ from ..operand import Operand, require
 from ..registry import kernel, prepare
 from ..steps import Steps
 from ..types import FLOATS, QUANTIZED
-from ..weighted_sum import UNBOUNDED, Arithmetic, bias_defaults, check_bias, convolution_sum, float_sum
+from ..weighted_sum import (
+    UNBOUNDED,
+    Arithmetic,
+    bias_defaults,
+    check_bias,
+    check_filter,
+    check_sliding,
+    convolution_sum,
+    float_sum,
+)
 from ..window import Axis, Window
 from .summation import weighted_sum
 from .window_products import convolve_transposed
@@ -69,14 +78,12 @@ def transpose_conv_with_bias(node: Node) -> TransposedConvolution:
         cropped = max(size - 1 - (length - 1) % stride, 0) if _MEDIAPIPE_PADDINGS[code] == Padding.SAME else 0
         axes.append(Axis((length - 1) * stride + size - cropped, length, size, stride, 1, cropped // 2))
     node.output((x.shape[0], *(axis.input for axis in axes), weights.shape[0]), x)
-    return TransposedConvolution(Window(tuple(axes)), 0, float_sum(x, weights, bias, UNBOUNDED))
+    check_sliding(node, window := Window(tuple(axes)), x, weights)
+    return TransposedConvolution(window, 0, float_sum(x, weights, bias, UNBOUNDED))
 
 
 def _check(x: Operand, weights: Operand, bias: Operand | None, rank: int, channel_axis: int) -> None:
-    x.require_rank(rank)
-    weights.require_rank(rank)
-    require(all(x.shape[1:]), f"only the batch of {x} may be empty")
-    require(weights.size, f"{weights} may not be empty")
+    check_filter(x, weights, rank)
     require(weights.shape[-1] == x.shape[-1], f"the last axes of {weights} and {x} must be equal")
     check_bias(bias, weights.shape[channel_axis])
 
@@ -98,6 +105,7 @@ def _geometry(node: Node, rank: int, channel_axis: int) -> tuple[Window, Operand
         window.output == x.shape[1:-1],
         f"the output shape {shape} goes with an input of size {list(window.output)}, not with {x}",
     )
+    check_sliding(node, window, x, weights)
     return window, out
 
 

@@ -1,8 +1,26 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from small_graphs import chain, countdown, graph_of
 
-from oneop import Interpreter, InvokeError, PrepareError, f32, i32
+from oneop import (
+    Error,
+    Interpreter,
+    InvokeError,
+    PrepareError,
+    SingleOpModel,
+    f16,
+    f32,
+    i4,
+    i8,
+    i16,
+    i32,
+    load,
+    string,
+)
+
+CODES = i8.quantized(0.1)
 
 
 def nested(depth, calls=1):
@@ -43,6 +61,92 @@ def test_max_bytes_counts_dynamic_tensors(open_graph):
     for shape in ([100, 100, 1], [2**31 - 1] * 3):
         with pytest.raises(InvokeError, match=r"op 0 \(FILL\).*max_bytes"):
             interpreter.run(shape)
+
+
+@pytest.mark.parametrize(
+    ("op", "operands"),
+    [
+        ("EXP", [i16.quantized(0.001)[1]]),
+        ("EQUAL", [i16.quantized(0.001)[1]] * 2),
+        ("RESIZE_BILINEAR", [i8[1, 1, 1, 1], [1, 10_000]]),
+        ("FULLY_CONNECTED", [CODES[1, 1], CODES[10_000, 1]]),
+    ],
+)
+def test_max_bytes_counts_the_tables_of_all_operators(op, operands, target):
+    model = load(SingleOpModel(op, *operands).to_bytes())
+    graph = model.subgraphs[0]
+    for _ in range(100):
+        graph.operators.append(replace(graph.operators[0], outputs=[len(graph.tensors)]))
+        graph.tensors.append(graph.tensors[graph.outputs[0]])
+    with pytest.raises(PrepareError, match=r"for its tables.*max_bytes"):
+        Interpreter(model, target=target, max_bytes=4 << 20).allocate_tensors()
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "options"),
+    [
+        ("GELU", [f16[100_000]], {}),
+        ("TOPK_V2", [i8[100_000], 1], {}),
+        ("CAST", [i8[100_000]], {"output": i4}),
+        ("MAX_POOL_2D", [CODES[1, 1, 100_000, 1]], {"filter": (1, 1000)}),
+        ("SUM", [f32[2], i32[100_000]], {}),
+    ],
+)
+def test_max_bytes_counts_what_a_step_allocates(op, operands, options, target):
+    content = SingleOpModel(op, *operands, **options).to_bytes()
+    with pytest.raises(PrepareError, match="max_bytes"):
+        Interpreter(model_content=content, target=target, max_bytes=1 << 20).allocate_tensors()
+
+
+def test_strings_that_share_their_text_count_in_full_when_they_are_hashed(open_graph):
+    def body(graph, seeds):
+        return graph.op("LSH_PROJECTION", seeds, graph.op("TILE", string.constant(["x" * 5000]), [5000]))
+
+    with pytest.raises(InvokeError, match=r"hashing 5,000 items.*max_bytes"):
+        open_graph(graph_of(body, seeds=f32[1, 1]), max_bytes=1 << 20).run([[1.0]])
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "options"),
+    [
+        ("CONV_2D", [f32[1, 300, 300, 1], f32[1, 299, 299, 1]], {}),
+        ("DEPTHWISE_CONV_2D", [f32[1, 300, 300, 1], f32[1, 299, 299, 1]], {}),
+        ("CONV_3D", [f32[1, 50, 50, 50, 1], f32[49, 49, 49, 1, 1]], {}),
+        ("TRANSPOSE_CONV", [[1, 999, 999, 1], f32[1, 999, 999, 1], f32[1, 1, 1, 1]], {"padding": "VALID"}),
+        (
+            "UNIDIRECTIONAL_SEQUENCE_RNN",
+            [f32[1, 200_000, 1], [[1.0]], [[1.0]], [0.0], f32[1, 1].variable()],
+            {},
+        ),
+        ("REDUCE_PROD", [CODES[200_000], [0]], {}),
+        ("LSH_PROJECTION", [f32[4096, 11], f32[4096, 5]], {}),
+    ],
+)
+def test_max_work_follows_max_bytes(op, operands, options, target):
+    model = SingleOpModel(op, *operands, **options)
+    interpreter = Interpreter(model_content=model.to_bytes(), target=target, max_bytes=64 << 20)
+    with pytest.raises(Error, match=rf"op 0 \({op}\).*above max_work of 2,147,483,648"):
+        interpreter.run(*(np.zeros(x["shape"], x["dtype"]) for x in interpreter.get_input_details()))
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "options"),
+    [
+        ("NON_MAX_SUPPRESSION_V4", [np.zeros((50, 4), np.float32), f32[50], 50, 0.5, 0.5], {}),
+        (
+            "TFLite_Detection_PostProcess",
+            [np.zeros((1, 50, 4), np.float32), f32[1, 50, 1], np.zeros((50, 4), np.float32)],
+            {"num_classes": 1, "max_detections": 50, "nms_score_threshold": 0.5},
+        ),
+    ],
+)
+def test_max_work_counts_the_boxes_that_each_run_keeps(op, operands, options):
+    model = SingleOpModel(op, *operands, **options)
+    interpreter = Interpreter(model_content=model.to_bytes(), max_work=1_000_000)
+    for _ in range(2):
+        assert interpreter.run(*model.encode([1] * 20 + [0] * 30))[-1] == 20
+        with pytest.raises(InvokeError, match="above max_work of 1,000,000"):
+            interpreter.run(*model.encode([1] * 50))
 
 
 def test_max_rank():

@@ -50,3 +50,8 @@ def test_types_and_ranges():
     ]
     assert as_strings(np.full((1,) * 64, "a")).shape == (1,) * 64
     assert as_strings([["é"], [b"\0"]]).tolist() == [[b"\xc3\xa9"], [b"\0"]]
+
+
+def test_strings_past_their_32_bit_offsets_are_refused():
+    with pytest.raises(ModelError, match="too many for their 32-bit offsets"):
+        encode(np.array([bytes(1 << 20)] * 2048, object), Type.STRING)

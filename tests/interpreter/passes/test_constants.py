@@ -3,7 +3,7 @@ import pytest
 from rewriting import ops, rewritten
 from small_graphs import floats, graph_of, running_total
 
-from oneop import f32
+from oneop import f32, string
 from oneop.interpreter.passes import fold_constants
 
 
@@ -29,3 +29,9 @@ def test_compressed_weights_stay_compressed(target):
 def test_state_is_not_a_constant(target):
     graph = running_total()
     assert ops(rewritten(fold_constants, graph, target)) == ops(graph.build())
+
+
+def test_repeated_text_stays_unexpanded():
+    text = string.constant(["x" * 1000])
+    graph = graph_of(lambda g, x: g.op("EQUAL", x, g.op("TILE", text, [100])), x=string[1])
+    assert ops(fold_constants(graph.build())) == ["TILE", "EQUAL"]

@@ -41,8 +41,8 @@ def test_auxiliary_input_of_another_width(model):
 
 
 def test_repeated_passes_are_bounded(model):
-    operands = f32[2000, 1, 1], *cell(i8.symmetric), *cell(i8.symmetric), None, None, None
-    with pytest.raises(PrepareError, match="max_iterations"):
+    operands = f32[6000, 1, 1], *cell(i8.symmetric), *cell(i8.symmetric), None, None, None
+    with pytest.raises(PrepareError, match="max_work"):
         model(BOTH_WAYS, *operands, time_major=True)
 
 

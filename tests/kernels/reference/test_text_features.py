@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from oracle import assert_like_litert
 
-from oneop import Interpreter, InvokeError, PrepareError, SingleOpModel, f32, i32, string, u8
+from oneop import InvokeError, PrepareError, f32, i32, string, u8
 
 
 @pytest.mark.parametrize(
@@ -52,9 +52,3 @@ def test_refusals(model):
         model("LSH_PROJECTION", f32[1, 33], i32[1])
     with pytest.raises(PrepareError, match="a row for each"):
         model("HASHTABLE_LOOKUP", i32[1], i32[2], f32[3])
-
-
-def test_the_keys_of_a_projection_count_against_max_bytes():
-    content = SingleOpModel("LSH_PROJECTION", f32[4096, 11], f32[4096, 5]).to_bytes()
-    with pytest.raises(PrepareError, match=r"joining each of .* max_bytes"):
-        Interpreter(model_content=content, max_bytes=64 << 20).allocate_tensors()
