@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..schema.values import Array
+from .fixed_point import below_half
 
-_BELOW_HALF = np.nextafter(np.float32(0.5), np.float32(0))
+# The least whose gains, 127 / reach and 1 / scale, are finite. A row of smaller values uses fewer codes.
+LEAST_REACH = float(np.nextafter(np.float32(127 * 2.0**-128), np.float32(1)))
+LEAST_SCALE = float(np.nextafter(np.float32(2.0**-128), np.float32(1)))
 
 
 class QuantizedRows(NamedTuple):
@@ -21,13 +24,13 @@ def quantize_rows(x: Array, symmetric: bool) -> QuantizedRows:
     low, high = x.min(-1, keepdims=True, initial=0), x.max(-1, keepdims=True, initial=0)
     if symmetric:
         reach = np.maximum(-low, high)
-        reach[reach == 0] = 127
+        reach = np.where(reach == 0, 127, np.maximum(reach, LEAST_REACH))
         return QuantizedRows(_rounded(x * (127 / reach)).clip(-127, 127), reach / 127)
-    scales = np.where(low == high, 1, (high - low).astype(np.float64) / 255)
+    scales = np.where(low == high, 1, np.maximum((high - low).astype(np.float64) / 255, LEAST_SCALE))
     low, high = low / scales, high / scales
     # The zero point is measured from the end of the range that gives the smaller error.
     points = np.where(128 - low < 127 + high, -128 - low, 127 - high)
-    points = np.trunc(points + np.copysign(np.nextafter(0.5, 0), points)).clip(-128, 127).astype(np.float32)
+    points = np.trunc(points + np.copysign(below_half(np.float64), points)).clip(-128, 127).astype(np.float32)
     scales = scales.astype(np.float32)
     return QuantizedRows(_rounded(x * (1 / scales)).clip(-128 - points, 127 - points), scales)
 
@@ -56,7 +59,7 @@ def hybrid_product(rows: QuantizedRows, weights: Array, weight_scales: Any) -> A
 
 def _rounded(steps: Array) -> Array:
     """Ties go away from zero. So does 0.49999997 within whole runs of eight, which LiteRT vectorizes."""
-    halves = np.full(steps.shape[-1], _BELOW_HALF)
+    halves = np.full(steps.shape[-1], below_half(np.float32))
     halves[: len(halves) // 8 * 8] = 0.5
     steps += np.copysign(halves, steps)
     return np.asarray(np.trunc(steps, steps))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import reduce
+from functools import cache, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,6 @@ from ..schema.values import Array
 from .operand import require
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
-_BELOW_HALF = np.nextafter(0.5, 0)  # adding it and truncating rounds ties away from zero, and nothing else
 
 
 class Rule(StrEnum):
@@ -24,6 +23,12 @@ class Rule(StrEnum):
     SHORT = "short"  # the multiplier cut to 15 bits; once, ties upward
     FLOAT64 = "float64"  # ties away from zero
     FLOAT32 = "float32"  # ties to even
+
+
+@cache
+def below_half(real: Any) -> Any:
+    """Adding it, with the sign of a number, and truncating rounds ties away from zero and nothing else."""
+    return np.nextafter(real(0.5), real(0))
 
 
 def wrap32(x: Any) -> Array:
@@ -99,7 +104,7 @@ class Rescale:
                 return _shift_upward(x * self.short_fraction, np.maximum(15 - exponent, 0))
             case Rule.FLOAT64:
                 product = np.clip(x * self.real, -(2.0**62), 2.0**62)
-                return np.asarray(product + np.copysign(_BELOW_HALF, product)).astype(np.int64)
+                return np.asarray(product + np.copysign(below_half(np.float64), product)).astype(np.int64)
             case Rule.FLOAT32:
                 product = np.asarray(x, np.float32) * self.real
                 return np.asarray(np.rint(np.clip(product, -(2.0**62), 2.0**62)), np.int64)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...schema.values import Array
+from ..dynamic_range import LEAST_REACH, LEAST_SCALE
 from .functions import round_away
 from .isa import isa
 from .language import Memory, Pointer, Variable, Work, spans
@@ -70,12 +71,12 @@ def _round_by_adding_half(steps: Value) -> Value:
 
 def _symmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:
     reach = maximum(-low, high)
-    reach = select(reach.equals(0), 127, reach)
+    reach = select(reach.equals(0), 127, maximum(reach, LEAST_REACH))
     return reach / 127, 127 / reach, constant(0, I32)
 
 
 def _asymmetric(low: Value, high: Value) -> tuple[Value, Value, Value]:
-    scale = select(low.equals(high), 1, (high - low).to(F64) / 255)
+    scale = select(low.equals(high), 1, maximum((high - low).to(F64) / 255, LEAST_SCALE))
     low, high = low.to(F64) / scale, high.to(F64) / scale
     zero_point = round_away(_within(select(128 - low < 127 + high, -128 - low, 127 - high), -128, 127))
     return scale.to(F32), 1 / scale.to(F32), zero_point

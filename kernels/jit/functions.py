@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..fixed_point import below_half
 from .values import F32, I32, Value, clamp, intrinsic, multiply_add, select
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's low bits
@@ -16,8 +17,7 @@ _ERFC_TERMS = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429
 
 def round_away(x: Value) -> Value:
     """To int32, with ties away from zero."""
-    below_half = float(np.nextafter(x.dtype.type(0.5), x.dtype.type(0)))
-    return (x + intrinsic("copysign", below_half, x)).to(I32)
+    return (x + intrinsic("copysign", below_half(x.dtype.type), x)).to(I32)
 
 
 def exp(x: Value) -> Value:

@@ -9,7 +9,7 @@ from ...schema.enums import Op, TensorType
 from ...schema.quantization import round_away
 from ...schema.values import Array, integer_range
 from ..bounds import Bounds
-from ..fixed_point import Rescale
+from ..fixed_point import Rescale, below_half
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, kernel, prepare
@@ -19,7 +19,6 @@ from ..tables import Lookup, centred_codes
 from ..types import FLOAT8, FLOAT32, FLOATS, QUANTIZED, SUB_BYTE
 
 _CODES = QUANTIZED | SUB_BYTE | {TensorType.UINT16}
-_BELOW_HALF = np.nextafter(np.float32(0.5), np.float32(0))  # added before truncating, rounds ties away
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +77,7 @@ def quantize_reals(plan: Affine, x: Array, out: Array) -> Steps:
         partial(np.divide, x, plan.scales, steps),
         partial(np.fmax, steps, low, out=steps),  # NaN becomes the lowest code
         partial(np.minimum, steps, high, out=steps),
-        partial(np.copysign, _BELOW_HALF, steps, nudge),
+        partial(np.copysign, below_half(np.float32), steps, nudge),
         partial(np.add, steps, nudge, steps),
         partial(np.add, steps, plan.zero_points, out, dtype=np.int32, casting="unsafe"),
     ]

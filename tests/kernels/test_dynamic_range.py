@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from oracle import assert_like_litert
 
-from oneop import f32, i8
+from oneop import f32, i8, near
 from oneop.kernels.dynamic_range import hybrid_product, quantize_rows, widened
 
 
@@ -36,3 +36,13 @@ def test_ties_round_as_in_litert_bit_for_bit(model, asymmetric):
         x,
         tolerance=0,
     )
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+@pytest.mark.parametrize("size", [0, 1e-44, 1e-38, 3.7e-37, 3.8e-37, 7.4e-37, 7.6e-37])
+def test_a_row_whose_gain_would_overflow_keeps_its_value(model, asymmetric, size):
+    weights = i8.quantized(1e30).constant(np.int8([[1, 2, 1]]))
+    y = model("FULLY_CONNECTED", f32[1, 3], weights, asymmetric_quantize_inputs=asymmetric)(
+        [size, 0, size / 2]
+    )
+    assert y == near([1.5e30 * size], 3e-9)  # a step
