@@ -7,14 +7,13 @@ import numpy as np
 
 from ..kernels.limits import Budget
 from ..kernels.operand import KernelError, Operand
-from ..kernels.resources import blank
 from ..kernels.types import FLOATS, INTEGERS, SUB_BYTE, Types
 from ..schema.enums import TensorType
 from ..schema.errors import ModelError
 from ..schema.quantization import Quantization
 from ..schema.sparse import densify
 from ..schema.tables import OMITTED, BlockwiseQuantization, Model, SubGraph, Tensor
-from ..schema.values import DTYPES, PACKED_BITS, Array, decode
+from ..schema.values import DTYPES, PACKED_BITS, Array, blank, decode
 
 
 @dataclass(eq=False)
@@ -49,7 +48,7 @@ class Slot:
         if self.operand.quantization and self.operand.type == TensorType.INT8:
             self.array[...] = self.operand.quantization.zero_points.astype(np.int8).flat[0]
         else:
-            self.array[...] = b"" if self.operand.dtype.hasobject else 0
+            self.array[...] = blank((), self.operand.dtype)
 
 
 def operand_of(model: Model, graph: SubGraph, index: int, budget: Budget) -> Operand:

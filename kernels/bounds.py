@@ -1,5 +1,6 @@
 """Fused activations, which clamp an operator's result."""
 
+import math
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,11 @@ from ..schema.values import Array, integer_range, is_integer
 from .operand import Operand
 from .steps import Steps
 
-_REAL_BOUNDS = {Activation.RELU: (0, None), Activation.RELU6: (0, 6), Activation.RELU_N1_TO_1: (-1, 1)}
+REAL_BOUNDS: dict[Activation, tuple[float, float]] = {
+    Activation.RELU: (0, math.inf),
+    Activation.RELU6: (0, 6),
+    Activation.RELU_N1_TO_1: (-1, 1),
+}
 
 
 class Bounds(NamedTuple):
@@ -28,17 +33,17 @@ def activation_bounds(options: Any, out: Operand, quantized: bool | None = None)
     An integer output is taken as `quantized` if it has a scale, unless the caller says otherwise.
     """
     activation = options if isinstance(options, Activation) else options.fused_activation_function
-    low, high = _REAL_BOUNDS.get(activation, (None, None))
+    low, high = REAL_BOUNDS.get(activation, (-math.inf, math.inf))
     first: float
     last: float
     if is_integer(out.type):
         first, last = integer_range(out.type)
         if out.quantization is not None if quantized is None else quantized:
-            low, high = (None if real is None else _code(real, out) for real in (low, high))
+            low, high = (real if math.isinf(real) else _code(real, out) for real in (low, high))
     else:
         last = _largest_float(out.dtype)
         first = -last
-    return Bounds(first if low is None else max(first, low), last if high is None else min(last, high))
+    return Bounds(max(first, low), min(last, high))
 
 
 def clamp(array: Array, bounds: Bounds, out: Array | None = None) -> Steps:
@@ -56,6 +61,6 @@ def _largest_float(dtype: np.dtype[Any]) -> float:
     return float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
 
 
-def _code(real: int, out: Operand) -> int:
+def _code(real: float, out: Operand) -> int:
     steps = np.clip(round_away(np.float32(real) / np.float32(out.scale)), -(2.0**40), 2.0**40)
     return out.zero_point + int(steps)

@@ -10,11 +10,10 @@ import numpy as np
 
 from ..schema.enums import Op, TensorType
 from ..schema.spec import Spec
-from ..schema.values import Array, as_strings, frozen, type_of
+from ..schema.values import Array, as_strings, blank, frozen, type_of
 from .node import Node
 from .operand import KernelError
 from .registry import MANY, F, Key, Preparation, find, kernel, key_of, preparation, prepare
-from .resources import blank
 from .steps import Steps
 from .types import ANY
 

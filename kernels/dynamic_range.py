@@ -45,14 +45,14 @@ def exact_type(largest_sum: float) -> type[np.number[Any]]:
     return np.float32 if largest_sum <= 2**24 else np.float64 if largest_sum <= 2**53 else np.int64
 
 
-def widened(weights: Array) -> Array:
+def as_floats(weights: Array) -> Array:
     """`[channels, depth]` codes as floats in which `hybrid_product` is exact. Keep the result."""
     return signed(weights).astype(exact_type(255 * 128 * weights.shape[-1]))
 
 
 def hybrid_product(rows: QuantizedRows, weights: Array, weight_scales: Any) -> Array:
-    """`rows @ weights.T` in float32. The weights are codes or `widened`, with one scale or one a row."""
-    weights = weights if weights.dtype.kind == "f" else widened(weights)
+    """`rows @ weights.T` in float32. The weights are codes or `as_floats`, with one scale or one a row."""
+    weights = weights if weights.dtype.kind == "f" else as_floats(weights)
     sums = (rows.codes @ weights.T).astype(np.float32, copy=False)
     return np.asarray(sums * (rows.scales * np.asarray(weight_scales, np.float32)))
 

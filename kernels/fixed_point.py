@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache, reduce
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +25,6 @@ class Rule(StrEnum):
     FLOAT32 = "float32"  # ties to even
 
 
-@cache
 def below_half(real: Any) -> Any:
     """Adding it, with the sign of a number, and truncating rounds ties away from zero and nothing else."""
     return np.nextafter(real(0.5), real(0))

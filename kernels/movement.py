@@ -40,7 +40,7 @@ def copy_unless_shared(x: Array, out: Array) -> list[Copy]:
     return [] if np.may_share_memory(x, out) else [Copy(x, out)]
 
 
-def blank(operand: Operand) -> Any:
+def padding_value(operand: Operand) -> Any:
     """The stored value to pad with. LiteRT heeds the zero point only of 8- and 16-bit types."""
     return b"" if operand.dtype.hasobject else operand.zero_point if operand.type in _CODES else 0
 
@@ -60,7 +60,7 @@ def integer_list(node: Node, operand: Operand, length: int | None = None) -> lis
 
 
 def one_integer(node: Node, operand: Operand, outputs: Sequence[Like] | None = None) -> int:
-    require(operand.size == 1, f"{operand} must hold one value")
+    operand.require_single()
     return node.integers(operand, outputs)[0]
 
 
@@ -95,3 +95,10 @@ def scale_and_zero_point(operand: Operand) -> tuple[float, int]:
     if quantization is None or not quantization.per_tensor:
         return 0.0, 0
     return float(quantization.scales.flat[0]), int(quantization.zero_points.flat[0])
+
+
+def check_indices(indices: Array, count: int, what: str) -> None:
+    """Refuses any index outside `0 .. count - 1`."""
+    if indices.size and (indices.min() < 0 or indices.max() >= count):
+        wrong = indices[(indices < 0) | (indices >= count)].flat[0]
+        raise KernelError(f"index {wrong} is outside 0..{count - 1} of {what}")

@@ -10,6 +10,7 @@ from ..schema.enums import TensorType
 from ..schema.errors import Error
 from ..schema.quantization import Quantization
 from ..schema.values import DTYPES, Array, Shape, integer_range, is_integer
+from .types import QUANTIZED
 
 
 class KernelError(Error, RuntimeError):
@@ -51,6 +52,11 @@ class Operand:
         return self.size * self.dtype.itemsize
 
     @property
+    def is_quantized(self) -> bool:
+        """Whether it holds 8- or 16-bit codes. Wider integers are plain numbers, even with a scale."""
+        return self.type in QUANTIZED and self.quantization is not None
+
+    @property
     def scale(self) -> float:
         """The one scale of a tensor that must be quantized as a whole."""
         scales = self.scales
@@ -86,11 +92,27 @@ class Operand:
 
     def require_type(self, *types: TensorType) -> None:
         if self.type not in types:
-            raise KernelError(f"{self} must be {' or '.join(map(str, types))}")
+            raise KernelError(f"{self} must be {' or '.join(map(str, sorted(set(types))))}")
 
     def require_rank(self, *ranks: int) -> None:
         if self.rank not in ranks:
             raise KernelError(f"{self} must have rank {' or '.join(map(str, ranks))}")
+
+    def require_least_rank(self, rank: int) -> None:
+        if self.rank < rank:
+            raise KernelError(f"{self} must have rank {rank} or more")
+
+    def require_single(self) -> None:
+        if self.size != 1:
+            raise KernelError(f"{self} must hold one value")
+
+    def require_symmetric(self) -> None:
+        if self.zero_point:
+            raise KernelError(f"{self} must have the zero point 0; it has {self.zero_point}")
+
+    def require_unquantized(self) -> None:
+        if self.is_quantized:
+            raise KernelError(f"{self} must not be quantized")
 
     def require_shape(self, *shape: int) -> None:
         if self.shape != shape:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..schema.values import Array, Shape
+from ..schema.values import Array, Shape, blank
 from .limits import Budget
 from .node import Context
 
@@ -82,8 +82,3 @@ class Resources:
             variable.current = None
         self.tables.clear()
         self.initialized.clear()
-
-
-def blank(shape: Shape, dtype: np.dtype[Any]) -> Array:
-    """Zeros, or empty strings."""
-    return np.full(shape, b"", object) if dtype.hasobject else np.zeros(shape, dtype)

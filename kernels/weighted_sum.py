@@ -132,11 +132,10 @@ def integer_sum(
     """Unless told otherwise, 32-bit sums are rounded twice, and 64-bit sums by a short multiplier."""
     if bias:
         bias.require_type(Type.INT32, *[Type.INT64] * (x.type == Type.INT16))
-        require(bias.zero_point == 0, f"{bias} must have the zero point 0; it has {bias.zero_point}")
+        bias.require_symmetric()
     if x.type == out.type == Type.INT16:
-        for operand in (x, out):
-            point = operand.zero_point
-            require(point == 0, f"{operand} must have the zero point 0; it has {point}")
+        x.require_symmetric()
+        out.require_symmetric()
     bits = bits or _accumulator_bits(node, x, bias)
     usual = Rule.DOUBLE if bits == 32 else Rule.SHORT
     node.limits.check_bytes(_MULTIPLIER_BYTES * out.shape[-1], f"a multiplier for each channel of {out}")

@@ -3,12 +3,12 @@
 import copy
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .enums import Op
 from .errors import UsageError
-from .options.base import Options
+from .options.base import Options, subgraph_fields
 from .options.unions import BUILTIN_OPTIONS_2
 from .spec import FREE, Spec
 from .tables import (
@@ -184,11 +184,8 @@ class Assembler:
 
 
 def _renumbered(options: Options | None, first: int) -> Options | None:
-    if options is None:
-        return None
-    moved: dict[str, Any] = {}
-    for field in fields(options):
-        if "subgraph" in field.name:
-            value = getattr(options, field.name)
-            moved[field.name] = [first + i for i in value] if isinstance(value, list) else first + value
-    return replace(options, **moved)
+    moved: dict[str, Any] = {
+        name: [first + i for i in value] if isinstance(value, list) else first + value
+        for name, value in subgraph_fields(options).items()
+    }
+    return options and replace(options, **moved)

@@ -110,6 +110,11 @@ def encode(array: Array, type: Type) -> bytes:
     return array.tobytes()
 
 
+def blank(shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Zeros, or empty strings."""
+    return np.full(shape, b"", object) if dtype.hasobject else np.zeros(shape, dtype)
+
+
 def frozen(array: Array) -> Array:
     """Marks an array as a constant."""
     array.flags.writeable = False

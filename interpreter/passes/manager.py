@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Self
 
 from ...schema.errors import UsageError
+from ...schema.options.base import subgraph_fields
 from ...schema.tables import Model
 from ...schema.validate import validate
 from .editor import Editor
@@ -75,8 +76,8 @@ def _checked(model: Any, demand: str) -> Model:
 
 
 def _called_subgraphs(model: Model) -> set[int]:
-    tables = [op.options for graph in model.subgraphs for op in graph.operators if op.options]
-    named = [getattr(table, f.name) for table in tables for f in fields(table) if "subgraph" in f.name]
+    operators = (operator for graph in model.subgraphs for operator in graph.operators)
+    named = [value for operator in operators for value in subgraph_fields(operator.options).values()]
     return {index for value in named for index in (value if isinstance(value, list) else [value])}
 
 

@@ -21,10 +21,9 @@ from .code_pairs import (
     bind_pair,
     is_pair,
     is_plain,
-    is_quantized,
     refuse_zero,
     require_shrinking,
-    require_symmetric,
+    require_small_products,
 )
 
 UFUNCS: dict[Op | str, np.ufunc] = {
@@ -93,11 +92,11 @@ def binary(node: Node) -> Binary | CodePair:
         activation = node.options.fused_activation_function
         require(activation == Activation.NONE, f"{a} is complex, and cannot take the activation {activation}")
         return Binary(UFUNCS[node.op], None)
-    if not any(map(is_quantized, (a, b, out))):
+    if not any(x.is_quantized for x in (a, b, out)):
         return Binary(UFUNCS[node.op], activation_bounds(node.options, out, quantized=False))
     codes = a.zero_point, b.zero_point, out.zero_point, activation_bounds(node.options, out)
     if node.op == Op.MUL:
-        require_symmetric(a, b)
+        require_small_products(a, b)
         return Product(*codes, node.rescale(a.scale, b.scale, over=out.scale))
     if node.op == Op.DIV:
         return Quotient(*codes, Rescale.of(Rule.DOUBLE, a.scale, over=b.scale * out.scale))

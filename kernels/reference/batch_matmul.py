@@ -32,7 +32,7 @@ class BatchMatMul:
 def batch_matmul(node: Node) -> BatchMatMul:
     (x, y), options = node.inputs, node.options
     for operand in (x, y):
-        require(operand.rank >= 2, f"{operand} must have rank 2 or more")
+        operand.require_least_rank(2)
     rows, depth = x.shape[:-3:-1] if options.adj_x else x.shape[-2:]
     other_depth, columns = y.shape[:-3:-1] if options.adj_y else y.shape[-2:]
     require(depth == other_depth, f"{x} has rows of {depth} values, but {y} has columns of {other_depth}")
@@ -56,7 +56,7 @@ def _arithmetic(node: Node, out: Operand) -> Arithmetic:
     if x.type in FLOATS:
         y.require_type(*SIGNED_WEIGHTS)
         return dynamic_range_sum(y, None, out, not node.options.asymmetric_quantize_inputs, UNBOUNDED)
-    y.require_type(*dict.fromkeys([x.type, *SIGNED_WEIGHTS]))
+    y.require_type(x.type, *SIGNED_WEIGHTS)
     return integer_sum(node, x, y, None, out, weight_zero_point=y.zero_point)
 
 

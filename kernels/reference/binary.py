@@ -11,7 +11,7 @@ from ...schema.values import Array, integer_range
 from ..bounds import Bounds
 from ..fixed_point import Rescale
 from ..node import Node
-from ..operand import KernelError, broadcast, require, same_type
+from ..operand import KernelError, broadcast, same_type
 from ..registry import MANY, formula, kernel, prepare
 from ..steps import Steps
 from ..types import BOOL, EIGHT_BIT, FLOATS, INTEGERS, NUMBERS, QUANTIZED, Types
@@ -20,10 +20,9 @@ from .code_pairs import (
     bind_pair,
     is_pair,
     is_plain,
-    is_quantized,
     refuse_zero,
     require_shrinking,
-    require_symmetric,
+    require_small_products,
 )
 
 Function = Callable[[Array, Array], Array]
@@ -90,7 +89,8 @@ def elementwise(node: Node) -> Elementwise:
     a, b = node.inputs
     if str(node.op).startswith("STABLEHLO"):
         b.require_shape(*a.shape)
-    require(node.op != Op.POW or not is_quantized(a), f"{a} must not be quantized")
+    if node.op == Op.POW:
+        a.require_unquantized()
     node.output(broadcast(a.shape, b.shape), same_type(a, b))
     return Elementwise(_FUNCTIONS[node.op][0])
 
@@ -122,13 +122,13 @@ class SquaredDifference(CodePair):
 def squared_difference(node: Node) -> SquaredDifference | None:
     a, b = node.inputs
     out = node.output(broadcast(a.shape, b.shape), same_type(a, b))
-    if not any(map(is_quantized, (a, b, out))):
+    if not any(x.is_quantized for x in (a, b, out)):
         return None
     shift, common = 7 if a.type in EIGHT_BIT else 0, 2 * max(a.scale, b.scale)
     codes = a.zero_point, b.zero_point, out.zero_point, Bounds(*integer_range(out.type))
     a_rescale, b_rescale = (node.rescale(x.scale, over=common) for x in (a, b))
     rescale = node.rescale(common, common, over=out.scale * 4**shift)
-    require_symmetric(a, b)
+    require_small_products(a, b)
     require_shrinking(rescale, out)
     return SquaredDifference(*codes, shift, a_rescale, b_rescale, rescale)
 
@@ -146,7 +146,7 @@ def add_n(node: Node) -> None:
     first = same_type(*node.inputs)
     for x in node.inputs:
         x.require_shape(*first.shape)
-        require(not is_quantized(x), f"{x} must not be quantized")
+        x.require_unquantized()
     node.output(first.shape, first)
 
 

@@ -17,7 +17,6 @@ from ..operand import KernelError, Operand, require
 from ..scratch import private, scratch
 from ..steps import Steps
 from ..tables import all_codes, unsigned
-from ..types import QUANTIZED
 
 _WORTH_A_TABLE = 2048  # outputs; a table costs as much as 65,536 of them, once
 
@@ -40,17 +39,11 @@ class CodePair(ABC):
         )
 
 
-def is_quantized(x: Operand) -> bool:
-    return x.type in QUANTIZED and x.quantization is not None
-
-
-def require_symmetric(*operands: Operand) -> None:
-    """For products: with a zero point, those of 16-bit codes could outgrow 32 bits."""
+def require_small_products(*operands: Operand) -> None:
+    """With a zero point, products of 16-bit codes could outgrow 32 bits."""
     for x in operands:
-        require(
-            x.type != TensorType.INT16 or not x.zero_point,
-            f"{x} must have the zero point 0, not {x.zero_point}",
-        )
+        if x.type == TensorType.INT16:
+            x.require_symmetric()
 
 
 def require_shrinking(rescale: Rescale, out: Operand) -> None:

@@ -14,7 +14,6 @@ from ..registry import kernel, prepare
 from ..steps import Steps
 from ..tables import centred_codes, unsigned
 from ..types import BOOL, NUMBERS, STRING
-from .code_pairs import is_quantized
 
 _UFUNCS: dict[Op | str, np.ufunc] = {
     Op.EQUAL: np.equal,
@@ -40,7 +39,7 @@ def comparison(node: Node) -> Comparison:
     node.output(broadcast(a.shape, b.shape), TensorType.BOOL)
     # LiteRT orders 16-bit codes as they are stored, whatever their scales.
     orders_codes = a.type == TensorType.INT16 and node.op not in _EQUALITIES
-    scaled = (is_quantized(a) or is_quantized(b)) and not orders_codes
+    scaled = (a.is_quantized or b.is_quantized) and not orders_codes
     return Comparison(_UFUNCS[node.op], (_levels(node, a), _levels(node, b)) if scaled else None)
 
 

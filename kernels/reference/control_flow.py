@@ -131,7 +131,7 @@ def _add_output(node: Node, like: Operand, shape: Shape | None) -> Operand:
 
 def _require_one(operand: Operand, type: TensorType) -> None:
     operand.require_type(type)
-    require(operand.size == 1, f"{operand} must hold one value")
+    operand.require_single()
 
 
 def _require_types(graph: Subgraph, index: int, types: Sequence[TensorType]) -> None:

@@ -53,8 +53,7 @@ def conv_2d(node: Node) -> Convolution:
     )
     window, out = _slide(node, weights.shape[1:3], channels)
     if x.type in (Type.INT8, Type.INT16):
-        point = weights.zero_point
-        require(point == 0, f"{weights} must have the zero point 0; it has {point}")
+        weights.require_symmetric()
     if x.type not in FLOATS or weights.type in FLOATS:
         return Convolution(window, groups, convolution_sum(node, x, weights, _bias(node, out), out))
     # LiteRT has two dynamic-range kernels, and picks one by whether the scales differ.

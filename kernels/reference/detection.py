@@ -45,7 +45,7 @@ class Detection:
 def detection(node: Node) -> Detection:
     encodings, scores, anchors = node.inputs
     for operand in node.inputs:
-        operand.require_type(*sorted(_TYPES))
+        operand.require_type(*_TYPES)
     encodings.require_rank(3)
     batch, count, coordinates = encodings.shape
     require(batch == 1 and coordinates >= 4, f"{encodings} must have shape [1, boxes, 4 or more]")

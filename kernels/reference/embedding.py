@@ -9,8 +9,9 @@ from ...schema.enums import CombinerType, Op
 from ...schema.enums import TensorType as Type
 from ...schema.values import Array, Shape
 from ..dynamic_range import signed
+from ..movement import check_indices
 from ..node import Node
-from ..operand import KernelError, Operand, require
+from ..operand import Operand, require
 from ..registry import formula, kernel, prepare
 from ..steps import Copy, Steps
 from ..types import ANY, EIGHT_BIT, FLOAT32, FLOATS, INDICES, STRING, SUB_BYTE
@@ -59,13 +60,13 @@ def embedding_lookup(node: Node) -> Embedding:
         quantization and (quantization.per_tensor or quantization.axis == 0),
         f"{table} must have its scales along axis 0; it has {quantization}",
     )
-    require(table.zero_point == 0, f"{table} must have the zero point 0; it has {table.zero_point}")
+    table.require_symmetric()
     return Embedding(table.name, scales.reshape(-1, 1, 1))
 
 
 @formula(Op.EMBEDDING_LOOKUP, ANY)
 def look_up(plan: Embedding, ids: Array, table: Array) -> Array:
-    _check_range(ids, len(table), repr(plan.table))
+    check_indices(ids, len(table), repr(plan.table))
     if plan.scales is None:
         return np.asarray(table[ids])
     blocks = signed(table[ids]).reshape(len(ids), plan.scales.shape[1], -1).astype(np.float32)
@@ -78,7 +79,7 @@ def look_up(plan: Embedding, ids: Array, table: Array) -> Array:
 def embedding_lookup_sparse(node: Node) -> SparseEmbedding:
     ids, positions, dense_shape, weights, table = node.inputs
     _check(ids, table)
-    positions.require_type(*sorted(INDICES))
+    positions.require_type(*INDICES)
     dense_shape.require_rank(1)
     require(0 < dense_shape.size <= node.limits.max_rank, f"{dense_shape} must hold 1 to max_rank sizes")
     positions.require_shape(ids.size, dense_shape.size)
@@ -96,10 +97,10 @@ def embedding_lookup_sparse(node: Node) -> SparseEmbedding:
 def combine(
     plan: SparseEmbedding, ids: Array, positions: Array, dense_shape: Array, weights: Array, table: Array
 ) -> Array:
-    _check_range(ids, len(table), repr(plan.table))
+    check_indices(ids, len(table), repr(plan.table))
     bags = np.zeros(len(ids), np.int64)
     for axis, size in enumerate(plan.bags):
-        _check_range(positions[:, axis], size, f"axis {axis} of the dense shape")
+        check_indices(positions[:, axis], size, f"axis {axis} of the dense shape")
         bags = bags * size + positions[:, axis]
     rows = table.reshape(len(table), math.prod(table.shape[1:]))
     sums = np.zeros((math.prod(plan.bags), rows.shape[1]), np.float32)
@@ -113,15 +114,9 @@ def combine(
 
 
 def _check(ids: Operand, table: Operand) -> None:
-    ids.require_type(*sorted(INDICES))
+    ids.require_type(*INDICES)
     ids.require_rank(1)
-    require(table.rank >= 2, f"{table} must have rank 2 or more")
-
-
-def _check_range(indices: Array, count: int, where: str) -> None:
-    outside = (indices < 0) | (indices >= count)
-    if outside.any():
-        raise KernelError(f"index {indices[outside][0]} is outside 0..{count - 1} of {where}")
+    table.require_least_rank(2)
 
 
 @prepare(Op.DENSIFY, inputs=1)

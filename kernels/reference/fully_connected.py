@@ -93,7 +93,7 @@ def fully_connected(node: Node) -> FullyConnected | Unusual:
 
 def _integer(node: Node, out: Operand) -> IntegerSum:
     (x, weights), bias = node.inputs, node.optional(2)
-    out.require_type(*sorted(QUANTIZED))
+    out.require_type(*QUANTIZED)
     weights.require_type(
         *([Type.UINT8] if x.type == Type.UINT8 else SIGNED_WEIGHTS), *[Type.INT16] * (x.type == Type.INT16)
     )

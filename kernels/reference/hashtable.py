@@ -34,7 +34,7 @@ def create(plan: tuple[Tables, int, tuple[Any, Any]]) -> int:
 @prepare(Op.HASHTABLE_IMPORT, inputs=3, data=1, pure=False)
 def hashtable_import(node: Node) -> Tables:
     _, keys, values = node.inputs
-    values.require_type(*sorted(_ENTRIES))
+    values.require_type(*_ENTRIES)
     values.require_shape(*keys.shape)
     node.context.budget.hold((Table, node.key), 128 * keys.size, "a hash table")  # an entry and two objects
     return _tables(node)

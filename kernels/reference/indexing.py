@@ -7,14 +7,14 @@ import numpy as np
 
 from ...schema.enums import Op, TensorType
 from ...schema.values import Array, Shape
-from ..movement import integer_list, one_integer
+from ..movement import check_indices, integer_list, one_integer
 from ..node import Node
-from ..operand import KernelError, Operand, require, same_type
+from ..operand import Operand, require, same_type
 from ..registry import kernel, prepare
 from ..steps import Copy, Steps, is_constant
 from ..types import BOOL, COMPLEX, INDICES, NUMBERS, QUANTIZED
 
-_INDEX_TYPES = sorted(INDICES | QUANTIZED | {TensorType.UINT16, TensorType.UINT32})
+_INDEX_TYPES = INDICES | QUANTIZED | {TensorType.UINT16, TensorType.UINT32}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Rows:
         """The row that each index vector names."""
         vectors, rows = indices.reshape(self.count, len(self.leading)), np.zeros(self.count, np.intp)
         for axis, size in enumerate(self.leading):
-            _check_indices(vectors[:, axis], size, f"axis {axis} of {self.name!r}")
+            check_indices(vectors[:, axis], size, f"axis {axis} of {self.name!r}")
             rows = rows * size + vectors[:, axis]
         return rows
 
@@ -75,7 +75,7 @@ def take_rows(plan: Gather, x: Array, indices: Array, out: Array) -> Steps:
         return [Copy(table[:, :, row : row + 1], result)]
 
     def take() -> None:
-        _check_indices(picks, plan.rows, repr(plan.name))
+        check_indices(picks, plan.rows, repr(plan.name))
         if plan.batches == 1:
             table.take(picks[0], 2, result, "clip")  # the default mode would buffer the result
         else:
@@ -132,7 +132,7 @@ def sparse_to_dense(node: Node) -> Rows:
     indices.require_rank(0, 1, 2)
     count, length = indices.shape if indices.rank == 2 else (indices.size, 1)
     require(values.shape in ((), (count,)), f"{values} must be a scalar, or hold {count} values")
-    require(default.size == 1, f"{default} must hold one value")
+    default.require_single()
     node.limits.check_bytes(8 * count, f"looking up {indices}")
     out = node.output(integer_list(node, sizes, length), same_type(values, default))
     return Rows(out.shape, count, 1, out.name)
@@ -147,7 +147,8 @@ def put_values(plan: Rows, indices: Array, sizes: Array, values: Array, default:
 def one_hot(node: Node) -> OneHot:
     indices, classes, on, off = node.inputs
     indices.require_type(*_INDEX_TYPES)
-    require(on.size == off.size == 1, f"{on} and {off} must hold one value each")
+    on.require_single()
+    off.require_single()
     axis, depth = indices.axis(node.options.axis, added=1), one_integer(node, classes)
     before, after = indices.shape[:axis], indices.shape[axis:]
     node.output((*before, depth, *after), same_type(on, off))
@@ -164,10 +165,3 @@ def mark_classes(plan: OneHot, indices: Array, depth: Array, on: Array, off: Arr
         result[outer, classes[outer, inner], inner] = on.reshape(1)
 
     return [Copy(off.reshape(()), out), mark]
-
-
-def _check_indices(indices: Array, count: int, what: str) -> None:
-    """Refuses any index outside `0 .. count - 1`."""
-    if indices.size and (indices.min() < 0 or indices.max() >= count):
-        wrong = indices[(indices < 0) | (indices >= count)].flat[0]
-        raise KernelError(f"index {wrong} is outside 0..{count - 1} of {what}")

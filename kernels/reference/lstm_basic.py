@@ -19,7 +19,7 @@ from ..registry import kernel
 from ..steps import Steps, derived, is_constant
 from ..tables import exact_log2
 from ..types import FLOAT32
-from .lstm_integer import logistic_table, look_up, tanh_table
+from .lstm_tables import logistic_table, look_up, tanh_table
 from .recurrence import logistic, require_inputs, required, saturate
 
 _ZERO_POINT = 128  # of the input and the output, whatever they declare

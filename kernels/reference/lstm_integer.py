@@ -5,21 +5,27 @@ as LiteRT's, with other tables and roundings, and it alone takes 16-bit input.
 """
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from ...schema.enums import Activation, Op, TensorType
-from ...schema.values import Array, frozen, integer_range
+from ...schema.values import Array, integer_range
 from .. import fixed_math
 from ..fixed_point import Rescale, Rule, multiply, wrap32
 from ..node import Node
 from ..operand import KernelError, Operand, require
 from ..registry import kernel
-from ..sigmoid_table import interpolated_logistic, interpolated_tanh
 from ..steps import Steps
-from ..tables import all_codes, exact_log2
+from ..tables import exact_log2
 from .lstm_layer import GATES, Gate, Layer
+from .lstm_tables import (
+    SUM_EXPONENT,
+    logistic_table,
+    look_up,
+    tanh_table,
+    tflm_logistic_table,
+    tflm_tanh_table,
+)
 from .recurrence import (
     Accumulators,
     Recurrent,
@@ -31,7 +37,7 @@ from .recurrence import (
 )
 
 ONE = 32767  # an activation's
-_SUM_EXPONENT, _ACTIVATION_EXPONENT = -12, -15
+_ACTIVATION_EXPONENT = -15
 _INTERMEDIATES = 5  # each gate's sum before normalization, then the output before projection
 
 
@@ -82,7 +88,7 @@ def _litert_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
     require(has_tanh or "input" in layer.gates, f"the scale of {layer.cell_state} must be 2**-15 to 2**-9")
 
     def gate_plan(name: str, gate: Gate) -> IntegerGate:
-        sum_scale = node.intermediates[GATES.index(name)].scale if gate.norm else 2.0**_SUM_EXPONENT
+        sum_scale = node.intermediates[GATES.index(name)].scale if gate.norm else 2.0**SUM_EXPONENT
         gain = weight_scale(gate.norm) if gate.norm else np.float32(0)
 
         def to_sum(weights: Operand, scale: float) -> Rescale:
@@ -94,7 +100,7 @@ def _litert_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
             to_sum(gate.recurrent, state.scale),
             tanh_table(3) if name == "cell" else logistic_table(),
             to_sum(gate.peephole, 2.0**exponent) if gate.peephole else None,
-            node.rescale(gain, over=2.0**_SUM_EXPONENT) if gate.norm else None,
+            node.rescale(gain, over=2.0**SUM_EXPONENT) if gate.norm else None,
             int(np.clip(10000 * gain, 1, 2**30)),
         )
 
@@ -130,16 +136,16 @@ def _tflm_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
     rule = Rule.SHORT if x.type == TensorType.INT16 else Rule.DOUBLE
 
     def to_sum(source: Operand, weights: Operand) -> Rescale:
-        require(weights.zero_point == 0, f"{weights} must have the zero point 0")
+        weights.require_symmetric()
         factors = source.scale, weight_scale(weights)
-        return node.rescale(*factors, over=2.0**_SUM_EXPONENT, litert=rule, tflm=rule)
+        return node.rescale(*factors, over=2.0**SUM_EXPONENT, litert=rule, tflm=rule)
 
     gates = {
         name: IntegerGate(
             gate,
             to_sum(x, gate.weights),
             to_sum(state, gate.recurrent),
-            _tflm_tanh_table(_SUM_EXPONENT) if name == "cell" else _tflm_logistic_table(),
+            tflm_tanh_table(SUM_EXPONENT) if name == "cell" else tflm_logistic_table(),
         )
         for name, gate in layer.gates.items()
     }
@@ -155,7 +161,7 @@ def _tflm_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
         forget_rescale=node.rescale(2.0**_ACTIVATION_EXPONENT),
         update_rescale=node.rescale(2.0 ** (2 * _ACTIVATION_EXPONENT), over=cell.scale),
         cell_clip=int(min(clip / cell.scale, ONE)) if clip else None,
-        cell_table=_tflm_tanh_table(exponent),
+        cell_table=tflm_tanh_table(exponent),
         hidden_rescale=node.rescale(2.0 ** (2 * _ACTIVATION_EXPONENT), over=state.scale),
         hidden_zero_point=state.zero_point,
     )
@@ -174,41 +180,6 @@ def clip_code(limit: float, tensor: Operand) -> int | None:
     return (
         int(np.minimum(np.float32(limit) / np.float32(tensor.scale), integer_range(tensor.type)[1])) or None
     )
-
-
-def _table(results: Array) -> Array:
-    return frozen(results.astype(np.int16))
-
-
-def _sums() -> Array:
-    return all_codes(np.dtype(np.int16))
-
-
-@cache
-def logistic_table() -> Array:
-    return _table(fixed_math.logistic(_sums(), 3, bits=16))
-
-
-@cache
-def tanh_table(integer_bits: int) -> Array:
-    return _table(fixed_math.tanh(_sums(), integer_bits, bits=16))
-
-
-@cache
-def _tflm_logistic_table() -> Array:
-    return _table(interpolated_logistic(3 * _sums()))
-
-
-@cache
-def _tflm_tanh_table(exponent: int) -> Array:
-    shift = exponent - _SUM_EXPONENT
-    tripled = 3 * _sums()
-    return _table(interpolated_tanh(tripled << shift if shift >= 0 else tripled + (1 << ~shift) >> -shift))
-
-
-def look_up(table: Array, codes: Array) -> Array:
-    """A negative code counts from the end of a table, which is where its bits point."""
-    return np.asarray(table[codes], np.int64)
 
 
 def clipped(codes: Array, limit: int | None) -> Array:

@@ -19,8 +19,9 @@ from ..operand import Operand, require
 from ..registry import kernel
 from ..steps import Steps
 from ..tables import all_codes
-from .lstm_integer import ONE, clip_code, clipped, look_up, state_codes
+from .lstm_integer import ONE, clip_code, clipped, state_codes
 from .lstm_layer import GATES, Gate, Layer
+from .lstm_tables import look_up
 from .recurrence import Accumulators, Recurrent, Sweep, rescale_in_float32, saturate, tensors_of, weight_scale
 
 NARROW_INTERMEDIATES = 12  # for each gate: its sum, the input's term, and the state's

@@ -41,7 +41,7 @@ class LocalResponse:
 @prepare(Op.L2_NORMALIZATION, inputs=1)
 def l2_normalization(node: Node) -> UnitNorm:
     (x,), activation = node.inputs, node.options.fused_activation_function
-    require(x.rank, f"{x} must have at least one dimension")
+    x.require_least_rank(1)
     require(activation == Activation.NONE, f"it takes no fused activation; got {activation}")
     centre = 128 if x.type == TensorType.UINT8 else 0
     fixed = Quantization.of(2.0**-_OUTPUT_BITS, centre) if x.type in EIGHT_BIT else None

@@ -7,11 +7,11 @@ from ...schema.enums import MirrorPadMode, Op, TensorType
 from ...schema.values import Array
 from ..movement import (
     Region,
-    blank,
     copies,
     cut,
     integer_list,
     margins,
+    padding_value,
     require_same_quantization,
     scalar,
 )
@@ -19,7 +19,6 @@ from ..node import Node
 from ..operand import Operand, require, same_type
 from ..registry import kernel, prepare
 from ..steps import Steps
-from ..types import QUANTIZED
 
 Paddings = tuple[tuple[int, int], ...]  # before and after each axis
 
@@ -50,9 +49,9 @@ def pad(node: Node) -> Pad:
     paddings = margins(node, amounts, x.rank)
     out = node.output(_padded_shape(x, paddings), x)
     if value is None:
-        return Pad(paddings, blank(out if x.quantization or x.type == TensorType.UINT8 else x))
+        return Pad(paddings, padding_value(out if x.quantization or x.type == TensorType.UINT8 else x))
     _check_fill(value, x)
-    if x.type in QUANTIZED and x.quantization:
+    if x.is_quantized:
         require_same_quantization(out, value)
     return Pad(paddings, None if value.constant is None else value.constant.ravel()[0])
 
@@ -133,7 +132,7 @@ def _no_padding(x: Operand | None) -> dict[str, list[int]]:
 
 def _check_fill(value: Operand, x: Operand) -> None:
     same_type(x, value)
-    require(value.size == 1, f"{value} must hold one value to pad with")
+    value.require_single()
 
 
 def _padded_shape(x: Operand, paddings: Paddings) -> list[int]:

@@ -59,10 +59,10 @@ def quantize(node: Node) -> Affine | Lookup | Requantize:
     require(node.declared_output(), "its output's type and scale must be given, as in output=i8.range(-1, 1)")
     out = node.output(x.shape, node.declared_type(x.type))
     if x.type in FLOATS:
-        out.require_type(*sorted(_CODES))
+        out.require_type(*_CODES)
         require(out.scales.all(), f"{out} has the scale 0; a scale is positive and finite")
         return _affine(out)
-    out.require_type(*sorted(_CODES), TensorType.INT32)
+    out.require_type(*_CODES, TensorType.INT32)
     rescale = node.rescale(x.scale, over=out.scale)
     if x.type == TensorType.INT32:
         return Requantize(x.zero_point, rescale, out.zero_point, Bounds(*integer_range(out.type)))

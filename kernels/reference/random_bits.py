@@ -13,6 +13,7 @@ import numpy as np
 
 from ...schema.enums import Op, RngAlgorithm, TensorType
 from ...schema.values import Array
+from ..movement import one_integer
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, kernel, prepare
@@ -113,9 +114,8 @@ def multinomial(node: Node) -> Sampler:
     logits, count = node.inputs
     logits.require_rank(2)
     require(logits.shape[1], f"{logits} has no classes")
-    require(count.size == 1, f"{count} must hold one number of samples")
     type = node.declared_type(TensorType.INT64)
-    out = node.output((logits.shape[0], node.integers(count, [type])[0]), type)
+    out = node.output((logits.shape[0], one_integer(node, count, [type])), type)
     out.require_type(TensorType.INT32, TensorType.INT64)
     return _sampler(node, out)
 

@@ -7,6 +7,7 @@ import numpy as np
 from ...schema.enums import Op, TensorType
 from ...schema.values import Array, integer_range
 from ..accumulators import working_float
+from ..movement import one_integer
 from ..node import DynamicOutput, Node
 from ..operand import require
 from ..registry import formula, kernel, prepare
@@ -34,8 +35,7 @@ def _comparable(x: Array) -> Array:
 def arg_extreme(node: Node) -> ArgExtreme:
     x, position = node.inputs
     type = _index_type(node.options.output_type, "output_type")
-    require(position.size == 1, f"{position} must hold one axis")
-    axis = x.axis(node.integers(position, outputs=[type])[0])
+    axis = x.axis(one_integer(node, position, [type]))
     require(x.shape[axis], f"axis {axis} of {x} is empty, so it has no extreme")
     node.output(x.shape[:axis] + x.shape[axis + 1 :], type)
     return ArgExtreme(axis, np.fmax if node.op == Op.ARG_MAX else np.fmin)
@@ -51,13 +51,12 @@ def first_extreme(plan: ArgExtreme, x: Array, axis: Array) -> Array:
 @prepare(Op.TOPK_V2, inputs=2)
 def top_k(node: Node) -> int:
     x, count = node.inputs
-    require(x.rank, f"{x} must have at least one dimension")
+    x.require_least_rank(1)
     count.require_type(TensorType.INT16, TensorType.INT32)
-    require(count.size == 1, f"{count} must hold one number")
     declared = node.declared[1] if len(node.declared) > 1 else None
     type = declared.type if declared else TensorType.INT32
     require(type in INDICES | {TensorType.INT16}, f"the indices {declared} must be INT16, INT32 or INT64")
-    k, length = max(node.integers(count, outputs=[x, type])[0], 0), x.shape[-1]
+    k, length = max(one_integer(node, count, [x, type]), 0), x.shape[-1]
     require(k <= length, f"k is {k}, but the rows of {x} hold {length} values")
     require(not k or length <= integer_range(type)[1], f"{type} cannot index the rows of {x}")
     for like in (x, type):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...schema.enums import Op
 from ...schema.values import Array, Shape
-from ..movement import blank, cut, integer_list, margins, require_kept_quantization, scalar
+from ..movement import cut, integer_list, margins, padding_value, require_kept_quantization, scalar
 from ..node import Node
 from ..operand import Operand, require
 from ..registry import formula, kernel, prepare
@@ -102,7 +102,7 @@ def space_to_batch(node: Node) -> Blocks:
     counts = [size // block for size, block in zip(sizes, blocks, strict=True)]
     out = _output_alike(node, (batch * math.prod(blocks), *counts, *rest), x)
     split = (batch, *chain(*zip(counts, blocks, strict=True)), math.prod(rest))
-    fill = 0 if node.follows_tflm else blank(out)  # tflite-micro never reads the zero point
+    fill = 0 if node.follows_tflm else padding_value(out)  # tflite-micro never reads the zero point
     return Blocks(Transpose(split, _blocks_first(len(blocks))), space, paddings, fill)
 
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from ...schema.enums import Activation, Op, TensorType
 from ...schema.values import Array, integer_range
-from ..dynamic_range import hybrid_product, quantize_rows, signed, widened
+from ..bounds import REAL_BOUNDS
+from ..dynamic_range import as_floats, hybrid_product, quantize_rows, signed
 from ..fixed_point import Rescale
 from ..node import Node
 from ..operand import KernelError, Operand, require
 from ..steps import Step, derived
 
 Values = Mapping[Operand, Array]
-_LIMITS = {Activation.RELU: (0, np.inf), Activation.RELU6: (0, 6), Activation.RELU_N1_TO_1: (-1, 1)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +163,7 @@ class Products:
             if operand.type == TensorType.FLOAT32:
                 self._matrices.append((values[operand].T, None))
             else:
-                matrix, steps = derived(widened, values[operand])
+                matrix, steps = derived(as_floats, values[operand])
                 self._matrices.append((matrix, weight_scale(operand)))
                 self.steps += steps
 
@@ -214,7 +214,7 @@ def activate(activation: Activation, x: Array) -> Array:
         return np.asarray(np.tanh(x))
     if activation == Activation.SIGN_BIT:
         return np.asarray(np.signbit(x), x.dtype)
-    if activation in _LIMITS:
-        low, high = _LIMITS[activation]
+    if activation in REAL_BOUNDS:
+        low, high = REAL_BOUNDS[activation]
         return np.asarray(np.fmax(np.minimum(x, high), low))
     return x

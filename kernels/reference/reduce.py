@@ -59,7 +59,7 @@ def reduction(node: Node) -> Reduction:
             f"{x} and {out} must be quantized alike; they have {x.quantization} and {out.quantization}",
         )
         return replace(plan, initial=None) if len(axes) == x.rank and count else plan
-    if x.type not in QUANTIZED or x.quantization is None:
+    if not x.is_quantized:
         return plan
     rescale = _rescale(node, x, out, count) if count else node.rescale(1.0, over=out.scale)
     return replace(plan, rescale=rescale, input_zero_point=x.zero_point, output_zero_point=out.zero_point)

@@ -109,7 +109,7 @@ def _planned(
     dilations: Sequence[int],
 ) -> WindowReduction:
     x, initial = node.inputs[:2]
-    require(initial.size == 1, f"{initial} must hold one value")
+    initial.require_single()
     axes = []
     for placed, size, stride, dilation in zip(placement, sizes, strides, dilations, strict=True):
         room = placed.input - ((size - 1) * dilation + 1)

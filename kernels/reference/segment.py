@@ -12,7 +12,7 @@ from ..node import Node
 from ..operand import KernelError, Operand, require
 from ..registry import kernel, prepare
 from ..steps import Steps
-from ..types import INDICES, NUMBERS, QUANTIZED
+from ..types import INDICES, NUMBERS
 
 # fmax and fmin pass over NaN, as LiteRT's comparisons do.
 _UNSORTED: dict[Op | str, np.ufunc] = {
@@ -38,13 +38,9 @@ class RunningSum:
 
 
 def _check_data_and_ids(x: Operand, ids: Operand) -> None:
-    _require_unquantized(x)
-    ids.require_type(*sorted(INDICES))
+    x.require_unquantized()
+    ids.require_type(*INDICES)
     require(x.shape[: ids.rank] == ids.shape, f"the shape of {x} must begin with that of {ids}")
-
-
-def _require_unquantized(x: Operand) -> None:
-    require(x.type not in QUANTIZED or x.quantization is None, f"{x} must not be quantized")
 
 
 @prepare(Op.SEGMENT_SUM, inputs=2)
@@ -100,9 +96,9 @@ def reduce_segments(plan: Segments, x: Array, ids: Array, *rest: Array) -> Steps
 @prepare(Op.CUMSUM, inputs=2)
 def cumsum(node: Node) -> RunningSum:
     x, axis = node.inputs
-    _require_unquantized(x)
-    axis.require_type(*sorted(INDICES))
-    require(axis.size == 1, f"{axis} must hold one axis")
+    x.require_unquantized()
+    axis.require_type(*INDICES)
+    axis.require_single()
     if axis.constant is not None:
         x.axis(axis.constant.item())
     node.output(x.shape, x)

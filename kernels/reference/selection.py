@@ -54,7 +54,7 @@ def true_coordinates(plan: None, condition: Array) -> Array:
 @prepare(Op.MATRIX_DIAG, inputs=1)
 def matrix_diag(node: Node) -> None:
     (diagonal,) = node.inputs
-    require(diagonal.rank >= 1, f"{diagonal} must have rank 1 or more")
+    diagonal.require_least_rank(1)
     node.output((*diagonal.shape, diagonal.shape[-1]), diagonal)
 
 
@@ -67,7 +67,7 @@ def diagonal_on_zeros(plan: None, diagonal: Array, out: Array) -> Steps:
 @prepare(Op.MATRIX_SET_DIAG, inputs=2)
 def matrix_set_diag(node: Node) -> None:
     x, diagonal = node.inputs
-    require(x.rank >= 2, f"{x} must have rank 2 or more")
+    x.require_least_rank(2)
     diagonal.require_shape(*x.shape[:-2], min(x.shape[-2:]))
     node.output(x.shape, same_type(x, diagonal))
 

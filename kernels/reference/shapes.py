@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...schema.enums import Op, TensorType
-from ...schema.values import Array, frozen
+from ...schema.values import Array, blank, frozen
 from ..movement import integer_list, require_kept_quantization
 from ..node import Node
 from ..operand import broadcast, require, same_type
@@ -32,7 +32,7 @@ def rank(node: Node) -> Array:
 def zeros_like(node: Node) -> Array:
     (x,) = node.inputs
     out = node.output(x.shape, x)
-    return frozen(np.array(b"" if out.dtype.hasobject else 0, out.dtype))  # the code 0, as in tflite-micro
+    return frozen(blank((), out.dtype))  # the code 0, as in tflite-micro
 
 
 @kernel((Op.SHAPE, Op.RANK, Op.ZEROS_LIKE))
@@ -56,7 +56,7 @@ def broadcast_shape(plan: None, a: Array, b: Array) -> Any:
 @prepare(Op.FILL, inputs=2, data=1)
 def fill(node: Node) -> None:
     sizes, value = node.inputs
-    require(value.size == 1, f"{value} must hold one value")
+    value.require_single()
     require_kept_quantization(node, value, node.output(integer_list(node, sizes), value))
 
 
@@ -69,7 +69,7 @@ def fill_with_value(plan: None, sizes: Array, value: Array, out: Array) -> Steps
 def range_(node: Node) -> None:
     like = same_type(*node.inputs)
     for bound in node.inputs:
-        require(bound.size == 1, f"{bound} must hold one value")
+        bound.require_single()
     start, limit, delta = (node.values(bound).ravel()[0] for bound in node.inputs)
     arrives = (delta > 0 and start <= limit) or (delta < 0 and start >= limit)
     require(arrives, f"steps of {delta} do not lead from {start} to {limit}")

@@ -107,7 +107,7 @@ def log_softmax(node: Node) -> LogSoftmax8 | None:
 
 def _rows(node: Node) -> Operand:
     (x,) = node.inputs
-    require(x.rank, f"{x} must have at least one dimension")
+    x.require_least_rank(1)
     return x
 
 

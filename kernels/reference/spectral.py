@@ -47,7 +47,7 @@ class Mfcc:
 @prepare(Op.RFFT2D, inputs=2)
 def rfft2d(node: Node) -> Fourier:
     x, lengths = node.inputs
-    require(x.rank >= 2, f"{x} must have rank 2 or more")
+    x.require_least_rank(2)
     lengths.require_shape(2)
     height, width = node.integers(lengths, outputs=[TensorType.COMPLEX64])
     require(min(height, width) > 0, f"the lengths in {lengths} must be positive; got {height} and {width}")
@@ -104,7 +104,7 @@ def mfcc(node: Node) -> Mfcc:
     x.require_rank(3)
     require(x.shape[2] >= 2, f"{x} needs two or more frequencies")
     rate.require_type(TensorType.INT32)
-    require(rate.size == 1, f"{rate} must hold one sample rate")
+    rate.require_single()
     lowest, highest, channels, coefficients = _whole_numbers(node, *_MFCC_DEFAULTS)
     require(
         0 <= lowest < highest, f"the frequency limits must rise from 0 or more; got {lowest} to {highest}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...schema.enums import LSHProjectionType, Op, TensorType
-from ...schema.values import Array, encode, encoded_size
+from ...schema.values import Array, blank, encode, encoded_size
 from ..fingerprint import fingerprint64
 from ..fixed_point import wrap32
 from ..limits import Effort, Limits
@@ -163,7 +163,7 @@ def rows_by_key(_: None, wanted: Array, keys: Array, values: Array) -> tuple[Arr
     """A row that is not found is zero bytes, whatever the zero point."""
     positions = _first_not_below(keys, wanted)
     hits = np.append(keys, 2**31)[positions] == wanted
-    rows = np.full((len(wanted), *values.shape[1:]), b"" if values.dtype.hasobject else 0, values.dtype)
+    rows = blank((len(wanted), *values.shape[1:]), values.dtype)
     rows[hits] = values[positions[hits]]
     return rows, hits
 

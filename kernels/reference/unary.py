@@ -16,7 +16,6 @@ from ..registry import formula, kernel, prepare
 from ..steps import Steps
 from ..tables import Lookup, centred_codes, tabulate
 from ..types import BOOL, COMPLEX, FLOATS, NUMBERS, QUANTIZED
-from .code_pairs import is_quantized
 from .lookup import look_up
 
 _UFUNCS: dict[Op | str, np.ufunc] = {
@@ -55,7 +54,8 @@ class Root:
 def on_stored_values(node: Node) -> Unary:
     """As in LiteRT, NEG negates codes and ignores their quantization."""
     (x,) = node.inputs
-    require(node.op != Op.SIGN or not is_quantized(x), f"{x} must not be quantized")
+    if node.op == Op.SIGN:
+        x.require_unquantized()
     node.output(x.shape, x)
     return Unary(_UFUNCS[node.op])
 
@@ -64,7 +64,7 @@ def on_stored_values(node: Node) -> Unary:
 def algebraic(node: Node) -> Unary | Lookup:
     (x,), ufunc = node.inputs, _UFUNCS[node.op]
     out = node.output(x.shape, x)
-    if not is_quantized(x):
+    if not x.is_quantized:
         return Unary(ufunc)
     if node.op == Op.SQUARE:  # no runtime has it, so there is no rounding to follow
         rescale = Rescale.of(Rule.FLOAT64, x.scale, x.scale, over=out.scale)

@@ -1,9 +1,10 @@
 """Cuts one operator out of a model that has run, as a model of its own."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from ...interpreter.task import Task
 from ...schema.enums import TensorType
+from ...schema.options.base import subgraph_fields
 from ...schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
 from ...schema.values import encode
 from ..sources import has_state
@@ -24,7 +25,9 @@ def why_inseparable(trace: Trace, task: Task) -> str | None:
     variables = {slot for slot in (*task.sources, *task.outputs) if slot.declared.is_variable}
     if any(x.type in (TensorType.RESOURCE, TensorType.VARIANT) for x in operands):
         return "it shares a resource with other operators"
-    if _calls_subgraphs(task) and has_state(replace(trace.model, subgraphs=trace.model.subgraphs[1:])):
+    if subgraph_fields(task.operator.options) and has_state(
+        replace(trace.model, subgraphs=trace.model.subgraphs[1:])
+    ):
         return "the subgraphs that it calls share state with other operators"
     if not task.outputs:
         return "it has no outputs"
@@ -60,7 +63,7 @@ def cut(trace: Trace, task: Task) -> Layer:
         intermediates=[numbers[i] for i in operator.intermediates],
     )
     graphs = [SubGraph(tensors, [numbers[i] for i in fed], alone.outputs, [alone], "main")]
-    for graph in source.subgraphs[1:] if _calls_subgraphs(task) else []:
+    for graph in source.subgraphs[1:] if subgraph_fields(task.operator.options) else []:
         stored = [replace(t, buffer=_stored(piece, source.data(t))) for t in graph.tensors]
         graphs.append(replace(graph, tensors=stored))
     used = list(dict.fromkeys(op.opcode_index for graph in graphs for op in graph.operators))
@@ -72,11 +75,6 @@ def cut(trace: Trace, task: Task) -> Layer:
         ]
         piece.subgraphs.append(replace(graph, operators=operators, debug_metadata_index=-1))
     return Layer(piece.to_bytes(), fed, list(operator.outputs), has_state(piece))
-
-
-def _calls_subgraphs(task: Task) -> bool:
-    options = task.operator.options
-    return options is not None and any("subgraph" in field.name for field in fields(options))
 
 
 def _stored(piece: Model, data: bytes | memoryview | None) -> int:

@@ -3,7 +3,7 @@ import pytest
 from oracle import assert_like_litert
 
 from oneop import f32, i8, near
-from oneop.kernels.dynamic_range import hybrid_product, quantize_rows, widened
+from oneop.kernels.dynamic_range import as_floats, hybrid_product, quantize_rows
 
 
 def test_symmetric_rows():
@@ -18,7 +18,7 @@ def test_asymmetric_rows_include_zero():
     assert scales.tolist() == [[2], [1], [1]]
 
 
-@pytest.mark.parametrize("stored", [np.asarray, widened, lambda w: w.view(np.uint8)])
+@pytest.mark.parametrize("stored", [np.asarray, as_floats, lambda w: w.view(np.uint8)])
 def test_hybrid_product(stored):
     rows = quantize_rows(np.float32([[254, -2]]), symmetric=True)
     assert hybrid_product(rows, stored(np.int8([[1, -3], [0, 2]])), [1, 0.5]).tolist() == [[260, -2]]

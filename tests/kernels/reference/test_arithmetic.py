@@ -176,7 +176,7 @@ def test_unusual_shapes(model, t, shape):
         ((f32[2], f32[3]), {}, "do not broadcast"),
         ((f32[2], i32[2]), {}, "same type"),
         ((i8.quantized(1)[2], i8[2]), {}, "must be quantized"),
-        ((i16.quantized(1, 9)[2],) * 2, {}, "zero point 0, not 9"),
+        ((i16.quantized(1, 9)[2],) * 2, {}, "zero point 0; it has 9"),
         ((c64[2], c64[2]), {"activation": "RELU"}, "cannot take the activation"),
     ],
 )

@@ -45,7 +45,7 @@ def test_a_huge_radius(model):
 @pytest.mark.parametrize(
     ("op", "x", "options", "message"),
     [
-        ("L2_NORMALIZATION", f32[()], {}, "at least one dimension"),
+        ("L2_NORMALIZATION", f32[()], {}, "rank 1 or more"),
         ("L2_NORMALIZATION", f32[2], {"activation": "RELU"}, "no fused activation"),
         ("L2_NORMALIZATION", i8.quantized(1)[2], {"output": i8.quantized(1)}, "must have scale 0.0078125"),
         (LRN, f32[2], {}, "rank 4"),

@@ -69,10 +69,10 @@ def test_integers_are_bucketized_in_float32(model):
     ("op", "operands", "options", "message"),
     [
         ("ARG_MAX", (f32[2, 0], 1), {}, "is empty"),
-        ("ARG_MAX", (f32[2], [0, 0]), {}, "one axis"),
+        ("ARG_MAX", (f32[2], [0, 0]), {}, "one value"),
         ("ARG_MIN", (f32[2], 0), {"output_type": f32}, "INT32 or INT64"),
-        ("TOPK_V2", (f32[()], 1), {}, "at least one dimension"),
-        ("TOPK_V2", (f32[2], i64.constant(1)), {}, "INT16 or INT32"),
+        ("TOPK_V2", (f32[()], 1), {}, "rank 1 or more"),
+        ("TOPK_V2", (f32[2], i64.constant(1)), {}, "INT32 or INT16"),
         ("TOPK_V2", (f32[40_000], 1), {"output": [None, i16]}, "INT16 cannot index"),
         ("UNIQUE", (f32[2, 2],), {}, "rank 1"),
         ("BUCKETIZE", (f32[2],), {"boundaries": [2, 1]}, "rising order"),

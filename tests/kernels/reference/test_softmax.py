@@ -54,7 +54,7 @@ def test_a_row_whose_sum_outgrows_32_bits(model):
 @pytest.mark.parametrize(
     ("x", "options", "message"),
     [
-        (f32[()], {}, "at least one dimension"),
+        (f32[()], {}, "rank 1 or more"),
         (i8.quantized(1)[2], {"output": i8.quantized(0.5)}, "must have scale 0.0039"),
         (i8.quantized(1)[2], {"beta": -1}, "beta"),
     ],
