@@ -21,8 +21,9 @@ from ..types import EIGHT_BIT, FLOAT32, QUANTIZED
 from .functions import round_away
 from .language import Memory
 from .pointwise import elementwise, pointwise
-from .requantize import requantize, scale
+from .requantize import narrow, requantize, scale
 from .stages import Site, Stage
+from .straight_sum import StraightSum
 from .values import F32, I32, DType, Value, minimum, select
 
 
@@ -100,6 +101,8 @@ def _keeps_type(plan: object, node: Node) -> bool:
 @elementwise((Op.ADD, Op.SUB, Op.MUL), QUANTIZED, when=_keeps_type)
 def arithmetic(plan: Sum | Product, position: int, *inputs: Array) -> Sequence[Stage]:
     other = inputs[1 - position]
+    if isinstance(plan, Sum) and (line := StraightSum.fitting(plan, position, other)):
+        return [line, narrow(plan.out_zero_point, plan.bounds, other.dtype)]
     if isinstance(plan, Product):
         op, terms = "*", (_term(plan.a_zero_point), _term(plan.b_zero_point))
     else:
