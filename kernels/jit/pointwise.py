@@ -70,6 +70,6 @@ def _apply(work: Work, leading: int, x: Memory, stages: Sequence[Stage], out: Me
     for row, segment in work.items(math.prod(out.shape[:leading]), whole + bool(rest)):
         for is_used, count in ((segment < whole, _SEGMENT * bool(whole)), (segment >= whole, rest)):
             with when(is_used):
-                for start, lanes in spans(count, 2 * isa().lanes):
+                for start, lanes in spans(count, (4 if out.dtype.itemsize == 1 else 2) * isa().lanes):
                     site = Site(out.shape, row, segment * _SEGMENT + start, lanes, leading)
                     site.finish(site.fetch(x).splat(lanes), stages, out)

@@ -23,10 +23,11 @@ from .language import Memory, Pointer, Variable, Work, loop, spans
 from .program import Native
 from .requantize import requantize
 from .stages import Clamp, Combine, Site, Stage
-from .values import F32, F64, I32, DType, Index, Value, constant, maximum, minimum
+from .values import F32, F64, I32, DType, Index, Value, clamp, constant, maximum, minimum, unify
 
 _TYPES = FLOAT32 | QUANTIZED
 _MOST_CODES = 2**15  # that an int32 can sum
+_FEW_TAPS = 3
 
 
 @dataclass(frozen=True)
@@ -155,18 +156,20 @@ def _pool(
 ) -> None:
     for image, down in work.items(x.shape[0], rows.output):
         for across in loop(columns.output):
-            for channel, lanes in spans(x.shape[3], 4 * isa().lanes):
+            for channel, lanes in spans(x.shape[3], 16 * isa().lanes // fold.dtype.itemsize):
                 total = fold.start(lanes)
-                for y in _inside(rows, down):
-                    for column in _inside(columns, across):
+                for y in _inside(rows, down, fold):
+                    for column in _inside(columns, across, fold):
                         fold.add(total, (x.at(image, y, column) + channel).load(lanes))
                 pixel = (image * rows.output + down) * columns.output + across
                 Site(out.shape, pixel, channel, lanes).finish(total.get(), stages, out)
 
 
-def _inside(axis: Axis, output: Index) -> Iterator[Index]:
+def _inside(axis: Axis, output: Index, fold: Fold) -> Iterator[Index]:
     """Loops over the real inputs of a window."""
     first = output * axis.stride - axis.before
     if not (axis.before or axis.after):
         return (first + tap for tap in loop(axis.size, unroll=2))
+    if fold.combine is maximum and axis.size <= _FEW_TAPS:  # reading an edge twice spares the branches
+        return (clamp(unify(first + tap)[0], 0, axis.input - 1) for tap in range(axis.size))
     return loop(minimum(first + axis.size, axis.input), start=maximum(first, 0))
