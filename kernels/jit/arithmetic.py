@@ -1,4 +1,4 @@
-"""Elementwise operators on floats."""
+"""Elementwise operators on floats, and those that treat codes as plain numbers."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ from ...schema.values import Array
 from ..bounds import Bounds
 from ..reference.arithmetic import Binary
 from ..reference.rectifiers import Gelu, Leaky
-from ..types import FLOAT32
+from ..types import FLOAT32, QUANTIZED
 from . import functions
 from .fusion import StageMaker
 from .language import Memory
@@ -72,10 +72,11 @@ _MAKERS = {
     Op.EXP: _unary(functions.exp),
     Op.LOGISTIC: _unary(functions.logistic),
     Op.TANH: _unary(functions.tanh),
+    Op.ELU: _unary(functions.elu),
     Op.HARD_SWISH: _unary(functions.hard_swish),
 }
 for _op, _maker in _MAKERS.items():
-    elementwise(_op, FLOAT32)(_maker)
+    elementwise(_op, FLOAT32 | QUANTIZED if _op in (Op.MAXIMUM, Op.MINIMUM) else FLOAT32)(_maker)
 
 
 @elementwise((Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.RELU_0_TO_1), FLOAT32)

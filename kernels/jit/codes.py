@@ -1,4 +1,4 @@
-"""Elementwise operators on quantized tensors, and the conversions to and from floats."""
+"""Arithmetic on quantized tensors, and the conversions to and from floats."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,9 @@ from ...schema.values import Array
 from ..fixed_point import Rescale
 from ..node import Node
 from ..reference.arithmetic import Product, Sum
-from ..reference.code_pairs import CodePair, is_pair
-from ..reference.lookup import LOOKUPS
 from ..reference.quantize import Affine
 from ..registry import kernel
-from ..scratch import private
 from ..steps import Steps
-from ..tables import Lookup, all_codes
 from ..types import EIGHT_BIT, FLOAT32, QUANTIZED
 from .functions import round_away
 from .language import Memory
@@ -25,37 +21,6 @@ from .requantize import narrow, requantize, scale
 from .stages import Site, Stage
 from .straight_sum import StraightSum
 from .values import F32, I32, DType, Value, minimum, select
-
-
-def look_up(table: Memory, codes: Value) -> Value:
-    return (table + 0).gather(codes.to(f"u{codes.dtype.itemsize}"))
-
-
-@dataclass(frozen=True)
-class _Table:
-    """Indexed by the bits of one code, or of two bytes."""
-
-    table: Memory
-    low_byte: Memory | None = None
-
-    def __call__(self, value: Value, site: Site) -> Value:
-        if self.low_byte:
-            value = value.to("u1").to("u2") << 8 | site.fetch(self.low_byte).to("u1").to("u2")
-        return look_up(self.table, value)
-
-
-@elementwise(LOOKUPS, QUANTIZED, when=lambda plan, _: isinstance(plan, Lookup))
-def unary(plan: Lookup, position: int, x: Array) -> Sequence[Stage]:
-    return [_Table(Memory(plan.table))]
-
-
-@elementwise((Op.SQUARED_DIFFERENCE, Op.PRELU), EIGHT_BIT, when=is_pair)
-def tabulated(plan: CodePair, position: int, a: Array | None, b: Array | None) -> Sequence[Stage]:
-    other = b if position == 0 else a
-    assert other is not None
-    codes = all_codes(other.dtype)
-    table = plan(codes[:, None], codes) if position == 0 else plan(codes, codes[:, None])
-    return [_Table(Memory(private((table.size,), other.dtype, table.ravel())), Memory(other))]
 
 
 @dataclass(frozen=True)

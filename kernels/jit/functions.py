@@ -38,9 +38,12 @@ def logistic(x: Value) -> Value:
 
 
 def tanh(x: Value) -> Value:
-    power, rest = _reduced(2 * clamp(x, -10, 10))
-    grown = multiply_add(rest, _two_to(power), _two_to(power) - 1)  # exp(2x) - 1, exact near 0
+    grown = _exp_less_one(2 * clamp(x, -10, 10))
     return grown / (grown + 2)
+
+
+def elu(x: Value) -> Value:
+    return select(x < 0, _exp_less_one(clamp(x, -20, 0)), x)
 
 
 def gelu(x: Value) -> Value:
@@ -88,6 +91,12 @@ def _reduced(x: Value) -> tuple[Value, Value]:
     r = multiply_add(whole, _LN2_HEAD - math.log(2), multiply_add(whole, -_LN2_HEAD, x))
     rest = multiply_add(_polynomial(r, [1 / math.factorial(n) for n in range(2, 8)]), r * r, r)
     return shifted.view(I32) - int(np.float32(_ROUNDER).view(np.int32)), rest
+
+
+def _exp_less_one(x: Value) -> Value:
+    """Exact near 0."""
+    power, rest = _reduced(x)
+    return multiply_add(rest, _two_to(power), _two_to(power) - 1)
 
 
 def _two_to(power: Value) -> Value:

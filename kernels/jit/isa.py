@@ -22,6 +22,7 @@ class Isa:
     dot_bytes: str = ""
     dot_pairs: str = ""
     multiply_pairs: str = ""  # as dot_pairs, without the accumulator
+    shuffle_bytes: str = ""  # two lookups of 16 bytes in 16 bytes each; a negative index gives 0
 
     def dot(self, total: Value, a: Value, b: Value) -> Value:
         """Adds to each int32 lane the products of the four bytes, or two int16, in the same place."""
@@ -40,13 +41,21 @@ class Isa:
         return Isa(f"emulated-{self.name}", (), self.lanes, self.registers, self.byte_input)
 
 
-_AVX2 = Isa("avx2", ("avx2", "fma"), 8, 16, multiply_pairs="llvm.x86.avx2.pmadd.wd")
+_AVX2 = Isa(
+    "avx2",
+    ("avx2", "fma"),
+    8,
+    16,
+    multiply_pairs="llvm.x86.avx2.pmadd.wd",
+    shuffle_bytes="llvm.x86.avx2.pshuf.b",
+)
 _AVX512 = Isa(
     "avx512",
     ("avx512f", "avx512bw", "avx512dq", "avx512vl", "fma"),
     16,
     32,
     multiply_pairs="llvm.x86.avx512.pmaddw.d.512",
+    shuffle_bytes=_AVX2.shuffle_bytes,
 )
 
 

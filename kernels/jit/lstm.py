@@ -18,10 +18,10 @@ from ..registry import kernel
 from ..scratch import scratch
 from ..steps import Step, Steps
 from ..types import FLOAT32
-from .codes import look_up
 from .functions import logistic, tanh
 from .isa import isa
 from .language import Memory, Work, spans
+from .lookup import look_up
 from .program import Native
 from .requantize import requantize, scale
 from .stages import Site, Stage

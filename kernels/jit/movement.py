@@ -1,5 +1,6 @@
 """Operators that only move values: the copies that their reference kernels plan, compiled."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -15,10 +16,12 @@ from ..registry import Kernel, find, kernel
 from ..steps import Copy, Steps
 from ..types import COMPLEX, STRING
 from .isa import isa
-from .language import Memory, Pointer, Work, loop, spans
+from .language import Memory, Pointer, Work, loop, spans, tiles
 from .program import Native
 from .stages import merged
+from .values import Value, minimum
 
+Walk = tuple[int, ...]  # an axis: its size, and its steps in the source and in the output
 _MOVES = (
     *(Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS, Op.PAD, Op.PADV2, Op.MIRROR_PAD, Op.TRANSPOSE),
     *(Op.CONCATENATION, Op.PACK, Op.UNPACK, Op.SPLIT, Op.SPLIT_V, Op.SLICE, Op.STRIDED_SLICE),
@@ -37,17 +40,24 @@ def native_copy(copy: Copy) -> Native:
         for array in (copy.source, copy.out)
     )
     axes = merged(out.shape, source.strides, out.strides)
+    *outer, (count, source_step, out_step) = axes
+    side, cost = max(16 // out.dtype.itemsize, 8), copy.out.nbytes / 16
+    turned = next((axis for axis in outer if axis[1] == 1 and axis[0] >= side), None)
+    if turned and source_step > 1 and out_step == 1 and count >= side:
+        outer.remove(turned)
+        items = math.prod(axis[0] for axis in outer) * -(-turned[0] // side)
+        return Native(_transpose, outer, turned, axes[-1], side, source, out, items=items, cost=2 * cost)
     axes = [(1, 0, 0)] * (len(axes) == 1) + axes
-    return Native(_copy, axes, source, out, items=axes[0][0], cost=copy.out.nbytes / 16)
+    return Native(_copy, axes, source, out, items=axes[0][0], cost=cost)
 
 
-def _copy(work: Work, axes: Sequence[tuple[int, int, int]], source: Memory, out: Memory) -> None:
+def _copy(work: Work, axes: Sequence[Walk], source: Memory, out: Memory) -> None:
     (count, source_step, out_step), *inner = axes
     for (index,) in work.items(count):
         _copy_axes(inner, source + index * source_step, out + index * out_step)
 
 
-def _copy_axes(axes: Sequence[tuple[int, int, int]], source: Pointer, out: Pointer) -> None:
+def _copy_axes(axes: Sequence[Walk], source: Pointer, out: Pointer) -> None:
     (count, source_step, out_step), *inner = axes
     if inner:
         for index in loop(count):
@@ -58,6 +68,30 @@ def _copy_axes(axes: Sequence[tuple[int, int, int]], source: Pointer, out: Point
     else:
         for index in loop(count, unroll=4):
             (out + index * out_step).store((source + index * source_step).load())
+
+
+def _transpose(
+    work: Work, outer: Sequence[Walk], rows: Walk, columns: Walk, side: int, source: Memory, out: Memory
+) -> None:
+    """Turns squares over in registers. The source runs along the output's `rows`."""
+    for *indices, band in work.items(*(axis[0] for axis in outer), -(-rows[0] // side)):
+        top = minimum(band * side, rows[0] - side)
+        start, into = source + top, out + top * rows[2]
+        for index, (_, source_step, out_step) in zip(indices, outer, strict=True):
+            start, into = start + index * source_step, into + index * out_step
+        for left in tiles(columns[0], side):
+            square = [(start + (left + k) * columns[1]).load(side) for k in range(side)]
+            for k, row in enumerate(_turned(square)):
+                (into + (left + k * rows[2])).store(row)
+
+
+def _turned(square: list[Value]) -> list[Value]:
+    """Interleaves the upper rows with the lower ones, until each row holds one lane of all of them."""
+    side, half = len(square), len(square) // 2
+    zips = [[start + k // 2 + k % 2 * side for k in range(side)] for start in (0, half)]
+    for _ in range(half.bit_length()):
+        square = [square[k].pick(lanes, square[k + half]) for k in range(half) for lanes in zips]
+    return square
 
 
 def _compiled(bind: Callable[..., Steps]) -> Callable[..., Steps]:

@@ -10,6 +10,7 @@ from oneop.kernels.jit.stages import Apply
 EXACT = {
     functions.exp: np.exp,
     functions.tanh: np.tanh,
+    functions.elu: lambda x: np.where(x < 0, np.expm1(x), x),
     functions.logistic: lambda x: 1 / (1 + np.exp(-x)),
 }
 TINY = np.geomspace(1e-30, 1, 500)
