@@ -8,8 +8,10 @@ from pathlib import Path
 from random import Random
 
 import atheris
+from atheris.import_hook import HookManager
 
-with atheris.instrument_imports(include=["oneop"]):
+# Branches only: atheris's tracing of comparisons leaks their results, which here are often whole arrays.
+with HookManager({"oneop"}, set(), enable_loader_override=True, trace_dataflow=False):
     from mutator import mutate
     from starting_models import generated, graphs, types_by_operator
     from trial import try_model
