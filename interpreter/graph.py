@@ -120,6 +120,7 @@ class Graph:
                 assert slot.array is not None
                 slot.array[...] = array
             self.schedule.run()
+        self.runtime.looping.spend(values=self.schedule.work() + sum(array.nbytes for array in arrays))
         return [slot.array for slot in self.output_slots if slot.array is not None]
 
     def reset_variables(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from ..kernels import registry
-from ..kernels.limits import Budget, Limits
+from ..kernels.limits import Budget, Effort, Limits
 from ..kernels.operand import KernelError
 from ..kernels.resources import Resources
 from ..kernels.rounding import Rounding
@@ -33,6 +33,9 @@ class Runtime:
     _calls: list[Graph] = field(default_factory=list)
     _iterations: int = 0
     _is_invoking: bool = False
+
+    def __post_init__(self) -> None:
+        self.looping = Effort(self.budget.limits, "running subgraphs")  # in this invoke
 
     @property
     def one_off_target(self) -> str:
@@ -73,6 +76,7 @@ class Runtime:
     def _begin(self, is_invoking: bool) -> None:
         """Starts afresh, whatever an earlier failure or Ctrl-C left behind."""
         self._calls, self._iterations, self._is_invoking, self.native_call = [], 0, is_invoking, None
+        self.looping.work = 0
 
     def state(self, key: Hashable, create: Callable[[], T]) -> T:
         if key not in self._state:

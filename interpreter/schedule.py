@@ -1,6 +1,7 @@
 """The steps of a bound graph in running order, with native neighbours joined into one call."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from ..kernels.resources import Guard
 from ..kernels.steps import Joinable, Step
@@ -19,6 +20,7 @@ class Schedule:
                 self._add(task, step)
         self._join_pending()
         self._guards = [step for _, step in self.steps if isinstance(step, Guard)]
+        self._tasks = tasks
 
     def run(self) -> None:
         task = None
@@ -27,6 +29,18 @@ class Schedule:
                 step()
         except FAILURES as error:
             raise failure(InvokeError, task, error) from None
+
+    def work(self) -> int:
+        """Roughly what the last run took."""
+        return self._static_work + sum(task.work for task in self._deferred)
+
+    @cached_property
+    def _deferred(self) -> list[Task]:
+        return [task for task in self._tasks if any(slot.is_dynamic for slot in task.outputs)]
+
+    @cached_property
+    def _static_work(self) -> int:
+        return sum(task.work for task in self._tasks) - sum(task.work for task in self._deferred)
 
     def native_call(self) -> Step | None:
         """One call that cannot fail and does all that `run` would do now, if there is one."""

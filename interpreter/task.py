@@ -22,6 +22,7 @@ from ..schema.values import Array
 from .tensors import Slot
 
 FAILURES = (KernelError, PrepareError, InvokeError, MemoryError)  # the middle two come from subgraphs
+_STEP_WORK = 1000  # of the smallest operator
 
 
 @dataclass(eq=False)
@@ -53,6 +54,13 @@ class Task:
     @property
     def sources(self) -> list[Slot]:
         return [slot for slot in self.inputs if slot]
+
+    @property
+    def work(self) -> int:
+        """In the units of `max_work`: what prepare counted, and the bytes of activations."""
+        tensors = (slot.operand for slot in (*self.sources, *self.outputs))
+        counted = sum(effort.work for effort in self.node.efforts) if self.node else 0
+        return _STEP_WORK + counted + sum(x.nbytes for x in tensors if x.constant is None)
 
     @property
     def preparation(self) -> Preparation:

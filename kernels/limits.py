@@ -22,7 +22,9 @@ class Limits:
     max_rank: int = MAX_RANK
     max_depth: int = 32  # subgraphs calling subgraphs
     max_iterations: int = 100_000  # of all loops together, in one invoke
-    max_work: int = usual_work(max_bytes)  # of one run of one operator
+    max_work: int = usual_work(
+        max_bytes
+    )  # of one run of an operator, and of all subgraphs' runs in one invoke
 
     def check_bytes(self, count: int, what: str) -> None:
         if count > self.max_bytes:
@@ -41,7 +43,7 @@ class Limits:
 
 @dataclass
 class Effort:
-    """One run of an operator whose time can outgrow its memory. A unit of work is about a nanosecond."""
+    """Counts work whose time can outgrow its memory. A unit is about a nanosecond."""
 
     limits: Limits
     what: str

@@ -81,6 +81,7 @@ class Node:
     outputs: list[Operand] = field(default_factory=list)
     dynamic: set[int] = field(default_factory=set)  # positions in `outputs`
     watched: dict[Operand, Array] = field(default_factory=dict)  # the values that the plan depends on
+    efforts: list[Effort] = field(default_factory=list)
 
     @property
     def limits(self) -> Limits:
@@ -150,7 +151,8 @@ class Node:
         return list(self.values(operand, outputs).ravel().tolist())
 
     def effort(self, what: str) -> Effort:
-        return Effort(self.limits, what)
+        self.efforts.append(Effort(self.limits, what))
+        return self.efforts[-1]
 
     def rescale(
         self, *factors: Any, over: Any = 1.0, litert: Rule = Rule.DOUBLE, tflm: Rule = Rule.DOUBLE

@@ -176,6 +176,26 @@ def test_max_iterations_is_counted_afresh_at_each_invoke(open_graph):
             interpreter.run([1], [0])
 
 
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_max_work_counts_what_each_turn_of_a_loop_touches(open_graph, is_constant):
+    def body(graph, turns, size):
+        ones = graph.op("FILL", size, 1, output=i32[-1])
+        total = graph.op("TILE", turns, [10_000]) if is_constant else ones
+        return graph.op("SUB", turns, graph.op("SIGN", graph.op("SUM", total, [0], keep_dims=True))), size
+
+    def loop(graph, turns, size):
+        condition = graph_of(lambda g, turns, size: g.op("GREATER", turns, 0), **inputs)
+        options = {"cond_subgraph_index": condition, "body_subgraph_index": graph_of(body, **inputs)}
+        return graph.op("WHILE", turns, size, **options)
+
+    inputs, size = {"turns": i32[1], "size": i32[1]}, [1 if is_constant else 10_000]
+    interpreter = open_graph(graph_of(loop, **inputs), max_work=1_000_000)
+    for _ in range(2):
+        assert interpreter.run([8], size)[0] == 0
+        with pytest.raises(InvokeError, match=r"op 0 \(WHILE\): running subgraphs.*max_work of 1,000,000"):
+            interpreter.run([16], size)
+
+
 def test_calls_that_multiply_count_as_iterations():
     with pytest.raises(InvokeError, match="max_iterations of 1,000"):
         Interpreter(nested(30, calls=2), target="reference", max_iterations=1000).run([1])
