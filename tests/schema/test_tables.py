@@ -82,7 +82,11 @@ def our_fields(table):
 
 
 def test_every_table_and_enum_is_declared():
-    classes = {name for name, x in vars(schema).items() if isinstance(x, type)}
+    classes = {
+        name
+        for name, x in vars(schema).items()
+        if getattr(x, "__module__", "") == schema.__name__ and isinstance(x, type)
+    }
     theirs = {name for name in classes if f"{name}T" in classes}
     assert {table.__name__ for table in TABLES} == theirs
     assert {*ENUMS, *UNIONS} == classes - theirs - {f"{name}T" for name in theirs}

@@ -47,7 +47,9 @@ def test_litert_runs_what_we_write(network):
 
 
 def test_tflite_micro_runs_what_we_write(network):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason="it is not installed")
+    runtime = pytest.importorskip(
+        "tflite_micro.python.tflite_micro.runtime", reason="tflite-micro is not installed"
+    )
     micro = runtime.Interpreter.from_bytes(network.to_bytes())
     micro.set_input(IMAGE, 0)
     micro.invoke()

@@ -120,7 +120,9 @@ def test_integer_cell_equals_litert_at_every_scale(model, cell_exponent):
     ],
 )
 def test_integer_cell_equals_tflite_micro(model, x, state, bias, cell_exponent):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason="it is not installed")
+    runtime = pytest.importorskip(
+        "tflite_micro.python.tflite_micro.runtime", reason="tflite-micro is not installed"
+    )
     rng = np.random.default_rng(2)
     operands = integer_layer(rng, x, state, 2.0**cell_exponent, bias)
     lstm = model(SEQUENCE, *operands, intermediates=[state] * 5, rounding="tflm", cell_clip=0.9)

@@ -29,7 +29,9 @@ def test_integer_relu_is_left_to_the_output_range(model):
 
 @pytest.mark.parametrize("state", [i16.quantized(0.001), i8.quantized(0.05, 7)])
 def test_equals_tflite_micro(model, state):
-    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime", reason="it is not installed")
+    runtime = pytest.importorskip(
+        "tflite_micro.python.tflite_micro.runtime", reason="tflite-micro is not installed"
+    )
     rng = np.random.default_rng(0)
     feature, time = i8.symmetric(rng.normal(size=(10, 7))), state.symmetric(rng.normal(size=(10, 3)))
     bias = i32.quantized(state.quantization.scales[0] * time.quantization.scales[0]).constant([0.3] * 5)
