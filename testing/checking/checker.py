@@ -151,7 +151,7 @@ class _Judge:
         content, (task,) = trace.content, trace.graph.tasks
         if not why_inseparable(trace, task):  # a device needs the outputs' real shapes in the file
             layer = cut(trace, task)
-            content, run = layer.content, Run(trace.tensors(layer.inputs), run.outputs)
+            content, run = layer.content, Run(trace.given(layer.inputs), run.outputs)
         return trace, Case(content, (run,), self._rounding, tolerance=recipe.tolerance)
 
     def _try(self, recipe: Recipe, trace: Trace, case: Case) -> bool:

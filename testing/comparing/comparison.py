@@ -88,7 +88,7 @@ class _Operator:
 
     def compare(self, tolerance: float) -> None:
         if self.layer and self._session:
-            inputs, ours = map(self._trace.tensors, (self.layer.inputs, self.layer.outputs))
+            inputs, ours = self._trace.given(self.layer.inputs), self._trace.tensors(self.layer.outputs)
             if (theirs := _ask(self._session, self.finding, inputs, ours)) is not None:
                 self.add(inputs, ours, theirs, tolerance)
 

@@ -41,7 +41,7 @@ def extract(
             elif op is not None:
                 raise UsageError(f"{task} cannot stand alone: {reason}")
         for index, layer in layers.items():
-            seen[index].append(Run(trace.tensors(layer.inputs), trace.tensors(layer.outputs)))
+            seen[index].append(Run(trace.given(layer.inputs), trace.tensors(layer.outputs)))
     origin = Path(model).name if isinstance(model, str | os.PathLike) else "a model"
     cases = {
         index: Case(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ...interpreter.task import Task
+from ...kernels.reference.lstm_basic import BasicLstm
 from ...schema.enums import TensorType
 from ...schema.options.base import subgraph_fields
 from ...schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
@@ -31,6 +32,9 @@ def why_inseparable(trace: Trace, task: Task) -> str | None:
         return "the subgraphs that it calls share state with other operators"
     if not task.outputs:
         return "it has no outputs"
+    basic_lstms = (each for each in trace.graph.tasks if isinstance(each.plan, BasicLstm))
+    if any(_shares_rewritten_input(trace, task, lstm) for lstm in basic_lstms):
+        return "a basic LSTM keeps its state in a tensor that it shares"
     if variables:
         others = [slot for t in trace.graph.tasks if t is not task for slot in (*t.sources, *t.outputs)]
         if variables.intersection([*others, *trace.graph.input_slots]):
@@ -75,6 +79,12 @@ def cut(trace: Trace, task: Task) -> Layer:
         ]
         piece.subgraphs.append(replace(graph, operators=operators, debug_metadata_index=-1))
     return Layer(piece.to_bytes(), fed, list(operator.outputs), has_state(piece))
+
+
+def _shares_rewritten_input(trace: Trace, task: Task, lstm: Task) -> bool:
+    states = {slot for slot in (lstm.sources[1], lstm.sources[4]) if slot.operand.constant is None}
+    users = [each for each in trace.graph.tasks if states.intersection([*each.sources, *each.outputs])]
+    return task in users and len(users) > 1
 
 
 def _stored(piece: Model, data: bytes | memoryview | None) -> int:

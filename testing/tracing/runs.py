@@ -12,7 +12,7 @@ from ...kernels.limits import Limits
 from ...kernels.rounding import RoundingChoice
 from ...schema.errors import UsageError
 from ...schema.spec import Spec
-from ...schema.tables import Model
+from ...schema.tables import OMITTED, Model
 from ...schema.values import Array
 from ..endpoints import endpoints, fed_inputs, random_inputs
 from ..matchers import Result
@@ -55,12 +55,12 @@ class Trace:
     def tensors(self, indices: Iterable[int]) -> tuple[Array, ...]:
         return tuple(np.array(self.graph.slots[index].array) for index in indices)
 
+    def given(self, indices: Iterable[int]) -> tuple[Array, ...]:
+        """As `tensors`, but with variables and inputs as they were before the run, which may change them."""
+        return tuple(np.array(self._states.get(index, self.graph.slots[index].array)) for index in indices)
+
     def operands(self, task: Task) -> list[Array | None]:
-        """What an operator was given: None where omitted, and variables as they were before the run."""
-        return [
-            None if slot is None else np.array(self._states.get(index, slot.array))
-            for index, slot in zip(task.operator.inputs, task.inputs, strict=True)
-        ]
+        return [None if index == OMITTED else self.given([index])[0] for index in task.operator.inputs]
 
 
 def input_runs(

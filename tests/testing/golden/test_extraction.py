@@ -81,3 +81,24 @@ def test_an_operators_name_cannot_leave_the_folder(tmp_path):
         oneop.custom_op("../up")(np.negative)
         extract(oneop.SingleOpModel("../up", f32[1]), folder=tmp_path / "cases")
     assert [path.name for path in (tmp_path / "cases").iterdir()] == ["000____up"]
+
+
+def basic_lstm(state_of):
+    """Its kernel writes the new state over the old, even where that is no variable."""
+    graph = GraphBuilder()
+    x, hidden, cell = (graph.input(name, f32[1, 1]) for name in ("x", "hidden", "cell"))
+    weights = [[1.0, 0.5]] * 4, [0.0] * 4
+    graph.output(*graph.op("LSTM", x, hidden, *weights, state_of(graph, cell), kernel_type="BASIC"))
+    return graph
+
+
+def test_inputs_that_an_operator_overwrites_are_saved_as_they_were():
+    (case,) = extract(basic_lstm(lambda graph, cell: cell), [1], [2], [3]).values()
+    assert [x.item() for x in case.runs[0].inputs] == [1, 2, 3]
+    assert case.replay() == []
+
+
+@pytest.mark.parametrize("op", [0, 1])
+def test_an_overwritten_intermediate_makes_no_case(op):
+    with pytest.raises(UsageError, match="keeps its state in a tensor that it shares"):
+        extract(basic_lstm(lambda graph, cell: graph.op("NEG", cell)), op=op)
