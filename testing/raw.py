@@ -22,5 +22,5 @@ def from_raw(data: bytes, type: TensorType, shape: Shape, what: str) -> Array:
 def for_npy(array: Array) -> Array:
     """Strings would be pickled, and the format has no names for bfloat16 and float8."""
     if array.dtype.hasobject:
-        return array.astype(bytes)
+        return array.ravel().astype(bytes).reshape(array.shape)  # NumPy casts text in up to 32 dimensions
     return array.astype(np.float32) if array.dtype.isbuiltin == 2 else array

@@ -8,7 +8,6 @@ from typing import Any
 
 from ...interpreter.interpreter import Interpreter
 from ...interpreter.task import Task
-from ...schema.enums import Op
 from ...schema.errors import UsageError
 from ...schema.values import Array
 from ..golden.cases import Run
@@ -17,7 +16,7 @@ from ..runtimes.native import RUNTIMES
 from ..runtimes.peer import TIMEOUT, DeclinedError, Peer, PeerError, Session
 from ..runtimes.peers import Implementation, peer_for
 from ..sources import Source
-from ..tracing.layers import Layer, cut, why_inseparable
+from ..tracing.layers import UNSEEDED, Layer, cut, is_unseeded, why_inseparable
 from ..tracing.runs import Runs, Trace
 from .attribution import Evidence
 from .cancellation import term_sizes
@@ -25,8 +24,6 @@ from .dumps import Dump
 from .findings import Diff, Finding
 
 Progress = Callable[[], object]
-_RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
-_UNSEEDED = "it draws random numbers without a seed"
 
 
 def diff(
@@ -65,8 +62,8 @@ def diff(
             outputs = trace.run(arrays)
             if count == 1:
                 operators = [_Operator(trace, task, peer) for task in trace.graph.tasks]
-                if any(map(_is_random, trace.graph.tasks)):
-                    whole.note = _UNSEEDED
+                if any(map(is_unseeded, trace.graph.tasks)):
+                    whole.note = UNSEEDED
             for operator in operators:
                 operator.compare(tolerance)
                 progress()
@@ -78,7 +75,7 @@ def diff(
 class _Operator:
     def __init__(self, trace: Trace, task: Task, peer: Peer | None) -> None:
         name = task.outputs[0].declared.name if task.outputs else ""
-        reason = _UNSEEDED if _is_random(task) else why_inseparable(trace, task)
+        reason = why_inseparable(trace, task)
         self.finding, self._trace = Finding(task.index, str(task.op), name, note=reason or ""), trace
         self.layer: Layer | None = None
         if not reason:
@@ -117,10 +114,6 @@ def _ask(
     except PeerError as error:
         finding.failed, finding.note = not isinstance(error, DeclinedError), str(error)
         return None
-
-
-def _is_random(task: Task) -> bool:
-    return task.op in _RANDOM and not any(getattr(task.operator.options, x, 0) for x in ("seed", "seed2"))
 
 
 def _against_dump(

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 
 from ...interpreter.task import Task
 from ...kernels.reference.lstm_basic import BasicLstm
-from ...schema.enums import TensorType
+from ...schema.enums import Op, TensorType
 from ...schema.options.base import subgraph_fields
 from ...schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
 from ...schema.values import encode
 from ..sources import has_state
 from .runs import Trace
+
+_RANDOM = (Op.RANDOM_UNIFORM, Op.RANDOM_STANDARD_NORMAL, Op.MULTINOMIAL)
+UNSEEDED = "it draws random numbers without a seed"
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Layer:
     inputs: list[int]  # the tensors of the whole model that it is fed with
     outputs: list[int]
     has_state: bool
+
+
+def is_unseeded(task: Task) -> bool:
+    return task.op in _RANDOM and not any(getattr(task.operator.options, x, 0) for x in ("seed", "seed2"))
 
 
 def why_inseparable(trace: Trace, task: Task) -> str | None:
@@ -30,6 +37,8 @@ def why_inseparable(trace: Trace, task: Task) -> str | None:
         replace(trace.model, subgraphs=trace.model.subgraphs[1:])
     ):
         return "the subgraphs that it calls share state with other operators"
+    if is_unseeded(task):
+        return UNSEEDED
     if not task.outputs:
         return "it has no outputs"
     basic_lstms = (each for each in trace.graph.tasks if isinstance(each.plan, BasicLstm))

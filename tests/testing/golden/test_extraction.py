@@ -102,3 +102,8 @@ def test_inputs_that_an_operator_overwrites_are_saved_as_they_were():
 def test_an_overwritten_intermediate_makes_no_case(op):
     with pytest.raises(UsageError, match="keeps its state in a tensor that it shares"):
         extract(basic_lstm(lambda graph, cell: graph.op("NEG", cell)), op=op)
+
+
+def test_random_numbers_make_a_case_only_with_a_seed():
+    assert not extract(oneop.SingleOpModel("RANDOM_UNIFORM", [3]))
+    assert extract(oneop.SingleOpModel("RANDOM_UNIFORM", [3], seed=1))[0].replay() == []
