@@ -22,6 +22,8 @@ from .stages import Site, Stage
 from .straight_sum import StraightSum
 from .values import F32, I32, DType, Value, minimum, select
 
+_WORTH_A_LINE = 1 << 14  # values; fitting one takes a few milliseconds
+
 
 @dataclass(frozen=True)
 class _Term:
@@ -66,7 +68,8 @@ def _keeps_type(plan: object, node: Node) -> bool:
 @elementwise((Op.ADD, Op.SUB, Op.MUL), QUANTIZED, when=_keeps_type)
 def arithmetic(plan: Sum | Product, position: int, *inputs: Array) -> Sequence[Stage]:
     other = inputs[1 - position]
-    if isinstance(plan, Sum) and (line := StraightSum.fitting(plan, position, other)):
+    is_large = any(x is not None and x.size >= _WORTH_A_LINE for x in inputs)
+    if isinstance(plan, Sum) and is_large and (line := StraightSum.fitting(plan, position, other)):
         return [line, narrow(plan.out_zero_point, plan.bounds, other.dtype)]
     if isinstance(plan, Product):
         op, terms = "*", (_term(plan.a_zero_point), _term(plan.b_zero_point))
