@@ -77,9 +77,9 @@ class Sharing:
         # A graph output that viewed a graph input would change when the next input is set.
         may_view_input = _is_view(task) and slot not in self._outputs
         for source in (task.inputs[k] for k in _reusable(task) if k < len(task.inputs)):
-            if source not in self.blocks or self._obstacle(task, step, slot, source):
+            if source not in self.blocks or (self.blocks[source] in self._inputs and not may_view_input):
                 continue
-            if may_view_input or self.blocks[source] not in self._inputs:
+            if not self._obstacle(task, step, slot, source):
                 return source
         return None
 

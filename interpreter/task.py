@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -109,9 +109,12 @@ def _table_bytes(plan: Any) -> int:
     """Of the arrays in a plan. One operator's are small, but a file may list thousands of operators."""
     if isinstance(plan, np.ndarray):
         return plan.nbytes
-    if is_dataclass(plan) and not isinstance(plan, Operand | Node):
-        plan = tuple(getattr(plan, each.name) for each in fields(plan))
-    return sum(map(_table_bytes, plan)) if isinstance(plan, tuple) else 0
+    if isinstance(plan, tuple):
+        return sum(map(_table_bytes, plan))
+    names = getattr(type(plan), "__dataclass_fields__", None)
+    if names is None or isinstance(plan, Operand | Node):
+        return 0
+    return sum(_table_bytes(getattr(plan, name, None)) for name in names)
 
 
 def deferred(task: Task, context: Context, target: str, workspace: Workspace) -> Step:

@@ -22,9 +22,7 @@ class Limits:
     max_rank: int = MAX_RANK
     max_depth: int = 32  # subgraphs calling subgraphs
     max_iterations: int = 100_000  # of all loops together, in one invoke
-    max_work: int = usual_work(
-        max_bytes
-    )  # of one run of an operator, and of all subgraphs' runs in one invoke
+    max_work: int = usual_work(max_bytes)  # of an operator, and of all subgraphs together, in one invoke
 
     def check_bytes(self, count: int, what: str) -> None:
         if count > self.max_bytes:

@@ -9,6 +9,7 @@ from ..schema.errors import UsageError
 from .fixed_point import Rule
 
 PROFILES = ("litert", "tflm")
+_NAMES = (*PROFILES, *map(str, Rule))
 RoundingChoice = str | Mapping[str, str] | Mapping[Op, str]
 
 
@@ -37,9 +38,8 @@ class Rounding:
 
 
 def _checked(name: object) -> str:
-    names = [*PROFILES, *map(str, Rule)]
-    if name not in names:
+    if name not in _NAMES:
         raise UsageError(
-            f"rounding is one of {', '.join(names)}, or a dict of them by operator; got {name!r}"
+            f"rounding is one of {', '.join(_NAMES)}, or a dict of them by operator; got {name!r}"
         )
     return str(name)

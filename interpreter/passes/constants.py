@@ -20,10 +20,8 @@ def fold_constants(graph: Editor) -> Iterator[str]:
         if any(x.type == TensorType.RESOURCE or not x.size for x in results):
             continue
         stored = sum(graph.stored_bytes(i) for i in operator.inputs if i >= 0)
-        if (
-            sum(encoded_size(x.constant, x.type) for x in results if x.constant is not None)
-            > stored + _ALLOWED_GROWTH
-        ):
+        needed = sum(encoded_size(x.constant, x.type) for x in results if x.constant is not None)
+        if needed > stored + _ALLOWED_GROWTH:
             continue
         yield f"replaced {graph.describe(task.index)} by its result"
         for index, result in zip(operator.outputs, results, strict=True):
