@@ -46,15 +46,15 @@ def _c_function(name: str) -> Callable[[float], float] | None:
 def erfc(x: Array) -> Array:
     """The complementary error function of float64 values, to twelve digits."""
     z = np.minimum(np.abs(x), _ERFC_REACH)
-    tail = np.exp(-x * x) * _scaled_erfc()(2 / (2 + z.ravel())).reshape(x.shape)
+    tail = np.exp(-x * x) * scaled_erfc(20, _ERFC_REACH)(2 / (2 + z.ravel())).reshape(x.shape)
     return np.asarray(np.where(x < 0, 2 - tail, tail))
 
 
 @cache
-def _scaled_erfc() -> Chebyshev:
-    """`erfc(z) * exp(z * z)`, which is smooth as a function of `2 / (2 + z)`."""
+def scaled_erfc(degree: int, reach: float) -> Chebyshev:
+    """`erfc(z) * exp(z * z)` up to `reach`, which is smooth as a function of `2 / (2 + z)`."""
 
     def sample(points: Array) -> Array:
         return np.array([math.erfc(z) * math.exp(z * z) for z in 2 / points - 2])
 
-    return Chebyshev.interpolate(sample, 20, domain=[2 / (2 + _ERFC_REACH), 1])
+    return Chebyshev.interpolate(sample, degree, domain=[2 / (2 + reach), 1])

@@ -4,15 +4,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from ..fixed_point import below_half
+from ..float_math import scaled_erfc
 from .values import F32, I32, Value, clamp, intrinsic, multiply_add, select
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest whole number in a float's low bits
 _LN2_HEAD = 355 / 512  # few bits, so that whole multiples are exact
-# Abramowitz and Stegun 7.1.26, for erfc.
-_ERFC_RATE = 0.3275911
-_ERFC_TERMS = (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
 
 
 def round_away(x: Value) -> Value:
@@ -47,13 +46,18 @@ def elu(x: Value) -> Value:
 
 
 def gelu(x: Value) -> Value:
-    t = 1 / multiply_add(abs(x), _ERFC_RATE * math.sqrt(0.5), 1)
-    tail = _polynomial(t, [term / 2 for term in _ERFC_TERMS]) * t * decay(x * x * -0.5)
+    terms = (
+        scaled_erfc(7, reach=10).convert(kind=Polynomial).coef.astype(float)
+    )  # beyond that, `decay` gives 0
+    t = 2 / multiply_add(abs(x), math.sqrt(0.5), 2)
+    tail = _polynomial(t, (terms / 2).tolist()) * decay(x * x * -0.5)
     return x * select(x < 0, tail, 1 - tail)
 
 
 def approximate_gelu(x: Value) -> Value:
-    return 0.5 * x * (1 + tanh(math.sqrt(2 / math.pi) * multiply_add(0.044715 * x, x * x, x)))
+    return x * logistic(
+        math.sqrt(8 / math.pi) * multiply_add(0.044715 * x, x * x, x)
+    )  # 1 + tanh would cancel
 
 
 def hard_swish(x: Value) -> Value:

@@ -35,3 +35,4 @@ def test_gelu():
     x = np.linspace(-12, 12, 4801, dtype=np.float32)
     expected = [value * math.erfc(-value / math.sqrt(2)) / 2 for value in x.tolist()]
     np.testing.assert_allclose(applied(functions.gelu, x), expected, rtol=5e-7, atol=5e-7)
+    np.testing.assert_allclose(applied(functions.gelu, x), expected, rtol=5e-6, atol=1e-12)  # the lower tail
