@@ -46,18 +46,16 @@ def elu(x: Value) -> Value:
 
 
 def gelu(x: Value) -> Value:
-    terms = (
-        scaled_erfc(7, reach=10).convert(kind=Polynomial).coef.astype(float)
-    )  # beyond that, `decay` gives 0
+    fit = scaled_erfc(7, reach=10)  # beyond that, `decay` gives 0
+    terms = fit.convert(kind=Polynomial).coef.astype(float) / 2
     t = 2 / multiply_add(abs(x), math.sqrt(0.5), 2)
-    tail = _polynomial(t, (terms / 2).tolist()) * decay(x * x * -0.5)
+    tail = _polynomial(t, terms.tolist()) * decay(x * x * -0.5)
     return x * select(x < 0, tail, 1 - tail)
 
 
 def approximate_gelu(x: Value) -> Value:
-    return x * logistic(
-        math.sqrt(8 / math.pi) * multiply_add(0.044715 * x, x * x, x)
-    )  # 1 + tanh would cancel
+    """Through the logistic, as `1 + tanh` would cancel."""
+    return x * logistic(math.sqrt(8 / math.pi) * multiply_add(0.044715 * x, x * x, x))
 
 
 def hard_swish(x: Value) -> Value:
