@@ -10,7 +10,7 @@ from pathlib import Path
 from .codec import BUFFER_ALIGNMENT, Bytes, flat_bytes, write_table
 from .errors import ModelError
 from .flatbuffer import Packer
-from .tables import IDENTIFIER, Buffer, Model, Operator
+from .tables import IDENTIFIER, Buffer, Model, Operator, SubGraph
 
 # A flatbuffer holds under 2 GiB, tables included; beyond this, constants are stored after it.
 _INLINE_LIMIT = 1 << 30
@@ -56,10 +56,11 @@ def _chunks(model: Model) -> list[Bytes]:
             f"writing would lose fields that oneop does not know: {', '.join(model.unknown_fields)}. "
             "To write without them, call model.unknown_fields.clear() first"
         )
-    if strays := [buffer for buffer in model.buffers if not isinstance(buffer, Buffer)]:
-        raise ModelError(f"Model.buffers cannot hold {strays[0]!r:.80}")
+    _require_tables("Model.buffers", model.buffers, Buffer)
+    _require_tables("Model.subgraphs", model.subgraphs, SubGraph)
+    operators = [operator for graph in model.subgraphs for operator in graph.operators]
+    _require_tables("SubGraph.operators", operators, Operator)
     size = sum(len(flat_bytes(buffer.data)) for buffer in model.buffers if buffer.data is not None)
-    operators = (operator for graph in model.subgraphs for operator in graph.operators)
     offsets = [*(b.offset for b in model.buffers), *(op.large_custom_options_offset for op in operators)]
     if size > _INLINE_LIMIT or max(offsets, default=0) > 1:
         chunks = _with_appended_data(model, everything=size > _INLINE_LIMIT)
@@ -68,6 +69,12 @@ def _chunks(model: Model) -> list[Bytes]:
     if model.trailer:
         chunks.append(_relocated(model.trailer, sum(map(len, chunks))))
     return chunks
+
+
+def _require_tables(field: str, items: Iterable[object], table: type) -> None:
+    """For the lists that are read before the codec can check them."""
+    if strays := [item for item in items if not isinstance(item, table)]:
+        raise ModelError(f"{field} cannot hold {strays[0]!r:.80}")
 
 
 def _flatbuffer(model: Model, data_size: int = 0) -> Bytes:

@@ -211,3 +211,11 @@ def test_a_pipe_is_written_to_and_not_replaced(network, tmp_path):
 def test_a_buffer_must_be_a_table():
     with pytest.raises(ModelError, match=r"Model\.buffers cannot hold 7"):
         Model(buffers=[7]).to_bytes()
+
+
+@pytest.mark.parametrize("field", ["subgraphs", "operators", "tensors"])
+def test_a_list_of_tables_takes_nothing_else(field):
+    model = classifier().build()
+    getattr(model if field == "subgraphs" else model.subgraphs[0], field).append(7)
+    with pytest.raises(ModelError, match=f"{field} cannot hold"):
+        model.to_bytes()
