@@ -41,8 +41,8 @@ if TYPE_CHECKING:
     )
     from oneop.schema.tables import Model
     from oneop.testing.building.graph_builder import GraphBuilder
-    from oneop.testing.matchers import near
-    from oneop.testing.single_op import SingleOpModel
+    from oneop.testing.single_op.model import SingleOpModel
+    from oneop.testing.values.matchers import near
 
 __all__ = [
     "Error",
@@ -103,8 +103,8 @@ _HOMES = {
     "schema.reader": ["load"],
     "schema.tables": ["Model"],
     "testing.building.graph_builder": ["GraphBuilder"],
-    "testing.matchers": ["near"],
-    "testing.single_op": ["SingleOpModel"],
+    "testing.values.matchers": ["near"],
+    "testing.single_op.model": ["SingleOpModel"],
 }
 _HOMES["schema.spec"] = sorted(set(__all__).difference(*_HOMES.values()))  # the tensor types, such as `f32`
 

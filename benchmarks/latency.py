@@ -23,8 +23,8 @@ from ai_edge_litert.interpreter import OpResolverType
 import oneop
 from oneop import SingleOpModel, f32, i8, i32
 from oneop.schema.spec import FREE
-from oneop.testing.endpoints import endpoints, fed_inputs, random_inputs
-from oneop.testing.timing import latencies, warm_up
+from oneop.testing.models.endpoints import endpoints, fed_inputs, random_inputs
+from oneop.testing.timing.calls import latencies, warm_up
 
 LENGTH = 96
 

@@ -17,7 +17,7 @@ from ai_edge_litert.interpreter import Interpreter as LiteRT
 from ai_edge_litert.interpreter import OpResolverType
 
 from oneop import GraphBuilder, Interpreter, SingleOpModel, f32
-from oneop.testing.timing import latencies
+from oneop.testing.timing.calls import latencies
 
 SHAPE, A, B = [1, 2, 2, 1], [-0.2, 0.2, -1.2, 0.8], [0.5, 0.2, -1.5, 0.5]
 

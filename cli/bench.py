@@ -15,10 +15,10 @@ from oneop.schema.reader import load, read
 from oneop.schema.spec import FREE
 from oneop.schema.tables import Model
 from oneop.schema.values import Array
-from oneop.testing.endpoints import endpoints, fed_inputs, random_inputs
-from oneop.testing.profiling import Timing, profile
-from oneop.testing.subgraphs import signature_content
-from oneop.testing.timing import latencies, warm_up
+from oneop.testing.models.endpoints import endpoints, fed_inputs, random_inputs
+from oneop.testing.models.subgraphs import signature_content
+from oneop.testing.timing.calls import latencies, warm_up
+from oneop.testing.timing.profiling import Timing, profile
 
 from .common.inputs import add_inputs, read_inputs
 from .common.options import (
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     first_result = time.perf_counter() - start
     runtimes = {"oneop": interpreter}
     if not args.alone:
-        runtimes |= _peers(bytes(content), dict(zip(fed_inputs(model), inputs, strict=True)), args.threads)
+        runtimes |= _backends(bytes(content), dict(zip(fed_inputs(model), inputs, strict=True)), args.threads)
     calls = [runtime.invoke for runtime in runtimes.values()]
     times = dict(zip(runtimes, latencies(calls, args.seconds), strict=True))
     kernels = profile(interpreter, args.seconds)
@@ -141,24 +141,24 @@ def _duration(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
 
 
-def _peers(content: bytes, inputs: Mapping[int, Array], threads: int) -> dict[str, Any]:
+def _backends(content: bytes, inputs: Mapping[int, Array], threads: int) -> dict[str, Any]:
     if not importlib.util.find_spec("ai_edge_litert"):
         note("to time LiteRT too: pip install ai-edge-litert")
         return {}
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    peers = {}
+    backends = {}
     for name, mode in _PEERS.items():
         try:
-            peer = Interpreter(
+            backend = Interpreter(
                 None, content, num_threads=threads, experimental_op_resolver_type=OpResolverType[mode]
             )
-            warm_up(peer, inputs)
+            warm_up(backend, inputs)
         except (ValueError, RuntimeError) as error:
             note(f"{name} cannot run this model: {error}")
         else:
-            peers[name] = peer
-    return peers
+            backends[name] = backend
+    return backends
 
 
 def _print_profile(kernels: Sequence[Timing]) -> None:

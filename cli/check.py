@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oneop.schema.errors import UsageError
+from oneop.testing.backends.backend import TIMEOUT, Backend
 from oneop.testing.checking.checker import Settings
 from oneop.testing.checking.conformance import Row, chosen_forms, row_for
 from oneop.testing.generate.registry import Form
 from oneop.testing.generate.search import DEFAULT_CASES
-from oneop.testing.runtimes.peer import TIMEOUT, Peer
 
 from .common.golden import IMPLEMENTATIONS, tensor_type
 from .common.options import add_json, add_strict, positive
@@ -62,8 +62,8 @@ def run(args: argparse.Namespace) -> int:
         **steering(args),
     )
     forms = chosen_forms(args.ops, args.type, args.like or ())
-    with settings.peer(args.against) as peer:
-        rows = _rows(forms, peer, settings, args.save)
+    with settings.backend(args.against) as backend:
+        rows = _rows(forms, backend, settings, args.save)
     counts = Counter(row.status for row in rows)
     if counts["skipped"] == len(rows):
         raise UsageError(rows[0].why_skipped)
@@ -73,18 +73,18 @@ def run(args: argparse.Namespace) -> int:
         status = "failed" if counts["failed"] else "incomplete" if is_incomplete else "passed"
         totals = {name: counts[name] for name in _STATUSES}
         results = [row.to_dict() for row in rows]
-        print_json({"against": peer.name, "status": status, "totals": totals, "results": results})
+        print_json({"against": backend.name, "status": status, "totals": totals, "results": results})
     elif len(rows) == 1:
         _print_verdict(rows[0])
     else:
         _print_table(rows)
         totals_text = ", ".join(f"{counts[name]} {name}" for name in _STATUSES if counts[name])
-        say(f"Against {peer.name}, with up to {settings.cases:,} models in each row: {totals_text}.")
+        say(f"Against {backend.name}, with up to {settings.cases:,} models in each row: {totals_text}.")
         say("Name one operator and its --type for the smallest failing case, and for what was covered.")
     return 1 if counts["failed"] else 2 if is_incomplete else 0
 
 
-def _rows(forms: Sequence[Form], peer: Peer, settings: Settings, save: Path | None) -> list[Row]:
+def _rows(forms: Sequence[Form], backend: Backend, settings: Settings, save: Path | None) -> list[Row]:
     rows: list[Row] = []
     with progress_bars() as progress:
         bar = progress.add_task("", total=len(forms) * settings.cases)
@@ -93,7 +93,7 @@ def _rows(forms: Sequence[Form], peer: Peer, settings: Settings, save: Path | No
             description = f"{op} {type}" + (f", {failed} failed so far" if failed else "")
             progress.update(bar, description=description, completed=len(rows) * settings.cases)
             folder = save / f"{op}_{type}".lower() if save and len(forms) > 1 else save
-            rows.append(row_for((op, type), peer, settings, folder, lambda: progress.advance(bar)))
+            rows.append(row_for((op, type), backend, settings, folder, lambda: progress.advance(bar)))
     return rows
 
 

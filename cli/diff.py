@@ -20,14 +20,14 @@ from oneop.schema.reader import read
 from oneop.schema.tables import Model
 from oneop.testing.accuracy.comparison import quantization_error
 from oneop.testing.accuracy.report import HEADERS, QuantizationReport, cells
+from oneop.testing.backends.backend import TIMEOUT
 from oneop.testing.comparing.comparison import diff
 from oneop.testing.comparing.findings import Diff
 from oneop.testing.comparing.tally import Finding
-from oneop.testing.endpoints import endpoints, find_signature
-from oneop.testing.matchers import TOLERANCE
-from oneop.testing.runtimes.peer import TIMEOUT
-from oneop.testing.sources import names_model
-from oneop.testing.subgraphs import other_signatures
+from oneop.testing.models.endpoints import endpoints, find_signature
+from oneop.testing.models.sources import names_model
+from oneop.testing.models.subgraphs import other_signatures
+from oneop.testing.values.matchers import TOLERANCE
 
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_json, add_signature, add_strict, interpreter_options, positive

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
-from oneop.testing.golden.batches import BATCH_OPTIONS, export_batches
-from oneop.testing.golden.cases import Case, is_case
-from oneop.testing.golden.exporting import export
+from oneop.testing.boards.batches import BATCH_OPTIONS, export_batches
+from oneop.testing.boards.exporting import export
+from oneop.testing.cases.case import Case, is_case
 
 from .common.golden import add_golden_arguments, counted, given_inputs
 from .common.options import add_signature, byte_size, interpreter_options, note_other_signatures

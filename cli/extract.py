@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from oneop.schema.reader import load
-from oneop.testing.endpoints import find_signature
-from oneop.testing.golden.extraction import extract, folder_name
+from oneop.testing.cases.extraction import extract, folder_name
+from oneop.testing.models.endpoints import find_signature
 
 from .common.golden import add_golden_arguments, given_inputs
 from .common.options import (

@@ -7,8 +7,8 @@ They replace those generated earlier in DIR for the same operator and type.
 import argparse
 from pathlib import Path
 
+from oneop.testing.checking.generating import generate_cases
 from oneop.testing.generate.search import DEFAULT_CASES
-from oneop.testing.golden.generating import generate_cases
 
 from .common.golden import counted, tensor_type
 from .common.options import byte_size, positive

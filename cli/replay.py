@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from oneop.schema.errors import ModelError, UsageError
-from oneop.testing.golden.board_log import NO_RESULT, Log
-from oneop.testing.golden.cases import Case, Outcome, is_case
-from oneop.testing.golden.replaying import replay
+from oneop.testing.boards.board_log import NO_RESULT, Log
+from oneop.testing.cases.case import Case, Outcome, is_case
+from oneop.testing.cases.replaying import replay
 
 from .common.golden import IMPLEMENTATIONS, counted
 from .common.options import add_floats, add_json, add_strict

@@ -14,8 +14,8 @@ from oneop.schema.errors import UsageError
 from oneop.schema.reader import read
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array, encode
-from oneop.testing.endpoints import endpoints
-from oneop.testing.raw import for_npy
+from oneop.testing.models.endpoints import endpoints
+from oneop.testing.values.raw import for_npy
 
 from .common.inputs import add_inputs, read_inputs
 from .common.options import add_interpreter_options, add_json, add_model, add_signature, open_interpreter

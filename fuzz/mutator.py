@@ -17,7 +17,7 @@ import numpy as np
 
 import oneop
 from oneop import Model, Op, TensorType
-from oneop.kernels.attributes import read_attributes, write_attributes
+from oneop.kernels.node.attributes import read_attributes, write_attributes
 from oneop.schema.options.unions import BUILTIN_OPTIONS_2, options_table
 from oneop.schema.tables import Buffer, Operator, QuantizationParameters, SubGraph, Tensor
 from oneop.schema.values import DTYPES, stored_size

@@ -13,7 +13,7 @@ from mutator import REALS, integer
 import oneop
 from oneop.schema.spec import Spec
 from oneop.testing import quantization_error
-from oneop.testing.endpoints import endpoints, random_inputs
+from oneop.testing.models.endpoints import endpoints, random_inputs
 
 MAX_BYTES = 64 << 20
 

@@ -1,11 +1,9 @@
 """Runs models. Import from here what a program imported from `ai_edge_litert`."""
 
-import sys
 from typing import TYPE_CHECKING
 
 from oneop._lazy import load_name
 
-from . import compat
 from .compat import Delegate, OpResolverType, load_delegate
 from .interpreter import Interpreter
 from .signature_runner import SignatureRunner
@@ -37,8 +35,6 @@ __all__ = [
     "TensorBuffer",
     "load_delegate",
 ]
-
-sys.modules[f"{__name__}.stand_ins"] = compat  # where older pickles look for its classes
 
 
 def __getattr__(name: str) -> object:

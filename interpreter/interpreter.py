@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from oneop.kernels.limits import Budget, Limits, usual_work
-from oneop.kernels.rounding import Rounding, RoundingChoice, is_exact
+from oneop.kernels.machine.limits import Budget, Limits, usual_work
+from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
 from oneop.kernels.target import resolve_target
 from oneop.schema.errors import InvokeError, UsageError
 from oneop.schema.reader import load
@@ -17,17 +17,17 @@ from oneop.schema.tables import Model
 from oneop.schema.validate import MAX_RANK
 from oneop.schema.values import Array
 
-from . import exchange
-from .access import IN_USE
-from .alias_requests import request_aliases
+from .access import exchange
+from .access.alias_requests import request_aliases
+from .access.details import Details, NodeInfo, node_info, operator_details, tensor_details
+from .access.guards import IN_USE
+from .access.signatures import Endpoints, Outputs
 from .compat import OpResolverType
-from .details import Details, NodeInfo, node_info, operator_details, tensor_details
 from .engine.graph import Graph
 from .engine.runtime import Runtime
 from .engine.tensors import Slot
 from .loaded_model import LoadedModel
 from .signature_runner import SignatureRunner
-from .signatures import Endpoints, Outputs
 
 
 class Interpreter:

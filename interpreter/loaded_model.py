@@ -6,12 +6,12 @@ from typing import Any
 from oneop.schema.errors import UsageError
 from oneop.schema.values import Array
 
-from . import exchange
-from .access import Access
+from .access import exchange
+from .access.guards import Access
+from .access.output_copies import OutputCopies
+from .access.signatures import Signature, signatures_of
 from .engine.graph import Graph
 from .engine.runtime import Runtime
-from .output_copies import OutputCopies
-from .signatures import Signature, signatures_of
 
 
 class LoadedModel:

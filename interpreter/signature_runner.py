@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from oneop.schema.errors import UsageError
 
-from .details import Details, tensor_details
+from .access.details import Details, tensor_details
 from .loaded_model import LoadedModel
 
 

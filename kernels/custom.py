@@ -13,10 +13,11 @@ from oneop.schema.records import dataclass
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array, as_strings, blank, frozen, type_of
 
-from .definition import Definition
 from .node import Node
+from .node.signature import MANY
 from .operand import KernelError
-from .registry import MANY, F, Key, definition, find, kernel, key_of, prepare
+from .registry import F, Key, definition, find, kernel, key_of, prepare
+from .registry.op_definition import Definition
 from .steps import Steps
 from .types import ANY
 

@@ -8,7 +8,7 @@ import numpy as np
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 
-from .scratch import is_constant, private
+from .machine.scratch import is_constant, private
 
 Step = Callable[[], object]
 Steps = Sequence[Step]

@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 from oneop.schema.errors import UsageError
 from oneop.schema.records import dataclass
 
-from . import host, registry
+from . import registry
+from .machine import host
 from .node import Node
 from .operand import KernelError
 from .registry import Kernel
+from .registry.tails import ScalarTail, tail_kernel
 from .steps import OwnedStep, Step
-from .tails import ScalarTail, tail_kernel
 
 
 @dataclass(eq=False, kw_only=True)
@@ -92,7 +93,7 @@ def resolve_target(name: str) -> Target:
         name = _automatic_target()
     if name == "jit":
         if not host.has_jit():
-            raise UsageError(host.obstacle())
+            raise UsageError(host.jit_unavailable_reason())
         importlib.import_module("oneop.kernels.jit.target")
     if isinstance(name, str) and name in _targets:
         return _targets[name]
@@ -107,5 +108,5 @@ def _automatic_target() -> str:
     if host.has_jit():
         return "jit"
     if host.is_installed():  # so its user expects the jit target's speed
-        warnings.warn(f"using the slower reference target, as {host.obstacle()}", stacklevel=4)
+        warnings.warn(f"using the slower reference target, as {host.jit_unavailable_reason()}", stacklevel=4)
     return "reference"

@@ -6,20 +6,20 @@ from oneop._lazy import load_name
 
 if TYPE_CHECKING:
     from .accuracy.comparison import quantization_error
+    from .backends.functions import isolated
+    from .backends.guards import guarded
+    from .backends.native import Delegate
+    from .boards.exporting import export
+    from .cases.case import Case
+    from .cases.extraction import extract
+    from .cases.replaying import replay
     from .checking.checker import check
+    from .checking.generating import generate_cases
     from .comparing.comparison import diff
-    from .data import cast, iota
     from .generate.registry import recipes
-    from .golden.cases import Case
-    from .golden.exporting import export
-    from .golden.extraction import extract
-    from .golden.generating import generate_cases
-    from .golden.replaying import replay
-    from .runtimes.functions import isolated
-    from .runtimes.guards import guarded
-    from .runtimes.native import Delegate
-    from .structure import all_named, has_constant, has_names, has_ops, has_shape
+    from .models.structure import all_named, has_constant, has_names, has_ops, has_shape
     from .tracing.parameters import split_multiplier
+    from .values.data import cast, iota
 
 __all__ = [
     "Case",
@@ -45,19 +45,19 @@ __all__ = [
 ]
 _HOMES = {
     "accuracy.comparison": ["quantization_error"],
-    "golden.cases": ["Case"],
+    "cases.case": ["Case"],
     "checking.checker": ["check"],
     "comparing.comparison": ["diff"],
-    "data": ["cast", "iota"],
+    "values.data": ["cast", "iota"],
     "generate.registry": ["recipes"],
-    "golden.exporting": ["export"],
-    "golden.extraction": ["extract"],
-    "golden.generating": ["generate_cases"],
-    "runtimes.functions": ["isolated"],
-    "runtimes.guards": ["guarded"],
-    "runtimes.native": ["Delegate"],
-    "golden.replaying": ["replay"],
-    "structure": ["all_named", "has_constant", "has_names", "has_ops", "has_shape"],
+    "boards.exporting": ["export"],
+    "cases.extraction": ["extract"],
+    "checking.generating": ["generate_cases"],
+    "backends.functions": ["isolated"],
+    "backends.guards": ["guarded"],
+    "backends.native": ["Delegate"],
+    "cases.replaying": ["replay"],
+    "models.structure": ["all_named", "has_constant", "has_names", "has_ops", "has_shape"],
     "tracing.parameters": ["split_multiplier"],
 }
 

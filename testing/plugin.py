@@ -33,7 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str] | None:
-    matchers = sys.modules.get(f"{__package__}.matchers")
+    matchers = sys.modules.get("oneop.testing.values.matchers")
     if matchers is None or op != "==":
         return None
     if isinstance(left, matchers.Matcher) or not isinstance(left, matchers.Result):

@@ -16,10 +16,10 @@ import pytest
 from oneop.kernels.target import resolve_target
 from oneop.schema.errors import UsageError
 
-from .golden.cases import Case
-from .runtimes.native import RUNTIMES, NativePeer
-from .runtimes.peer import DeclinedError
-from .single_op import harness
+from .backends.backend import DeclinedError
+from .backends.native import RUNTIMES, NativeBackend
+from .cases.case import Case
+from .single_op.model import harness
 
 _PARAMETER = "_oneop_target"
 
@@ -32,7 +32,7 @@ class Hooks:
     def pytest_sessionstart(self) -> None:
         for target in self._targets:
             try:
-                NativePeer(target) if target in RUNTIMES else resolve_target(target)
+                NativeBackend(target) if target in RUNTIMES else resolve_target(target)
             except UsageError as error:
                 is_known = target in (*RUNTIMES, "jit")
                 others = "" if is_known else f". The other runtimes are {', '.join(RUNTIMES)}"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from oneop import SingleOpModel
-from oneop.kernels.registry import has_jit
+from oneop.kernels.machine.host import has_jit
 
 # ONEOP_EXAMPLES=500 makes a long run, with fresh random cases.
 _LONG_RUN = os.environ.get("ONEOP_EXAMPLES")

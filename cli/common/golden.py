@@ -6,7 +6,7 @@ from oneop.schema import spec
 from oneop.schema.enums import TensorType
 from oneop.schema.tables import Model
 from oneop.schema.values import Array
-from oneop.testing.runtimes.native import RUNTIMES
+from oneop.testing.backends.native import RUNTIMES
 
 from .inputs import add_inputs, read_inputs
 from .options import add_interpreter_options, add_model

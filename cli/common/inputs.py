@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from oneop.kernels.limits import Limits
+from oneop.kernels.machine.limits import Limits
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import Model
 from oneop.schema.values import Array
-from oneop.testing.endpoints import Endpoints, endpoints, random_inputs
+from oneop.testing.models.endpoints import Endpoints, endpoints, random_inputs
 
 from .conversion import Conversion
 from .files import Named, read_file

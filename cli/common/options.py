@@ -4,11 +4,11 @@ import argparse
 from typing import Any
 
 from oneop.interpreter.interpreter import Interpreter
-from oneop.kernels.limits import Limits
+from oneop.kernels.machine.limits import Limits
 from oneop.kernels.numerics.profiles import PROFILES
-from oneop.kernels.rounding import FLOAT_MODES, RoundingChoice
+from oneop.kernels.numerics.rounding import FLOAT_MODES, RoundingChoice
 from oneop.schema.tables import Model
-from oneop.testing.subgraphs import other_signatures
+from oneop.testing.models.subgraphs import other_signatures
 
 from .terminal import note
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oneop.schema.errors import UsageError
 from oneop.schema.values import Array
-from oneop.testing.endpoints import Endpoints
+from oneop.testing.models.endpoints import Endpoints
 
 from .files import Named, read_file
 from .inputs import InputFile, read_run, split_argument

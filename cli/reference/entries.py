@@ -7,16 +7,16 @@ from enum import IntEnum
 from typing import Annotated, Any, get_args, get_origin
 
 from oneop.kernels import registry
-from oneop.kernels.definition import Definition, Key
+from oneop.kernels.node.signature import Side
 from oneop.kernels.operand import Operand
-from oneop.kernels.signature import Side
+from oneop.kernels.registry.op_definition import Definition, Key
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import Error
 from oneop.schema.options.base import subgraph_fields
 from oneop.schema.spec import Spec
 from oneop.schema.values import TYPES
 from oneop.testing.building.options import build_options, shorthands_of
-from oneop.testing.single_op import SingleOpModel
+from oneop.testing.single_op.model import SingleOpModel
 
 _PLAIN_SPECS = {TensorType.FLOAT32: "f32", TensorType.INT32: "i32", TensorType.BOOL: "boolean"}
 _KINDS = {bool: "bool", int: "int", float: "float", str: "str", bytes: "bytes"}

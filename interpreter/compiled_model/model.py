@@ -6,11 +6,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from oneop.interpreter import exchange
+from oneop.interpreter.access import exchange
+from oneop.interpreter.access.signatures import Signature
 from oneop.interpreter.engine.graph import Graph
 from oneop.interpreter.interpreter import Interpreter, loaded_model
 from oneop.interpreter.loaded_model import LoadedModel
-from oneop.interpreter.signatures import Signature
 from oneop.kernels.operand import Operand
 from oneop.kernels.target import REFERENCE
 from oneop.schema.errors import UsageError

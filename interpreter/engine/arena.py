@@ -15,7 +15,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from oneop.kernels.pages import ALIGNMENT
+from oneop.kernels.machine.pages import ALIGNMENT
 from oneop.schema.records import dataclass
 
 _GOOD_ENOUGH = 1.04  # times the peak of live bytes

@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable
 
-from oneop.kernels.limits import Budget
+from oneop.kernels.machine.limits import Budget
+from oneop.kernels.machine.pages import aligned_bytes
 from oneop.kernels.operand import Operand
-from oneop.kernels.pages import aligned_bytes
 from oneop.schema.values import Array
 
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, Self, TypeVar, cast
 
 from oneop.kernels import registry
-from oneop.kernels.limits import Budget, Limits, Meter
+from oneop.kernels.machine.limits import Budget, Limits, Meter
+from oneop.kernels.machine.scratch import ConstantCache
 from oneop.kernels.node import Subgraph
+from oneop.kernels.numerics.rounding import Rounding
 from oneop.kernels.operand import KernelError
-from oneop.kernels.rounding import Rounding
-from oneop.kernels.scratch import ConstantCache
 from oneop.kernels.steps import Step
 from oneop.kernels.target import REFERENCE, Target
 from oneop.schema.options.base import called_subgraphs

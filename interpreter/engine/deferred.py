@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from oneop.kernels.scratch import Workspace
+from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import Target
 from oneop.schema.values import Array

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.node import Node
 from oneop.kernels.operand import KernelError, Operand
 from oneop.kernels.registry import Kernel
-from oneop.kernels.scratch import Workspace
 from oneop.kernels.target import Target
 from oneop.schema.values import frozen
 

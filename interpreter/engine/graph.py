@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from oneop.kernels import registry
+from oneop.kernels.machine.pages import aligned_bytes
+from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.node import BoundGraph, Deferred
 from oneop.kernels.operand import KernelError, Operand
-from oneop.kernels.pages import aligned_bytes
-from oneop.kernels.scratch import Workspace
 from oneop.kernels.target import Target
 from oneop.schema.collector import collector_paused
 from oneop.schema.errors import PrepareError

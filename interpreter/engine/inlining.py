@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from oneop.kernels import registry
-from oneop.kernels.definition import Key
 from oneop.kernels.operand import Operand
+from oneop.kernels.registry.op_definition import Key
 from oneop.schema.errors import PrepareError
 from oneop.schema.options.base import called_subgraphs
 from oneop.schema.records import dataclass

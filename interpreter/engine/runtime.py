@@ -4,9 +4,9 @@ from dataclasses import field
 
 import numpy as np
 
+from oneop.kernels.node.state import InvokeEnded
 from oneop.kernels.operand import KernelError
 from oneop.kernels.ops.control.resources import Resources
-from oneop.kernels.state import InvokeEnded
 from oneop.schema.errors import InvokeError
 from oneop.schema.records import dataclass
 

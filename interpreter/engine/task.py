@@ -7,11 +7,11 @@ from dataclasses import field
 import numpy as np
 
 from oneop.kernels import registry
-from oneop.kernels.definition import Definition, Key
+from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.node import Context, Node
 from oneop.kernels.operand import KernelError, Operand, Packed
 from oneop.kernels.plan import table_bytes
-from oneop.kernels.scratch import Workspace
+from oneop.kernels.registry.op_definition import Definition, Key
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import KernelCall, Target
 from oneop.schema.enums import Op

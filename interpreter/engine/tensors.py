@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from oneop.kernels.limits import Budget
+from oneop.kernels.machine.limits import Budget
+from oneop.kernels.machine.scratch import ConstantCache
 from oneop.kernels.operand import KernelError, Operand, Packed
-from oneop.kernels.scratch import ConstantCache
 from oneop.kernels.types import FLOATS, INTEGERS, SUB_BYTE, Types
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import ModelError

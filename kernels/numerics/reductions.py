@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oneop.kernels.scratch import scratch, temporaries
+from oneop.kernels.machine.scratch import scratch, temporaries
 from oneop.kernels.steps import Steps
 from oneop.schema.values import Array, Shape, largest_float
 

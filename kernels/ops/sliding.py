@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from oneop.kernels.machine.scratch import scratch, temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.reductions import reduce_in_order
-from oneop.kernels.scratch import scratch, temporaries
 from oneop.kernels.steps import Step, Steps
 from oneop.schema.values import Array
 

@@ -14,9 +14,9 @@ from oneop.schema.reader import load
 from oneop.schema.spec import Spec, f32
 from oneop.schema.tables import Model
 from oneop.schema.values import PACKED_BITS, Array
-from oneop.testing.endpoints import endpoints, find_signature, random_inputs, spec_of
-from oneop.testing.sources import Source, content_of
-from oneop.testing.subgraphs import main_signature, other_signatures
+from oneop.testing.models.endpoints import endpoints, find_signature, random_inputs, spec_of
+from oneop.testing.models.sources import Source, content_of
+from oneop.testing.models.subgraphs import main_signature, other_signatures
 from oneop.testing.tracing.runs import Runs, Trace
 
 from .gaps import gaps_of, is_unrelated

@@ -10,7 +10,7 @@ from oneop.schema.enums import Activation, Op
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import OMITTED
 from oneop.schema.values import Array
-from oneop.testing.endpoints import spec_of
+from oneop.testing.models.endpoints import spec_of
 from oneop.testing.tracing.runs import Trace
 
 from .measures import Likeness, hold_alike, is_real, to_real

@@ -11,7 +11,7 @@ from oneop.schema.values import Array
 from oneop.testing.tracing.layers import UNSEEDED, is_unseeded, why_inseparable
 from oneop.testing.tracing.parameters import operand_names
 
-from .alone import Alone
+from .isolated_operator import IsolatedOperator
 from .matching import Matching, Side, is_conversion, pair_inputs
 from .measures import as_stored, is_real, scales_of, to_stored
 from .tally import Tally
@@ -29,7 +29,7 @@ class Meter:
         self.tallies: dict[int, Tally] = {}  # by tensor
         self.runs = 0
         self._shapes: list[tuple[int, ...]] = []
-        self._alone: dict[object, Alone] = {}
+        self._alone: dict[object, IsolatedOperator] = {}
 
     def run(self, real_inputs: Sequence[Array], progress: Callable[[], object]) -> None:
         ours, theirs = self.ours, self.theirs
@@ -93,7 +93,7 @@ class Meter:
                 inputs[index] = real
         try:
             if task not in self._alone:
-                self._alone[task] = Alone(self.ours, task, self._options, {})
+                self._alone[task] = IsolatedOperator(self.ours, task, self._options, {})
             results, rounded = self._alone[task](inputs), self._rounded(inputs)
             ideals = self._from_twin(task, rounded, our_constants=False)
             reweighted = self._from_twin(task, rounded, our_constants=True)
@@ -133,7 +133,7 @@ class Meter:
                 return {}
             if (key := (twin, task, our_constants)) not in self._alone:
                 constants = {k: self.ours.real(task.operator.inputs[k]) for k in lossy if our_constants}
-                self._alone[key] = Alone(theirs, twin, self._options, constants)
+                self._alone[key] = IsolatedOperator(theirs, twin, self._options, constants)
             alone = self._alone[key]
             results = alone({i: rounded[theirs.root(i)] for i in alone.inputs if theirs.root(i) in rounded})
         else:

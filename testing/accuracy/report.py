@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from oneop.testing.pages import render_page
+from oneop.testing.reports.pages import render_page
 
 from .causes import FROM_CODES
 from .chart import chart_of

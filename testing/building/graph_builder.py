@@ -9,12 +9,12 @@ import numpy as np
 
 from oneop.interpreter.engine.runtime import Runtime
 from oneop.kernels import registry
-from oneop.kernels.attributes import write_attributes
-from oneop.kernels.definition import Definition
 from oneop.kernels.node import Node
+from oneop.kernels.node.attributes import write_attributes
+from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
 from oneop.kernels.operand import KernelError, Operand
 from oneop.kernels.registry import Key
-from oneop.kernels.rounding import Rounding, RoundingChoice
+from oneop.kernels.registry.op_definition import Definition
 from oneop.schema.builder import Assembler, Wire
 from oneop.schema.errors import PrepareError
 from oneop.schema.options.base import Options

@@ -7,9 +7,9 @@ from dataclasses import replace
 from oneop.interpreter.engine.runtime import Runtime
 from oneop.interpreter.engine.tensors import operand_of
 from oneop.kernels import registry
-from oneop.kernels.definition import Definition
 from oneop.kernels.node import Deferred, Like, Node
 from oneop.kernels.operand import KernelError, Operand
+from oneop.kernels.registry.op_definition import Definition
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import PrepareError, UsageError
 from oneop.schema.options.base import called_subgraphs

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oneop.kernels import registry
-from oneop.kernels.definition import Definition, Key
+from oneop.kernels.registry.op_definition import Definition, Key
 from oneop.schema.builder import Wire
 from oneop.schema.enums import Op
 from oneop.schema.errors import UsageError

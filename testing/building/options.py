@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 
-from oneop.kernels.attributes import write_attributes
+from oneop.kernels.node.attributes import write_attributes
 from oneop.schema.enums import Op
 from oneop.schema.errors import UsageError
 from oneop.schema.options.base import Options

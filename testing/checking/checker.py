@@ -7,28 +7,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key, find
-from oneop.kernels.rounding import RoundingChoice
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
+from oneop.testing.backends.backend import TIMEOUT, Backend, DeclinedError
+from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.generate import search
 from oneop.testing.generate.draw import Recipe
 from oneop.testing.generate.registry import Form, form_of
-from oneop.testing.golden.generating import require_search
-from oneop.testing.runtimes.peer import TIMEOUT, DeclinedError, Peer
-from oneop.testing.runtimes.peers import Implementation, peer_for
-from oneop.testing.sources import Source
+from oneop.testing.models.sources import Source
 
 from .coverage import Coverage
 from .failures import Failure, described, explains, smallest_like, symptom
+from .generating import require_search
 from .judge import Fault, Judge, Where
 from .verdict import Verdict
 
 _DRAWS = 10  # for each case that is asked for, as some are declined
 _MOST_SHRUNK = 12  # symptoms, in a search that keeps going
 # After one hang, a call counts as another once it takes this many times the slowest answer, or seconds.
-_PATIENCE, _LEAST_PATIENCE = 10, 1.0
+_HANG_TIMEOUT_FACTOR, _MIN_HANG_TIMEOUT = 10, 1.0
 
 
 def check(
@@ -60,8 +60,8 @@ def check(
     settings = Settings(cases, seed, pin, like, rounding, floats, tolerance, where, keep_going, timeout)
     form = form_of(op, type)
     recipes = settings.recipes(form)
-    with settings.peer(implementation) as peer:
-        verdict = verdict_on(form, recipes, peer, settings, None if save is None else Path(save), progress)
+    with settings.backend(implementation) as backend:
+        verdict = verdict_on(form, recipes, backend, settings, None if save is None else Path(save), progress)
     if not verdict.compared:
         raise UsageError(f"no model of {op} was compared: {verdict.reason}")
     return verdict
@@ -87,8 +87,8 @@ class Settings:
         if not self.timeout > 0:
             raise UsageError(f"the timeout must be positive; got {self.timeout}")
 
-    def peer(self, implementation: Implementation) -> Peer:
-        return peer_for(implementation, self.rounding, self.timeout, self.floats)
+    def backend(self, implementation: Implementation) -> Backend:
+        return backend_for(implementation, self.rounding, self.timeout, self.floats)
 
     def recipes(self, form: Form) -> Iterable[Recipe]:
         if not all(kernel.is_builtin for kernel in find(form[0], target="reference")):
@@ -104,15 +104,15 @@ class Settings:
 def verdict_on(
     form: Form,
     recipes: Iterable[Recipe],
-    peer: Peer,
+    backend: Backend,
     settings: Settings,
     folder: Path | None,
     progress: Callable[[], object],
     most_declined: float = float("inf"),
 ) -> Verdict:
     """The search gives up if its first `most_declined` cases are all declined."""
-    peer.timeout = settings.timeout
-    judge = Judge(peer, settings.rounding, settings.floats, settings.tolerance, settings.where)
+    backend.timeout = settings.timeout
+    judge = Judge(backend, settings.rounding, settings.floats, settings.tolerance, settings.where)
     coverage, compared, reason = Coverage(form), 0, ""
     firsts: dict[Hashable, Fault] = {}
     counts: Counter[Hashable] = Counter()
@@ -132,7 +132,9 @@ def verdict_on(
             firsts.setdefault(symptom(fault), fault)
             counts[symptom(fault)] += 1
             if fault.kind == "hang" and judge.slowest:
-                peer.timeout = min(peer.timeout, max(_PATIENCE * judge.slowest, _LEAST_PATIENCE))
+                backend.timeout = min(
+                    backend.timeout, max(_HANG_TIMEOUT_FACTOR * judge.slowest, _MIN_HANG_TIMEOUT)
+                )
         if compared == settings.cases or (fault and not settings.keep_going):
             break
     # Crashes and their kin have few symptoms, and must not be crowded out by those of wrong values.
@@ -159,14 +161,14 @@ def _distinct(
     for first, count in faults:
         home = folder / f"failure_{len(failures) + 1}" if folder and is_numbered else folder
         if home and not failures:  # shrinking may be interrupted, or killed by a kernel in this process
-            described(judge.peer.name, first, first).case.save(home)
+            described(judge.backend.name, first, first).case.save(home)
         smallest = smallest_like(first, judge)
         known = next((k for k, fault in enumerate(shrunk) if explains(fault, smallest or first)), None)
         if known is not None:
             failures[known] = replace(failures[known], count=failures[known].count + count)
             continue
         shrunk.append(smallest or first)
-        failures.append(replace(described(judge.peer.name, first, smallest), count=count, folder=home))
+        failures.append(replace(described(judge.backend.name, first, smallest), count=count, folder=home))
         if home:
             failures[-1].case.save(home)
     return tuple(failures)

@@ -9,9 +9,9 @@ from oneop.kernels.registry import Key, definition
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import OMITTED
+from oneop.testing.backends.backend import Backend
 from oneop.testing.generate.registry import Form, form_of, generated_forms
-from oneop.testing.runtimes.peer import Peer
-from oneop.testing.sources import Source, model_of
+from oneop.testing.models.sources import Source, model_of
 
 from .checker import Settings, verdict_on
 from .verdict import Verdict
@@ -75,7 +75,7 @@ def _forms_in(source: Source) -> Iterator[Form]:
 
 
 def row_for(
-    form: Form, peer: Peer, settings: Settings, folder: Path | None, progress: Callable[[], object]
+    form: Form, backend: Backend, settings: Settings, folder: Path | None, progress: Callable[[], object]
 ) -> Row:
     """A form that has no generator, or no case that meets the pins, is skipped."""
     try:
@@ -85,5 +85,5 @@ def row_for(
         return Row(*form, None, str(error))
     most_declined = max(settings.cases, _LEAST_DECLINED)
     return Row(
-        *form, verdict_on(form, chain([first], recipes), peer, settings, folder, progress, most_declined)
+        *form, verdict_on(form, chain([first], recipes), backend, settings, folder, progress, most_declined)
     )

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from oneop.testing.backends.backend import without_numbers
 from oneop.testing.generate.registry import Form
 from oneop.testing.generate.search import feature_space
-from oneop.testing.runtimes.peer import without_numbers
 
 Values = dict[str, list[Any]]  # by feature; a `range` is a band of sizes
 _LISTED = 8  # values of a feature, or reasons, in the text

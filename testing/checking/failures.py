@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from oneop.schema.spec import Spec
+from oneop.testing.backends.backend import DeclinedError, Kind, without_numbers
+from oneop.testing.cases.case import Case
 from oneop.testing.generate.draw import Recipe
-from oneop.testing.golden.cases import Case
-from oneop.testing.runtimes.peer import DeclinedError, Kind, without_numbers
 
 from .judge import Fault, Judge
 from .shrinking import shrink
@@ -93,7 +93,7 @@ def smallest_like(first: Fault, judge: Judge) -> Fault | None:
         return None
     shrink(first.recipe, still_fails)
     if first.kind == "crash":
-        judge.peer.close()
+        judge.backend.close()
         return recurrence(smallest.recipe) or first
     return smallest
 

@@ -9,18 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from oneop.kernels.rounding import RoundingChoice
+from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.schema.errors import Error
 from oneop.schema.values import Array
-from oneop.testing.comparing.regions import region_of
+from oneop.testing.backends.backend import Backend, BackendError, DeclinedError, Kind
+from oneop.testing.backends.functions import FunctionBackend
+from oneop.testing.cases.case import Case
 from oneop.testing.generate.draw import Recipe
-from oneop.testing.golden.cases import Case
-from oneop.testing.golden.generating import answered, for_devices
-from oneop.testing.matchers import Result, like_golden, widened
-from oneop.testing.runtimes.functions import FunctionPeer
-from oneop.testing.runtimes.peer import DeclinedError, Kind, Peer, PeerError
 from oneop.testing.tracing.parameters import parameters_of
 from oneop.testing.tracing.runs import Trace
+from oneop.testing.values.matchers import Result, like_golden, widened
+from oneop.testing.values.regions import region_of
+
+from .generating import run_reference, with_static_shapes
 
 Where = Callable[[Any], object]
 
@@ -45,17 +46,17 @@ class Fault:
 
 @dataclass
 class Judge:
-    peer: Peer
+    backend: Backend
     rounding: RoundingChoice
     floats: str
     tolerance: float | None  # in place of each recipe's own
     where: Where | None
-    slowest: float = 0  # seconds, of the peer's answers so far
+    slowest: float = 0  # seconds, of the backend's answers so far
 
     def fault_in(self, recipe: Recipe) -> Fault | None:
         """Raises `DeclinedError` if the case is not compared."""
         try:
-            trace, case = answered(recipe, self.rounding, self.floats, self.tolerance)
+            trace, case = run_reference(recipe, self.rounding, self.floats, self.tolerance)
         except Error as error:
             raise DeclinedError(f"oneop has no answer under this rounding: {error}") from error
         if self.where and not self.where(SimpleNamespace(**parameters_of(trace.graph.tasks[0]))):
@@ -64,27 +65,31 @@ class Judge:
             answers = self._answers(trace, case)
         except DeclinedError:
             raise
-        except PeerError as error:
+        except BackendError as error:
             lines = [*str(error).splitlines(), *error.details]
-            return Fault(recipe, for_devices(trace, case), error.kind, error.cause, lines)
+            return Fault(recipe, with_static_shapes(trace, case), error.kind, error.cause, lines)
         for number, (outputs, run) in enumerate(zip(answers, case.runs, strict=True)):
             if lines := case.differences_in_run(number, outputs):
                 cause, region, is_off_by_one = _symptoms(outputs, run.outputs, case.tolerance)
-                return Fault(recipe, for_devices(trace, case), "values", cause, lines, region, is_off_by_one)
+                return Fault(
+                    recipe, with_static_shapes(trace, case), "values", cause, lines, region, is_off_by_one
+                )
         return None
 
     def _answers(self, trace: Trace, case: Case) -> list[Sequence[Array]]:
         """The outputs of each run."""
-        start, peer, (task,) = time.monotonic(), self.peer, trace.graph.tasks
-        if isinstance(peer, FunctionPeer) and len(case.runs) == 1:  # with no file, a case costs half as much
-            answers: list[Sequence[Array]] = [peer.repeat(trace, case.runs[0].outputs)]
-        elif isinstance(peer, FunctionPeer) and not any(x.declared.is_variable for x in task.sources):
+        start, backend, (task,) = time.monotonic(), self.backend, trace.graph.tasks
+        if (
+            isinstance(backend, FunctionBackend) and len(case.runs) == 1
+        ):  # with no file, a case costs half as much
+            answers: list[Sequence[Array]] = [backend.repeat(trace, case.runs[0].outputs)]
+        elif isinstance(backend, FunctionBackend) and not any(x.declared.is_variable for x in task.sources):
             raise DeclinedError(
                 "no operand holds its state, so a function cannot follow it over several runs"
             )
         else:
-            case = for_devices(trace, case)
-            answers = list(starmap(peer.open(case.content), case.runs))
+            case = with_static_shapes(trace, case)
+            answers = list(starmap(backend.open(case.content), case.runs))
         self.slowest = max(self.slowest, time.monotonic() - start)
         return answers
 

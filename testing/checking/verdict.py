@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from oneop.testing.golden.cases import Case
+from oneop.testing.cases.case import Case
 
 from .coverage import Coverage
 from .failures import Failure

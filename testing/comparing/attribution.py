@@ -9,8 +9,8 @@ from oneop.kernels.numerics.fixed_point import Rule
 from oneop.kernels.numerics.profiles import PROFILES
 from oneop.schema.errors import InvokeError, PrepareError
 from oneop.schema.values import Array
-from oneop.testing.golden.cases import Run
-from oneop.testing.runtimes.peer import PeerError, Session
+from oneop.testing.backends.backend import BackendError, Session
+from oneop.testing.cases.case import Run
 from oneop.testing.tracing.layers import Layer
 
 _KEPT_BYTES = 1 << 21  # of the runs that agree, and again of those that differ
@@ -70,7 +70,7 @@ class Evidence:
             if not all(_equal(first, other) for other in others):
                 try:
                     theirs = session(inputs, first)
-                except PeerError:
+                except BackendError:
                     break
                 fitting = {name: it for name, it in fitting.items() if _equal(answers[name], theirs)}
         return fitting

@@ -12,18 +12,18 @@ from oneop.kernels.numerics.profiles import PROFILES
 from oneop.schema.errors import InvokeError, ModelError, PrepareError, UsageError
 from oneop.schema.reader import load
 from oneop.schema.values import Array
-from oneop.testing.golden.cases import Run
-from oneop.testing.matchers import TOLERANCE
-from oneop.testing.runtimes.native import RUNTIMES
-from oneop.testing.runtimes.peer import TIMEOUT, DeclinedError, Peer, PeerError, Session
-from oneop.testing.runtimes.peers import Implementation, peer_for
-from oneop.testing.sources import Source, content_of, has_state, names_model
-from oneop.testing.subgraphs import main_signature, other_signatures
+from oneop.testing.backends.backend import TIMEOUT, Backend, BackendError, DeclinedError, Session
+from oneop.testing.backends.choosing import Implementation, backend_for
+from oneop.testing.backends.native import RUNTIMES
+from oneop.testing.cases.case import Run
+from oneop.testing.judging.cancellation import term_sizes
+from oneop.testing.models.sources import Source, content_of, has_state, names_model
+from oneop.testing.models.subgraphs import main_signature, other_signatures
 from oneop.testing.tracing.layers import UNSEEDED, Layer, cut, is_unseeded, why_inseparable
 from oneop.testing.tracing.runs import Runs, Trace
+from oneop.testing.values.matchers import TOLERANCE
 
 from .attribution import Evidence
-from .cancellation import term_sizes
 from .diagnosis import locate, name_first_tensor, name_known_causes
 from .dumps import Dump
 from .findings import Diff
@@ -75,10 +75,10 @@ def diff(
         for key in further:
             found[key] = [], Finding(None, "", "", note="a folder holds the tensors of one signature")
     else:
-        with peer_for(against, trace.rounding, timeout, trace.floats) as peer:
-            compare = partial(_against_peer, peer=peer, tolerance=tolerance, progress=progress)
+        with backend_for(against, trace.rounding, timeout, trace.floats) as backend:
+            compare = partial(_against_backend, backend=backend, tolerance=tolerance, progress=progress)
             found[first_key], count = compare(trace, trace.input_runs(inputs, runs, seed))
-            other_side = peer.name
+            other_side = backend.name
             for key in further:
                 try:
                     trace = Trace(content, signature=key, **options)
@@ -110,18 +110,18 @@ def _name_profile(operators: Sequence["_Operator"], other_side: str) -> None:
             return
 
 
-def _against_peer(
-    trace: Trace, runs: Iterable[Sequence[Array]], peer: Peer, tolerance: float, progress: Progress
+def _against_backend(
+    trace: Trace, runs: Iterable[Sequence[Array]], backend: Backend, tolerance: float, progress: Progress
 ) -> tuple[Findings, int]:
     """Also gives the number of runs."""
-    whole, session = Finding(None, "", ""), peer.open(trace.content)
+    whole, session = Finding(None, "", ""), backend.open(trace.content)
     operators: list[_Operator] = []
     history: list[Sequence[Array]] = []  # the inputs that led to the current outputs
     count, is_stateful = 0, has_state(trace.model)
     for count, arrays in enumerate(runs, 1):
         outputs = trace.run(arrays)
         if count == 1:
-            operators = [_Operator(trace, task, peer) for task in trace.graph.tasks]
+            operators = [_Operator(trace, task, backend) for task in trace.graph.tasks]
             if any(map(is_unseeded, trace.graph.tasks)):
                 whole.note = UNSEEDED
         for operator in operators:
@@ -134,16 +134,16 @@ def _against_peer(
             continue  # only the first run that goes wrong is explained
         history = [*history, arrays] if is_stateful else [arrays]
         if theirs is not None and differs and not any(x.finding.runs_differing for x in operators):
-            locate(whole, trace, peer, history, theirs, tolerance)
+            locate(whole, trace, backend, history, theirs, tolerance)
         if theirs is None or differs:
-            name_known_causes(whole, trace, peer)
+            name_known_causes(whole, trace, backend)
     for operator in operators:
         operator.conclude()
     return (operators, whole), count
 
 
 class _Operator:
-    def __init__(self, trace: Trace, task: Task, peer: Peer | None) -> None:
+    def __init__(self, trace: Trace, task: Task, backend: Backend | None) -> None:
         name = task.outputs[0].declared.name if task.outputs else ""
         reason = why_inseparable(trace, task)
         self.finding, self._trace = Finding(task.index, str(task.op), name, note=reason or ""), trace
@@ -151,7 +151,7 @@ class _Operator:
         if not reason:
             self.layer = cut(trace, task)
             self.evidence = Evidence(self.layer)
-            self._session = peer.open(self.layer.content) if peer else None
+            self._session = backend.open(self.layer.content) if backend else None
 
     def compare(self, tolerance: float) -> None:
         if self.layer and self._session:
@@ -180,7 +180,7 @@ def _ask(
         return None
     try:
         return session(inputs, ours)
-    except PeerError as error:
+    except BackendError as error:
         finding.failed, finding.note = not isinstance(error, DeclinedError), str(error)
         return None
 

@@ -9,20 +9,20 @@ from oneop.interpreter.interpreter import Interpreter
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import InvokeError, PrepareError
 from oneop.schema.values import Array
-from oneop.testing.runtimes.peer import Peer, PeerError
-from oneop.testing.subgraphs import content_with_main
+from oneop.testing.backends.backend import Backend, BackendError
+from oneop.testing.judging.cancellation import term_sizes
+from oneop.testing.models.subgraphs import content_with_main
 from oneop.testing.tracing.layers import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace
 
-from .cancellation import term_sizes
 from .tally import Finding
 
 Tensors = Mapping[int, Array]  # the other side's, by index
 
 
-def name_known_causes(whole: Finding, trace: Trace, peer: Peer) -> None:
+def name_known_causes(whole: Finding, trace: Trace, backend: Backend) -> None:
     """Adds what the other side is known to get wrong in a model such as this, as it last ran."""
-    if peer.name != "tflm":
+    if backend.name != "tflm":
         return
     model, graph, causes = trace.model, trace.graph.table, []
     for index in [*trace.inputs, *_computed(trace)]:
@@ -42,7 +42,7 @@ def name_known_causes(whole: Finding, trace: Trace, peer: Peer) -> None:
 def locate(
     whole: Finding,
     trace: Trace,
-    peer: Peer,
+    backend: Backend,
     history: Sequence[Sequence[Array]],
     their_outputs: Sequence[Array],
     tolerance: float,
@@ -54,8 +54,8 @@ def locate(
     outputs = dict(zip(trace.graph.table.outputs, their_outputs, strict=True))
     whole.is_beyond_drift |= any(_has_other_form(trace, index, x) for index, x in outputs.items())
     try:
-        theirs = _all_tensors(trace, peer, history)
-    except PeerError as error:
+        theirs = _all_tensors(trace, backend, history)
+    except BackendError as error:
         name_first_tensor(whole, trace, outputs, tolerance)
         whole.diagnosis += (f"An earlier one may differ, but with every tensor as an output, {error}",)
         return
@@ -63,7 +63,7 @@ def locate(
     if not differing:
         name_first_tensor(whole, trace, outputs, tolerance)
         whole.diagnosis += (
-            f"With every tensor as an output, none differs: suspect how {peer.name} reuses memory "
+            f"With every tensor as an output, none differs: suspect how {backend.name} reuses memory "
             "or fuses operators.",
         )
         return
@@ -93,9 +93,9 @@ def _computed(trace: Trace) -> list[int]:
     return [i for i in written if graph.tensors[i].type not in (TensorType.RESOURCE, TensorType.VARIANT)]
 
 
-def _all_tensors(trace: Trace, peer: Peer, history: Sequence[Sequence[Array]]) -> Tensors:
+def _all_tensors(trace: Trace, backend: Backend, history: Sequence[Sequence[Array]]) -> Tensors:
     indices = _computed(trace)
-    session = peer.open(content_with_main(trace.model, replace(trace.graph.table, outputs=indices)))
+    session = backend.open(content_with_main(trace.model, replace(trace.graph.table, outputs=indices)))
     ours = trace.tensors(indices)
     for inputs in history:
         theirs = session(inputs, ours)

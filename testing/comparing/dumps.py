@@ -10,7 +10,7 @@ import numpy as np
 from oneop.kernels.operand import Operand
 from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.values import Array
-from oneop.testing.raw import from_raw
+from oneop.testing.values.raw import from_raw
 
 
 class Dump:

@@ -8,7 +8,7 @@ import numpy as np
 from oneop.interpreter.interpreter import Interpreter
 from oneop.schema.tables import Model
 from oneop.schema.values import Array
-from oneop.testing.endpoints import endpoints, random_inputs
+from oneop.testing.models.endpoints import endpoints, random_inputs
 
 
 def first_difference(

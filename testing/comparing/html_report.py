@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oneop.testing.pages import render_page
+from oneop.testing.reports.pages import render_page
 
 from .tally import FARTHEST, Finding
 

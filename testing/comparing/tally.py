@@ -8,9 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from oneop.schema.values import Array
-from oneop.testing.matchers import Result, like_golden, widened
-
-from .regions import region_of
+from oneop.testing.values.matchers import Result, like_golden, widened
+from oneop.testing.values.regions import region_of
 
 Terms = Callable[[], Array | None]  # gives the size of each sum's terms, if the output holds sums
 _TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms

@@ -17,7 +17,7 @@ from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array, Shape, integer_range
-from oneop.testing.single_op import SingleOpModel
+from oneop.testing.single_op.model import SingleOpModel
 
 from .coverage import Chooser
 from .features import axis_names, described, label

@@ -36,11 +36,11 @@ class Request:
 def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) -> tuple[Recipe, Draw]:
     """The largest size gives way first, but those that are large on purpose only to a hard limit."""
     held, kept = dict(request.held), {*request.kept, *request.pins}
-    limit, is_thrifty = min(request.max_values, _MOST_VALUES), True
+    limit, uses_soft_budget = min(request.max_values, _MOST_VALUES), True
 
     def budget(draw: Draw) -> float:
         wanted = math.prod(draw.features[name] for name in draw.extents if name in kept | draw.stretched)
-        return min(limit, max(_USUAL_VALUES, _ROOM * wanted)) if is_thrifty else limit
+        return min(limit, max(_USUAL_VALUES, _ROOM * wanted)) if uses_soft_budget else limit
 
     while True:
         draw = Draw(chooser, seed, request.pins, held, budget)
@@ -49,14 +49,14 @@ def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) 
             if request.fits(recipe):
                 origin = Origin(generator, request.op, request.type, seed, tuple(draw.extents), request.pins)
                 return replace(recipe, origin=origin), draw
-            is_thrifty = False
+            uses_soft_budget = False
         except TooLargeError:
             pass
         held, kept = held | draw.features, kept | draw.stretched
         smaller = {name: size for name in draw.extents if (size := _smaller(draw, name, request.pins))}
         free = [name for name in smaller if name not in kept]
-        if not free and is_thrifty:
-            is_thrifty = False
+        if not free and uses_soft_budget:
+            uses_soft_budget = False
         elif smaller:
             name = max(free or smaller, key=lambda name: held[name])
             held[name] = smaller[name]

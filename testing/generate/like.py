@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from oneop.interpreter.engine.task import Task
-from oneop.kernels.attributes import read_attributes
+from oneop.kernels.node.attributes import read_attributes
+from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key, definition
-from oneop.kernels.rounding import RoundingChoice
 from oneop.schema.errors import Error
 from oneop.schema.spec import Spec
 from oneop.schema.tables import OMITTED
-from oneop.testing.sources import Source, model_of
+from oneop.testing.models.sources import Source, model_of
 from oneop.testing.tracing.runs import Trace
 
 from .draw import Recipe

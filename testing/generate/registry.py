@@ -56,7 +56,7 @@ def form_of(op: Key, type: Spec | TensorType) -> Form:
 
 
 def runtime_of(form: Form) -> str:
-    """The peer that the form's cases are held against."""
+    """The backend that the form's cases are held against."""
     return _runtimes[form[0]]
 
 

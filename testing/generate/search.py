@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
 from oneop.kernels.registry import Key
-from oneop.kernels.rounding import Rounding, RoundingChoice
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import Error, UsageError
 from oneop.schema.spec import Spec
-from oneop.testing.sources import Source
+from oneop.testing.models.sources import Source
 
 from .coverage import Coverage
 from .draw import Recipe, UnsuitableError

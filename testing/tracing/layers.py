@@ -6,8 +6,8 @@ from oneop.interpreter.engine.task import Task
 from oneop.schema.enums import TensorType
 from oneop.schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
 from oneop.schema.values import encode
-from oneop.testing.sources import has_state
-from oneop.testing.subgraphs import with_callees
+from oneop.testing.models.sources import has_state
+from oneop.testing.models.subgraphs import with_callees
 
 from .runs import Trace
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from oneop.interpreter.engine.task import Task
+from oneop.kernels.node.signature import numbered
 from oneop.kernels.numerics import fixed_point
 from oneop.kernels.plan import Plan
-from oneop.kernels.signature import numbered
 from oneop.schema.errors import UsageError
 from oneop.schema.values import PACKED_BITS, Array
-from oneop.testing.raw import packed
+from oneop.testing.values.raw import packed
 
 
 def split_multiplier(real: Any) -> tuple[Any, Any]:

@@ -8,16 +8,16 @@ import numpy as np
 
 from oneop.interpreter.engine.task import Task
 from oneop.interpreter.interpreter import Interpreter, loaded_model
-from oneop.kernels.limits import Limits
-from oneop.kernels.rounding import RoundingChoice
+from oneop.kernels.machine.limits import Limits
+from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
 from oneop.schema.tables import OMITTED, Model
 from oneop.schema.values import Array
-from oneop.testing.endpoints import endpoints, fed_inputs, random_inputs
-from oneop.testing.matchers import Result
-from oneop.testing.sources import Source
-from oneop.testing.subgraphs import signature_content
+from oneop.testing.models.endpoints import endpoints, fed_inputs, random_inputs
+from oneop.testing.models.sources import Source
+from oneop.testing.models.subgraphs import signature_content
+from oneop.testing.values.matchers import Result
 
 Runs = int | Iterable[Sequence[Any]]  # a count, or the inputs of each run
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import oneop as package
-from oneop.kernels.registry import has_jit
+from oneop.kernels.machine.host import has_jit
 
 
 def test_an_operator_s_entry(oneop):

@@ -9,7 +9,7 @@ model = oneop.SingleOpModel("NEG", oneop.f32[1]).to_bytes()
 llvmlite = sys.modules["llvmlite"] = types.ModuleType("llvmlite")
 llvmlite.__spec__, llvmlite.__version__ = importlib.machinery.ModuleSpec("llvmlite", None), "0.45.0"
 {change}
-oneop.kernels.registry.has_jit.cache_clear()
+oneop.kernels.machine.host.has_jit.cache_clear()
 with warnings.catch_warnings(record=True, action="always") as said:
     for _ in range(2):
         assert oneop.Interpreter(model_content=model).run([2.0])[0] == -2

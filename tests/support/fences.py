@@ -9,8 +9,8 @@ import numpy as np
 from oracle import assert_same, run
 
 from oneop.kernels.jit.runtime import program
-from oneop.kernels.limits import Budget, Limits
-from oneop.kernels.scratch import Workspace
+from oneop.kernels.machine.limits import Budget, Limits
+from oneop.kernels.machine.scratch import Workspace
 
 GUARD = 0xA5
 

@@ -32,11 +32,11 @@ from oneop.kernels.jit.numerics.libm import call_c
 from oneop.kernels.jit.numerics.requantize import scale
 from oneop.kernels.jit.reduction.folds import Fold, extreme_of
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import shapes_vary
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.fixed_point import INT32_MAX
 from oneop.kernels.ops.activation.softmax import SUM_BITS, FloatSoftmax, Softmax8, Softmax16
 from oneop.kernels.ops.activation.table_softmax import TableSoftmax
-from oneop.kernels.scratch import shapes_vary
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import EIGHT_BIT, FLOAT32
 from oneop.schema.enums import Op, TensorType

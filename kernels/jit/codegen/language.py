@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from oneop.kernels.scratch import shapes_vary
+from oneop.kernels.machine.scratch import shapes_vary
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from oneop.kernels.scratch import shapes_vary
+from oneop.kernels.machine.scratch import shapes_vary
 
 
 def _arithmetic(operation: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,10 +12,10 @@ from oneop.kernels.jit.codegen.values import I64, Value, select
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.runtime.program import Block, Native, Row, rows_of
 from oneop.kernels.jit.runtime.scheduler import hand_back, jump
-from oneop.kernels.limits import Meter
+from oneop.kernels.machine.limits import Meter
+from oneop.kernels.machine.scratch import private
 from oneop.kernels.node import BoundGraph, Context, Node
 from oneop.kernels.ops.control.control_flow import PASSABLE, Branches, Loop
-from oneop.kernels.scratch import private
 from oneop.kernels.steps import Copy, Steps
 from oneop.schema.enums import Op
 from oneop.schema.values import Array

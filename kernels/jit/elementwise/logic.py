@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from oneop.kernels.definition import Key
 from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import BOOL as BOOLEAN
 from oneop.kernels.jit.codegen.values import F32, I32, U8, DType, Value, select
@@ -11,6 +10,7 @@ from oneop.kernels.jit.fusion.rules import Tensor, always, elementwise
 from oneop.kernels.node import Node
 from oneop.kernels.ops.elementwise.cast import Cast
 from oneop.kernels.ops.elementwise.comparisons import Comparison
+from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.types import BOOL
 from oneop.schema.enums import Op
 from oneop.schema.records import dataclass

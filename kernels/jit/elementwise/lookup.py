@@ -9,12 +9,12 @@ from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import I8, Value, call, concatenate, constant, intrinsic, select
 from oneop.kernels.jit.fusion.expression import Function
 from oneop.kernels.jit.fusion.rules import Tensor, elementwise
+from oneop.kernels.machine.scratch import private
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.lut import Lookup, all_codes
 from oneop.kernels.ops.elementwise.quantized_binary import QuantizedBinary
 from oneop.kernels.ops.elementwise.squared_difference import QuantizedSquaredDifference
 from oneop.kernels.registry import Kernel, for_reference_kernels
-from oneop.kernels.scratch import private
 from oneop.kernels.types import EIGHT_BIT, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.records import dataclass

@@ -7,7 +7,7 @@ from oneop.kernels.jit.codegen.language import Memory, unravel
 from oneop.kernels.jit.codegen.sizes import varying
 from oneop.kernels.jit.codegen.values import Value, unify
 from oneop.kernels.jit.runtime.program import Native
-from oneop.kernels.scratch import is_constant
+from oneop.kernels.machine.scratch import is_constant
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 

@@ -15,8 +15,8 @@ from oneop.kernels.target import Call, Fused, KernelCall
 
 from .groups import Group, Nest, Use
 from .layouts import layout_of
-from .rules import Composing, Elementwise, Fusing, scalar_factor, with_padding
-from .views import View, common_shape, run_lengths
+from .rules import Elementwise, TakesEpilogue, TakesPrologue, scalar_factor, with_padding
+from .views import View, common_shape, suffix_products
 
 _MOST_TERMS = 24  # of one expression, which bounds the time that a kernel takes to compile
 
@@ -177,7 +177,7 @@ class _Grouping(Generic[Call]):
                 self._uses[tensor].append(nest.root)
             else:
                 self._stored.add(tensor)
-        if call.inputs and isinstance(_binder(call), Fusing):
+        if call.inputs and isinstance(_binder(call), TakesEpilogue):
             self._heads[call.inputs[0]] = group
 
     def _absorb_padding(self, call: Call) -> bool:
@@ -197,11 +197,11 @@ def _refine(views: Sequence[tuple[Nest, View]]) -> bool:
     lengths: dict[Nest, set[int]] = {}
     for nest, view in views:
         if len(view.axes) > 1:
-            lengths[nest] = lengths.get(nest, nest.run_lengths) | run_lengths(view.shape)
+            lengths[nest] = lengths.get(nest, nest.suffix_products) | suffix_products(view.shape)
     if any(common_shape(each) is None for each in lengths.values()):
         return False
     for nest, each in lengths.items():
-        nest.run_lengths = each
+        nest.suffix_products = each
     return True
 
 
@@ -221,10 +221,10 @@ def _is_fusible(call: KernelCall, kept: Collection[Any], changing: Collection[An
 
 def _takes_epilogue(call: KernelCall) -> bool:
     binder = _binder(call)
-    return isinstance(binder, Fusing) or (isinstance(binder, Composing) and not binder.all_inputs)
+    return isinstance(binder, TakesEpilogue) or (isinstance(binder, TakesPrologue) and not binder.all_inputs)
 
 
 def _may_store(head: KernelCall, tensor: Any) -> bool:
     binder = _binder(head)
     is_same = tensor.operand.type == head.outputs[0].operand.type
-    return is_same or not isinstance(binder, Fusing) or binder.any_output_type
+    return is_same or not isinstance(binder, TakesEpilogue) or binder.any_output_type

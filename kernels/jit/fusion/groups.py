@@ -19,9 +19,9 @@ from .epilogue import as_stages
 from .expression import Expression, Function, Term
 from .matrices import as_matrices
 from .pointwise import compute
-from .rules import Composing, Elementwise, Fusing, Prologue
+from .rules import Elementwise, Prologue, TakesEpilogue, TakesPrologue
 from .stages import Combine, Stage
-from .views import View, common_shape, run_lengths
+from .views import View, common_shape, suffix_products
 
 
 @dataclass(eq=False)
@@ -43,7 +43,7 @@ class Nest:
     ) -> None:
         self.group, self.tensor, self.is_stored, self.takes_terms = group, tensor, is_stored, takes_terms
         self.root = Use(self, tensor, View.whole(tensor.operand.size))
-        self.run_lengths = {tensor.operand.size}
+        self.suffix_products = {tensor.operand.size}
         self.terms = 0
         group.nests.append(self)
 
@@ -66,13 +66,13 @@ class Group:
     def prologue(self, position: int) -> Nest | None:
         """Adds a nest for an input of the head, if it can do without that input's memory."""
         binder, tensor = self.head.kernel.bind, self.head.inputs[position]
-        if isinstance(binder, Composing) and (binder.all_inputs or position == 0):
+        if isinstance(binder, TakesPrologue) and (binder.all_inputs or position == 0):
             nest = Nest(self, tensor, is_stored=binder.all_inputs)
-        elif isinstance(binder, Fusing) and position in self.head.kernel.strided:
+        elif isinstance(binder, TakesEpilogue) and position in self.head.kernel.strided:
             nest = Nest(self, tensor, is_stored=False, takes_terms=False)
         else:
             return None
-        nest.run_lengths = run_lengths(tensor.operand.shape)
+        nest.suffix_products = suffix_products(tensor.operand.shape)
         self.prologues[position] = nest
         return nest
 
@@ -115,7 +115,9 @@ class _Recipe:
     @classmethod
     def of(cls, nest: Nest, positions: dict[Any, int], first: int, result: Any = None) -> "_Recipe":
         """Adds the tensors that it reads to `positions`. An epilogue gets `result` from its head."""
-        leaves: dict[tuple[Any, View], None] = {(result, nest.root.view): None} if result else {}
+        leaves: dict[tuple[Any, View], None] = (
+            {(result, View.whole(result.operand.size)): None} if result else {}
+        )
         calls: dict[KernelCall, list[Any]] = {}
         _visit(nest.root, leaves, calls)
         numbers = {key: number for number, key in enumerate([*leaves, *calls])}
@@ -123,7 +125,7 @@ class _Recipe:
             (positions.setdefault(x, first + len(positions)), view) for x, view in leaves if x is not result
         ]
         terms = [(_maker(call), tuple(numbers[key] for key in keys)) for call, keys in calls.items()]
-        return cls(nest.tensor.operand, common_shape(nest.run_lengths) or (1,), reads, terms)
+        return cls(nest.tensor.operand, common_shape(nest.suffix_products) or (1,), reads, terms)
 
     @property
     def read_in_order(self) -> tuple[int, ...]:
@@ -156,7 +158,7 @@ def _visit(use: Use, leaves: dict[tuple[Any, View], None], calls: dict[KernelCal
 
 @dataclass(frozen=True)
 class _FusedHead:
-    binder: Fusing | Composing
+    binder: TakesEpilogue | TakesPrologue
     count: int  # of its own inputs
     result: Any  # its own output's operand
     prologues: dict[int, _Recipe]
@@ -169,7 +171,7 @@ class _FusedHead:
             inputs[position] = Prologue(recipe.expression(arrays), recipe.tensor.shape, recipe.tensor.dtype)
         epilogue = self.epilogue.expression(arrays) if self.epilogue else None
         out = arrays[-1].reshape(self.result.shape)
-        if isinstance(self.binder, Composing):
+        if isinstance(self.binder, TakesPrologue):
             return self.binder.bind(plan, *inputs, out, **({"then": epilogue} if epilogue else {}))
         steps: list[Step] = []
         then: list[Stage] = [] if self.factor == 1 else [Combine(_times, Memory(np.array(self.factor, F32)))]

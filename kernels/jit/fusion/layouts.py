@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
-from oneop.kernels.definition import Key
 from oneop.kernels.operand import Operand
 from oneop.kernels.ops.movement.joining import Parts
 from oneop.kernels.ops.movement.rearrange import Repeat, Transpose
 from oneop.kernels.ops.movement.slicing import Slice
+from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.target import KernelCall
 from oneop.schema.enums import Op
 

@@ -8,7 +8,7 @@ from oneop.schema.values import Array, Shape
 
 from .pointwise import dense_copy
 from .rules import Prologue
-from .views import View, common_shape, reshaped, run_lengths, strides_of
+from .views import View, common_shape, reshaped, strides_of, suffix_products
 
 
 def as_matrices(operands: Sequence[Prologue], batch: Shape) -> tuple[list[Step], list[Array]]:
@@ -23,8 +23,8 @@ def as_matrices(operands: Sequence[Prologue], batch: Shape) -> tuple[list[Step],
         for x in operands:
             (array,), matrix = x.expression.operands, math.prod(x.shape[-2:])
             view = View.of(array.shape, strides_of(array))
-            lengths |= {n // matrix for n in run_lengths(view.shape) if n > matrix and n % matrix == 0}
-        split = common_shape(lengths | run_lengths(batch)) or batch
+            lengths |= {n // matrix for n in suffix_products(view.shape) if n > matrix and n % matrix == 0}
+        split = common_shape(lengths | suffix_products(batch)) or batch
     steps: list[Step] = []
     matrices = []
     for x in operands:

@@ -11,7 +11,7 @@ from oneop.kernels.jit.codegen.language import Memory, Pointer, Work, loop, span
 from oneop.kernels.jit.codegen.sizes import Size, varying
 from oneop.kernels.jit.codegen.values import Index, Value, minimum
 from oneop.kernels.jit.runtime.program import Native
-from oneop.kernels.scratch import scratch
+from oneop.kernels.machine.scratch import scratch
 from oneop.schema.values import Array, ceil_div
 
 from .expression import Expression, Function, Term, evaluate, load, start_of

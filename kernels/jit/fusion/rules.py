@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from oneop.kernels.builtin import kernel
-from oneop.kernels.definition import Key
 from oneop.kernels.jit.codegen.values import F32, DType
 from oneop.kernels.node import Node
 from oneop.kernels.ops.linear.plans import Convolution, DepthwiseConvolution, FloatSum, IntegerSum
 from oneop.kernels.ops.movement.padding import Pad
 from oneop.kernels.ops.window import Window
+from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.steps import Steps
 from oneop.kernels.target import KernelCall
 from oneop.kernels.types import Types
@@ -70,7 +70,7 @@ def always(function: Function) -> FunctionMaker:
 
 
 @dataclass(frozen=True)
-class Fusing:
+class TakesEpilogue:
     """A kernel that takes an epilogue as the keyword `then`. Its sites are rows of the output's last axis."""
 
     bind: Callable[..., Steps]
@@ -81,7 +81,7 @@ class Fusing:
 
 
 @dataclass(frozen=True)
-class Composing:
+class TakesPrologue:
     """A kernel that takes its first input, or all of them, as a `Prologue`.
 
     With one prologue it takes an epilogue too, as an `Expression` or None in the keyword `then`.

@@ -40,13 +40,13 @@ def strides_of(array: Array) -> list[int]:
     return [stride // array.itemsize if size > 1 else 0 for stride, size in steps]
 
 
-def run_lengths(shape: Sequence[int]) -> set[int]:
+def suffix_products(shape: Sequence[int]) -> set[int]:
     """How many elements lie in the last axis, in the last two, and so on."""
     return {math.prod(shape[k:]) for k in range(len(shape) + 1)}
 
 
 def common_shape(lengths: Iterable[int]) -> Shape | None:
-    """The shape with these `run_lengths`, if each divides the next."""
+    """The shape with these `suffix_products`, if each divides the next."""
     pairs = list(pairwise(sorted({1, *lengths}, reverse=True)))
     return None if any(outer % inner for outer, inner in pairs) else tuple(a // b for a, b in pairs)
 

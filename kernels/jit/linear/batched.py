@@ -32,10 +32,10 @@ from oneop.kernels.jit.fusion.views import merged
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.numerics.requantize import narrow, scale_48_bits
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import scratch, shapes_vary
 from oneop.kernels.numerics.fixed_point import Rule
 from oneop.kernels.operand import Operand, broadcast
 from oneop.kernels.ops.linear.plans import FloatSum, IntegerSum
-from oneop.kernels.scratch import scratch, shapes_vary
 from oneop.kernels.steps import Copy, Step
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div

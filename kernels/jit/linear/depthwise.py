@@ -27,9 +27,9 @@ from oneop.kernels.jit.codegen.values import (
 )
 from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import cached, is_constant, private
 from oneop.kernels.ops.linear.plans import FloatSum, IntegerSum
 from oneop.kernels.ops.window import Axis, Window
-from oneop.kernels.scratch import cached, is_constant, private
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 

@@ -15,11 +15,11 @@ from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows
 from oneop.kernels.jit.numerics.requantize import requantize
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import cached, is_constant, private, shapes_vary
 from oneop.kernels.numerics.dynamic_range import signed
 from oneop.kernels.operand import Operand
 from oneop.kernels.ops.linear.plans import DynamicRangeSum, FloatSum, IntegerSum
 from oneop.kernels.ops.window import Axis, Window
-from oneop.kernels.scratch import cached, is_constant, private, shapes_vary
 from oneop.kernels.steps import Step
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div

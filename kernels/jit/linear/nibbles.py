@@ -31,9 +31,9 @@ from oneop.kernels.jit.codegen.values import (
 from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
 from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import cached, private, scratch, shapes_vary
 from oneop.kernels.operand import Operand, Packed
 from oneop.kernels.ops.linear.plans import BlockwiseSum, DynamicRangeSum, sums_in_order
-from oneop.kernels.scratch import cached, private, scratch, shapes_vary
 from oneop.kernels.steps import Step
 from oneop.schema.enums import TensorType
 from oneop.schema.records import dataclass

@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from oneop.kernels.builtin import kernel
-from oneop.kernels.jit.fusion.rules import Fusing
+from oneop.kernels.jit.fusion.rules import TakesEpilogue
 from oneop.kernels.jit.fusion.stages import Stage
 from oneop.kernels.jit.movement.copies import native_copy
+from oneop.kernels.machine.scratch import is_constant, scratch
 from oneop.kernels.node import Node
 from oneop.kernels.operand import Packed
 from oneop.kernels.ops.linear.batch_matmul import BatchMatMul
@@ -23,7 +24,6 @@ from oneop.kernels.ops.linear.plans import (
     IntegerSum,
     sums_in_order,
 )
-from oneop.kernels.scratch import is_constant, scratch
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import FLOAT32, QUANTIZED
 from oneop.schema.enums import Op
@@ -34,7 +34,7 @@ from .launch import Factors, gemm, is_finite, supports
 
 _TYPES = FLOAT32 | QUANTIZED
 _SMALL_IMAGE = 1 << 16
-_with_epilogue = partial(Fusing, any_output_type=True)
+_with_epilogue = partial(TakesEpilogue, any_output_type=True)
 
 
 def _is_supported(plan: Convolution | DepthwiseConvolution | FullyConnected, node: Node) -> bool:

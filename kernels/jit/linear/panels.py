@@ -8,7 +8,7 @@ import math
 
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable
 from oneop.kernels.jit.codegen.values import DType, Index, select, unify
-from oneop.kernels.scratch import private
+from oneop.kernels.machine.scratch import private
 from oneop.kernels.steps import Copy
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div

@@ -8,11 +8,11 @@ import numpy as np
 
 from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.movement.copies import native_copy
+from oneop.kernels.machine.scratch import as_constant, cached, private, scratch
 from oneop.kernels.node import Node
 from oneop.kernels.ops.linear.plans import DynamicRangeSum, IntegerSum, sums_in_order
 from oneop.kernels.ops.linear.transpose_conv import MEDIAPIPE, TransposedConvolution
 from oneop.kernels.ops.window import Axis, Window
-from oneop.kernels.scratch import as_constant, cached, private, scratch
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.kernels.types import FLOAT32, QUANTIZED
 from oneop.schema.enums import Op

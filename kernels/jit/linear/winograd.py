@@ -16,9 +16,9 @@ from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import F32, I16, I32, DType, Value
 from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import cached, is_constant, private, scratch
 from oneop.kernels.ops.linear.plans import Convolution, FloatSum, IntegerSum
 from oneop.kernels.ops.window import Axis
-from oneop.kernels.scratch import cached, is_constant, private, scratch
 from oneop.kernels.steps import Step
 from oneop.schema.values import Array, ceil_div
 

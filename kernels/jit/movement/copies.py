@@ -8,7 +8,7 @@ import numpy as np
 
 from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.fusion.pointwise import compute, copy
-from oneop.kernels.jit.fusion.rules import Composing
+from oneop.kernels.jit.fusion.rules import TakesPrologue
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.node import Node
 from oneop.kernels.ops.movement.joining import Join
@@ -32,7 +32,7 @@ def _keeps_codes(plan: Join, node: Node) -> bool:
 
 
 @kernel(_JOINS, ANY - STRING - COMPLEX, target="jit", when=_keeps_codes)
-@partial(Composing, all_inputs=True)
+@partial(TakesPrologue, all_inputs=True)
 def join(plan: Join, *operands: Any) -> Steps:
     """Each input is computed straight into its part of the output."""
     *inputs, out = operands

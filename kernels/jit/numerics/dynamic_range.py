@@ -19,9 +19,9 @@ from oneop.kernels.jit.codegen.values import (
 )
 from oneop.kernels.jit.fusion.stages import Site, Stage
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.numerics.dynamic_range import LEAST_REACH, LEAST_SCALE
 from oneop.kernels.ops.linear.plans import Dequantization, DynamicRangeSum
-from oneop.kernels.scratch import scratch
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 

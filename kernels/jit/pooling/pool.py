@@ -21,7 +21,7 @@ from oneop.kernels.jit.codegen.values import (
     unify,
 )
 from oneop.kernels.jit.fusion.expression import start_of
-from oneop.kernels.jit.fusion.rules import Fusing
+from oneop.kernels.jit.fusion.rules import TakesEpilogue
 from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
 from oneop.kernels.jit.numerics.functions import round_away, sqrt
 from oneop.kernels.jit.reduction.folds import Fold, sum_of
@@ -40,7 +40,7 @@ from oneop.schema.values import Array
 _TYPES = FLOAT32 | QUANTIZED
 _MOST_CODES = 2**15  # that an int32 can sum
 _FEW_TAPS = 3
-_with_epilogue = partial(Fusing, any_output_type=True)
+_with_epilogue = partial(TakesEpilogue, any_output_type=True)
 
 
 @dataclass(frozen=True)

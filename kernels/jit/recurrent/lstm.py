@@ -14,6 +14,7 @@ from oneop.kernels.jit.linear.launch import Factors, float_product, integer_prod
 from oneop.kernels.jit.numerics.functions import logistic, tanh
 from oneop.kernels.jit.numerics.requantize import requantize, scale
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import as_constant, scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.operand import Operand
@@ -21,7 +22,6 @@ from oneop.kernels.ops.recurrent.lstm_float import LSTMS, FloatLstm
 from oneop.kernels.ops.recurrent.lstm_integer import IntegerLstm, state_codes
 from oneop.kernels.ops.recurrent.lstm_layer import Layer
 from oneop.kernels.ops.recurrent.recurrence import Sweep, Values
-from oneop.kernels.scratch import as_constant, scratch
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import Activation, Op, TensorType

@@ -9,6 +9,7 @@ from oneop.kernels.jit.codegen.language import Memory, Variable, when
 from oneop.kernels.jit.codegen.values import F32, I32, Value, clamp, intrinsic, maximum, minimum, select
 from oneop.kernels.jit.fusion.stages import Site
 from oneop.kernels.jit.numerics.libm import call_c
+from oneop.kernels.machine.scratch import private, scratch
 from oneop.kernels.node import Node
 from oneop.kernels.ops.recurrent import activations
 from oneop.kernels.ops.recurrent.lstm_float import LSTMS, FloatLstm, unvectorized_gates
@@ -16,7 +17,6 @@ from oneop.kernels.ops.recurrent.lstm_layer import GATES, Layer
 from oneop.kernels.ops.recurrent.products import LARGEST_FLOAT
 from oneop.kernels.ops.recurrent.recurrence import Sweep, Values
 from oneop.kernels.ops.recurrent.sum_orders import eigen_regions
-from oneop.kernels.scratch import private, scratch
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.records import dataclass

@@ -9,8 +9,8 @@ from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable, Work, loop
 from oneop.kernels.jit.codegen.values import F32, Index, Value, constant
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import private
 from oneop.kernels.ops.recurrent.sum_orders import Region, SumOrder, joined
-from oneop.kernels.scratch import private
 from oneop.schema.values import Array
 
 _MOST_VECTORS = 8  # in a tile: enough to hide the latency of an add

@@ -26,11 +26,11 @@ from oneop.kernels.jit.linear.launch import Factors, float_product, integer_prod
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.numerics.requantize import requantize, scale
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.ops.recurrent.sum_orders import LITERT_DOT, Region, joined
 from oneop.kernels.ops.recurrent.svdf import FloatSvdf, IntegerSvdf, Svdf
-from oneop.kernels.scratch import scratch
 from oneop.kernels.steps import Copy, Steps
 from oneop.schema.enums import Activation, Op, TensorType
 from oneop.schema.records import dataclass

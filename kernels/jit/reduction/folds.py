@@ -28,7 +28,7 @@ from oneop.kernels.jit.fusion.pointwise import compute, dense_copy
 from oneop.kernels.jit.fusion.stages import Site, Stage
 from oneop.kernels.jit.fusion.views import merged, strides_of
 from oneop.kernels.jit.runtime.program import Native
-from oneop.kernels.scratch import scratch, shapes_vary
+from oneop.kernels.machine.scratch import scratch, shapes_vary
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
@@ -81,7 +81,7 @@ def extreme_of(combine: Callable[[Value, Value], Value], dtype: DType) -> Fold:
     return Fold(combine, low if combine is maximum else high, dtype)
 
 
-class Ending(NamedTuple):
+class ReductionOutput(NamedTuple):
     """What becomes of the totals: stages whose arrays are scalars, an epilogue, and a place in `out`."""
 
     stages: Sequence[Stage]
@@ -89,7 +89,9 @@ class Ending(NamedTuple):
     out: Array
 
 
-def fold_axes(fold: Fold, x: Expression, axes: Sequence[int], ending: Ending, in_order: bool) -> list[Native]:
+def fold_axes(
+    fold: Fold, x: Expression, axes: Sequence[int], ending: ReductionOutput, in_order: bool
+) -> list[Native]:
     """Picks the loop that reads the largest operand in the order of its memory."""
     shape, main = x.shape, strides_of(max(x.operands, key=_distinct))
     kept = [axis for axis, size in enumerate(shape) if size > 1 and axis not in axes]
@@ -110,7 +112,7 @@ def fold_axes(fold: Fold, x: Expression, axes: Sequence[int], ending: Ending, in
     totals = scratch((math.prod(shape[axis] for axis in kept), shape[reduced[-1]]), fold.dtype)
     across = Fold(fold.combine, fold.initial, fold.dtype)
     return [
-        *_columns(fold, x, groups, Ending((), None, totals)),
+        *_columns(fold, x, groups, ReductionOutput((), None, totals)),
         *_rows(across, Expression.of(totals), [[0], [1]], ending, in_order=False),
     ]
 
@@ -165,7 +167,9 @@ def _regrouped(x: Expression, groups: Sequence[Sequence[int]]) -> tuple[list[Nat
     return steps, _Input(x.terms, operands), [*map(math.prod, sizes)]
 
 
-def _columns(fold: Fold, x: Expression, groups: Sequence[Sequence[int]], ending: Ending) -> list[Native]:
+def _columns(
+    fold: Fold, x: Expression, groups: Sequence[Sequence[int]], ending: ReductionOutput
+) -> list[Native]:
     steps, source, (outer, count, inner) = _regrouped(x, groups)
     staging, then = as_stages(ending.then, inner)
     arguments = fold, source, Size(count), varying(inner), [*ending.stages, *then], start_of(ending.out)
@@ -186,7 +190,7 @@ def _fold_columns(
 
 
 def _rows(
-    fold: Fold, x: Expression, groups: Sequence[Sequence[int]], ending: Ending, in_order: bool
+    fold: Fold, x: Expression, groups: Sequence[Sequence[int]], ending: ReductionOutput, in_order: bool
 ) -> list[Native]:
     is_sum, steps = fold.combine is arithmetic.add, []
     if in_order and x.terms:  # the loop below takes one value at a time, and this takes vectors

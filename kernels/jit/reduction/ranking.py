@@ -11,11 +11,11 @@ from oneop.kernels.jit.codegen.sizes import varying
 from oneop.kernels.jit.codegen.values import I32, Index, maximum, minimum, select, unify
 from oneop.kernels.jit.fusion.expression import start_of
 from oneop.kernels.jit.runtime.program import Native
+from oneop.kernels.machine.scratch import shapes_vary
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import INT32_MAX
 from oneop.kernels.numerics.reductions import Reducer
 from oneop.kernels.ops.reduction.ranking import ArgExtreme
-from oneop.kernels.scratch import shapes_vary
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOAT32, QUANTIZED
 from oneop.schema.enums import Op

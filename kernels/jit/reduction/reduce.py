@@ -11,24 +11,24 @@ from oneop.kernels.jit.codegen.values import F32, I32, U8, DType, Value, clamp, 
 from oneop.kernels.jit.elementwise import arithmetic, logic
 from oneop.kernels.jit.fusion.expression import Expression
 from oneop.kernels.jit.fusion.pointwise import pointwise
-from oneop.kernels.jit.fusion.rules import Composing, Prologue
+from oneop.kernels.jit.fusion.rules import Prologue, TakesPrologue
 from oneop.kernels.jit.fusion.stages import Combine, Site, Stage
 from oneop.kernels.jit.numerics.functions import round_away, sqrt, square
 from oneop.kernels.jit.numerics.requantize import narrow, requantize
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.reductions import Reducer
 from oneop.kernels.ops.reduction.float32_total import Float32Total
 from oneop.kernels.ops.reduction.normalization import SMALLEST_NORM, L2Norm
 from oneop.kernels.ops.reduction.reduce import Reduction
-from oneop.kernels.scratch import scratch
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import BOOL, FLOAT32, INDICES, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
-from .folds import Ending, Fold, fold_axes, sum_of
+from .folds import Fold, ReductionOutput, fold_axes, sum_of
 
 _TYPES = FLOAT32 | QUANTIZED
 
@@ -65,7 +65,9 @@ def _reduce(
     elif divides:
         stages.append(Combine(arithmetic.divide, Memory(np.array(plan.count, F32))))
     reduced = _expression_axes(x, plan.axes)
-    return fold_axes(_fold_for(plan, x.dtype), x.expression, reduced, Ending(stages, then, out), plan.exact)
+    return fold_axes(
+        _fold_for(plan, x.dtype), x.expression, reduced, ReductionOutput(stages, then, out), plan.exact
+    )
 
 
 def _expression_axes(x: Prologue, axes: Shape) -> list[int]:
@@ -76,9 +78,9 @@ def _expression_axes(x: Prologue, axes: Shape) -> list[int]:
 
 
 _register = partial(kernel, target="jit", plan=Reduction, when=_is_supported)
-_register((Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN), _TYPES | INDICES)(Composing(_reduce))
-_register((Op.REDUCE_ALL, Op.REDUCE_ANY), BOOL)(Composing(_reduce))
-_register(Op.MEAN, _TYPES)(Composing(partial(_reduce, divides=True)))
+_register((Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN), _TYPES | INDICES)(TakesPrologue(_reduce))
+_register((Op.REDUCE_ALL, Op.REDUCE_ANY), BOOL)(TakesPrologue(_reduce))
+_register(Op.MEAN, _TYPES)(TakesPrologue(partial(_reduce, divides=True)))
 
 
 @dataclass(frozen=True)
@@ -95,14 +97,14 @@ class _Float32Scale:
 @kernel(
     (Op.MEAN, Op.SUM), QUANTIZED, target="jit", plan=Float32Total, when=lambda _, node: node.inputs[0].size
 )
-@Composing
+@TakesPrologue
 def float32_total(
     plan: Float32Total, x: Prologue, axes: Array, out: Array, then: Expression | None = None
 ) -> Steps:
     scale, offset = (Memory(np.array(number, F32)) for number in (plan.scale, plan.offset))
     stages = _Float32Scale(scale, offset, plan.ties_to_even), narrow(plan.zero_point, plan.bounds, x.dtype)
     reduced = _expression_axes(x, plan.axes)
-    return fold_axes(sum_of(I32), x.expression, reduced, Ending(stages, then, out), in_order=False)
+    return fold_axes(sum_of(I32), x.expression, reduced, ReductionOutput(stages, then, out), in_order=False)
 
 
 def _norm(total: Value, site: Site) -> Value:
@@ -113,5 +115,5 @@ def _norm(total: Value, site: Site) -> Value:
 def l2_normalize(plan: L2Norm, x: Array, out: Array) -> Steps:
     norms = scratch((*x.shape[:-1], 1), F32)
     squares = Expression.applying(square, [x], x.shape)
-    steps = fold_axes(sum_of(F32), squares, [x.ndim - 1], Ending([_norm], None, norms), plan.exact)
+    steps = fold_axes(sum_of(F32), squares, [x.ndim - 1], ReductionOutput([_norm], None, norms), plan.exact)
     return [*steps, *pointwise(arithmetic.divide, [x, norms], out)]

@@ -10,8 +10,8 @@ import numpy as np
 
 from oneop.kernels.jit.codegen.compiler import code_for, codes_for
 from oneop.kernels.jit.codegen.source import Source
-from oneop.kernels.pages import ALIGNMENT, aligned_bytes
-from oneop.kernels.scratch import temporaries
+from oneop.kernels.machine.pages import ALIGNMENT, aligned_bytes
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.steps import OwnedStep, Step
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array

@@ -45,8 +45,8 @@ def hand_back(work: Work) -> None:
 
 def lead(work: Work) -> None:
     """Runs the rows from RESUME to `last`. It leaves RESUME at 0, or after the row that handed back."""
-    latest, coming = Variable(-1), Variable(_observe(RESUME))
-    _publish(RESUME, 0)
+    latest, coming = Variable(-1), Variable(_load_acquire(RESUME))
+    _store_release(RESUME, 0)
     going = Variable(coming.get() < work.last)
     with when(going.get()):
         for _ in repeat_while(going):
@@ -57,7 +57,7 @@ def lead(work: Work) -> None:
             (_TABLE + RESUME).store(select(distance.equals(_FAR), row + 1, 0))
             coming.set(row + distance)
             going.set(coming.get() < work.last)
-    _publish(TICKET, FINISHED)
+    _store_release(TICKET, FINISHED)
 
 
 def _distance(work: Work) -> Pointer:
@@ -70,14 +70,14 @@ def _run_row(work: Work, row: Value, latest: Variable) -> None:
         work.forget()
         _call(row, 0, _cell(row, Column.ITEMS), work)
     with when(chunks > 1):
-        serial = _observe(SERIAL) + 1 & 2**32 - 1
+        serial = _load_acquire(SERIAL) + 1 & 2**32 - 1
         for word, value in ((SERIAL, serial), (ROW, row), (COMPLETED, 0)):
-            _publish(word, value)
-        _publish(TICKET, serial << 2 * _BITS | chunks)
+            _store_release(word, value)
+        _store_release(TICKET, serial << 2 * _BITS | chunks)
         going = Variable(chunks > 1)
         for _ in repeat_while(going):
             _take_share(work, latest, from_front=True)
-            going.set(_observe(COMPLETED) < chunks)
+            going.set(_load_acquire(COMPLETED) < chunks)
 
 
 def assist(work: Work) -> None:
@@ -88,21 +88,21 @@ def assist(work: Work) -> None:
 
 def _take_share(work: Work, latest: Variable, from_front: bool) -> Value:
     """`latest` is the serial number of the kernel that this thread last worked on."""
-    ticket = _observe(TICKET)
+    ticket = _load_acquire(TICKET)
     serial, low, high = ticket >> 2 * _BITS, ticket >> _BITS & MAX_CHUNKS, ticket & MAX_CHUNKS
     with when(low >= high):
         if "fma" in isa().features:  # an x86
             current().declarations["declare void @llvm.x86.sse2.pause()"] = None
             statement("call void @llvm.x86.sse2.pause()")
     with when(low < high):
-        count = (high - low - 1) // (_observe(THREADS) + 1) + 1
+        count = (high - low - 1) // (_load_acquire(THREADS) + 1) + 1
         first, rest = (low, ticket + (count << _BITS)) if from_front else (high - count, ticket - count)
         swap = instruction(f"cmpxchg ptr {(_TABLE + TICKET).name}, {ticket}, {rest} acq_rel acquire")
         with when(Value(instruction(f"extractvalue {{i64, i1}} {swap}, 1"), BOOL)):
             with when(serial.differs(latest.get())):
                 latest.set(serial)
                 work.forget()
-            row = _observe(ROW)
+            row = _load_acquire(ROW)
             items, chunks = _cell(row, Column.ITEMS), _cell(row, Column.CHUNKS)
             _call(row, first * items // chunks, (first + count) * items // chunks, work)
             instruction(f"atomicrmw add ptr {(_TABLE + COMPLETED).name}, {count} acq_rel")
@@ -121,9 +121,9 @@ def _call(row: Index, first: Index, last: Index, work: Work) -> None:
     statement(f"call void {code}(ptr {arguments}, {start}, {stop}, ptr {work.local.name})")
 
 
-def _observe(word: int) -> Value:
+def _load_acquire(word: int) -> Value:
     return Value(instruction(f"load atomic i64, ptr {(_TABLE + word).name} acquire, align 8"), I64)
 
 
-def _publish(word: int, value: Index) -> None:
+def _store_release(word: int, value: Index) -> None:
     statement(f"store atomic {unify(value)[0]}, ptr {(_TABLE + word).name} release, align 8")

@@ -14,7 +14,7 @@ from oneop.kernels.ops import delegation
 from oneop.kernels.ops.elementwise.lookup import lookup_kernel
 from oneop.kernels.ops.elementwise.unary import Unary
 from oneop.kernels.plan import Plan
-from oneop.kernels.tails import with_scalar_tail
+from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.kernels.types import FLOATS
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type

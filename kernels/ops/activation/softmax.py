@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics import fixed_math
 from oneop.kernels.numerics.fixed_point import (
@@ -21,7 +22,6 @@ from oneop.kernels.numerics.libm import apply_c, c_function_for, widened
 from oneop.kernels.numerics.lut import interpolate, knots
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import scratch
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.types import EIGHT_BIT, FLOATS
 from oneop.schema.enums import Op

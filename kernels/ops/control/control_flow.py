@@ -6,8 +6,8 @@ import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Context, DynamicOutput, Node, Subgraph
+from oneop.kernels.node.signature import Many
 from oneop.kernels.operand import KernelError, Operand, require
-from oneop.kernels.signature import Many
 from oneop.kernels.steps import Guard, Steps
 from oneop.kernels.types import ANY
 from oneop.schema.enums import Op, TensorType

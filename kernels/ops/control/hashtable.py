@@ -3,9 +3,9 @@
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Context, Node
 from oneop.kernels.operand import KernelError, require
-from oneop.kernels.scratch import temporaries
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import INDICES, STRING
 from oneop.schema.enums import Op

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oneop.kernels.limits import Budget
+from oneop.kernels.machine.limits import Budget
 from oneop.kernels.node import Context
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape, blank

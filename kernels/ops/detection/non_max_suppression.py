@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from oneop.kernels.builtin import formula, prepare
-from oneop.kernels.limits import Limits, WorkBudget
+from oneop.kernels.machine.limits import Limits, WorkBudget
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.libm import c_function
 from oneop.kernels.operand import Operand, require

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
-from oneop.kernels.limits import Limits, WorkBudget
+from oneop.kernels.machine.limits import Limits, WorkBudget
 from oneop.kernels.node import Node
 from oneop.kernels.operand import KernelError, Operand, require
 from oneop.kernels.steps import Steps

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oneop.kernels.limits import WorkBudget
+from oneop.kernels.machine.limits import WorkBudget
 from oneop.schema.values import Array
 
 

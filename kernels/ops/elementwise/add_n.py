@@ -4,9 +4,9 @@ import numpy as np
 
 from oneop.kernels.builtin import formula, prepare
 from oneop.kernels.node import Node
+from oneop.kernels.node.signature import Many
 from oneop.kernels.numerics.activation import Bounds, activation_bounds, clamped
 from oneop.kernels.operand import same_type
-from oneop.kernels.signature import Many
 from oneop.kernels.types import FLOATS, NUMBERS
 from oneop.schema.enums import Activation, Op
 from oneop.schema.values import Array

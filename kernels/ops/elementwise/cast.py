@@ -3,12 +3,12 @@
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.operand import require
 from oneop.kernels.ops.versions import Test, any_of, has_type, has_types
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import temporaries
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import ANY, BOOL, COMPLEX, FLOAT8, INTEGERS, STRING, SUB_BYTE
 from oneop.schema.enums import Op

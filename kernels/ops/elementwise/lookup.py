@@ -3,8 +3,8 @@
 from functools import partial
 
 from oneop.kernels.builtin import kernel
-from oneop.kernels.definition import Key
 from oneop.kernels.numerics.lut import Lookup, unsigned
+from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import QUANTIZED
 from oneop.schema.values import Array

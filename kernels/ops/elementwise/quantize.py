@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.fixed_point import Rescale, below_half, round_saturating
@@ -14,9 +15,8 @@ from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops import delegation
 from oneop.kernels.ops.versions import all_of, has_option, has_type, is_per_channel
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import scratch
+from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.tails import with_scalar_tail
 from oneop.kernels.types import EIGHT_BIT, FLOAT8, FLOAT32, FLOATS, QUANTIZED, SUB_BYTE
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oneop.kernels.machine.scratch import private, scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.fixed_point import Rescale, round_saturating
@@ -14,7 +15,6 @@ from oneop.kernels.numerics.lut import all_codes, unsigned
 from oneop.kernels.operand import KernelError, Operand
 from oneop.kernels.ops.versions import shape_of
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import private, scratch
 from oneop.kernels.steps import Steps
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass

@@ -11,7 +11,7 @@ from oneop.kernels.numerics.fixed_point import Rescale, Rule, high_product
 from oneop.kernels.numerics.lut import all_codes, centred_codes
 from oneop.kernels.operand import Operand
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.tails import with_scalar_tail
+from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape

@@ -15,10 +15,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
+from oneop.kernels.node.signature import Many
 from oneop.kernels.operand import KernelError, Operand, require
-from oneop.kernels.scratch import temporaries
-from oneop.kernels.signature import Many
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import INTEGERS
 from oneop.schema.enums import TensorType as Type

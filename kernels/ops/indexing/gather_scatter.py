@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import is_constant
 from oneop.kernels.node import Node
 from oneop.kernels.operand import Operand, require, same_type
 from oneop.kernels.ops.copying import check_indices, integer_list, one_integer
 from oneop.kernels.ops.versions import has_option, has_type
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import is_constant
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import BOOL, COMPLEX, FLOAT8, INDICES, NUMBERS, QUANTIZED
 from oneop.schema.enums import Op

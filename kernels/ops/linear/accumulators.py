@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from oneop.kernels.limits import Budget, Limits
-from oneop.kernels.scratch import Workspace
-from oneop.kernels.tails import ScalarTail
+from oneop.kernels.machine.limits import Budget, Limits
+from oneop.kernels.machine.scratch import Workspace
+from oneop.kernels.registry.tails import ScalarTail
 from oneop.schema.values import Array
 
 from .epilogue import add_bias

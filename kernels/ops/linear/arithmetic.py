@@ -10,7 +10,7 @@ from oneop.kernels.numerics.activation import Bounds, activation_bounds
 from oneop.kernels.numerics.fixed_point import Rule
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.plan import Plan
-from oneop.kernels.tails import with_scalar_tail
+from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.kernels.types import FLOATS
 from oneop.schema.enums import Activation, Op
 from oneop.schema.enums import TensorType as Type

@@ -3,12 +3,12 @@
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.dynamic_range import exact_type
 from oneop.kernels.operand import Operand, broadcast, require
 from oneop.kernels.ops import delegation
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import scratch
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOATS, QUANTIZED
 from oneop.schema.enums import Op

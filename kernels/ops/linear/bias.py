@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from oneop.kernels.definition import Specs
 from oneop.kernels.operand import Operand
+from oneop.kernels.registry.op_definition import Specs
 from oneop.schema.enums import TensorType
 from oneop.schema.quantization import Quantization
 from oneop.schema.spec import Spec

@@ -6,9 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from oneop.kernels.machine.scratch import is_constant, private, scratch
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.fixed_point import Rule, wrap32
-from oneop.kernels.scratch import is_constant, private, scratch
 from oneop.kernels.steps import Copy, Step, Steps, derived
 from oneop.schema.values import Array
 

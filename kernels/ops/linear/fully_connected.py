@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
-from oneop.kernels.definition import Condition
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import REAL_BOUNDS, Bounds, activation_bounds
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops import delegation
 from oneop.kernels.ops.versions import all_of, has_option, has_scale_for_each, has_type
 from oneop.kernels.plan import Parameters, Plan
+from oneop.kernels.registry.op_definition import Condition
 from oneop.kernels.steps import Steps, derived
 from oneop.kernels.types import FLOATS, QUANTIZED
 from oneop.schema.enums import Activation, Op

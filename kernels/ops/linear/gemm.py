@@ -11,8 +11,8 @@ from typing import Self
 
 import numpy as np
 
+from oneop.kernels.machine.scratch import as_constant, is_constant, private, scratch, temporaries
 from oneop.kernels.numerics.dynamic_range import exact_type, quantize_with_zero_points, signed
-from oneop.kernels.scratch import as_constant, is_constant, private, scratch, temporaries
 from oneop.kernels.steps import Copy, Step, Steps, derived
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from oneop.kernels.machine.scratch import scratch, temporaries
 from oneop.kernels.ops.window import Window
-from oneop.kernels.scratch import scratch, temporaries
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.schema.values import Array
 

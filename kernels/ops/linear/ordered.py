@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from oneop.kernels.scratch import temporaries
+from oneop.kernels.machine.scratch import temporaries
 from oneop.schema.values import Array, Shape
 
 _TILE = 4096  # outputs

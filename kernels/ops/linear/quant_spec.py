@@ -5,9 +5,9 @@ Each block of 32 inputs gets its own scale, which is a power of two.
 
 import numpy as np
 
-from oneop.kernels.attributes import read_attributes
 from oneop.kernels.builtin import formula
 from oneop.kernels.node import Node
+from oneop.kernels.node.attributes import read_attributes
 from oneop.kernels.numerics.activation import REAL_BOUNDS, Bounds, clamped
 from oneop.kernels.numerics.libm import apply_c
 from oneop.kernels.operand import KernelError, require

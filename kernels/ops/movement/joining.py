@@ -8,6 +8,7 @@ import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
+from oneop.kernels.node.signature import Many
 from oneop.kernels.operand import Operand, require, same_type
 from oneop.kernels.ops.copying import (
     along,
@@ -19,7 +20,6 @@ from oneop.kernels.ops.copying import (
     scale_and_zero_point,
     with_size,
 )
-from oneop.kernels.signature import Many
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.kernels.types import FLOAT8
 from oneop.schema.enums import Activation, Op

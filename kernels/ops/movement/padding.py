@@ -3,7 +3,6 @@
 from typing import Any
 
 from oneop.kernels.builtin import kernel, prepare
-from oneop.kernels.definition import Versions
 from oneop.kernels.node import Node
 from oneop.kernels.operand import Operand, require, same_type
 from oneop.kernels.ops.copying import (
@@ -17,6 +16,7 @@ from oneop.kernels.ops.copying import (
     scalar,
 )
 from oneop.kernels.ops.versions import rank_above
+from oneop.kernels.registry.op_definition import Versions
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOAT8
 from oneop.schema.enums import MirrorPadMode, Op

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops.copying import (
@@ -18,7 +19,6 @@ from oneop.kernels.ops.copying import (
     scalar,
 )
 from oneop.kernels.ops.versions import any_of, has_type, rank_above, shape_of
-from oneop.kernels.scratch import scratch
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import ANY, FLOAT8, INDICES, QUANTIZED, STRING
 from oneop.schema.enums import Op

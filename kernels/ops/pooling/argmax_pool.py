@@ -9,10 +9,10 @@ import struct
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.operand import require
 from oneop.kernels.ops.window import Window
-from oneop.kernels.scratch import temporaries
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import Padding

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import private, scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds, activation_bounds, clamp
 from oneop.kernels.numerics.reductions import first_zero_wins, working_float
@@ -13,7 +14,6 @@ from oneop.kernels.ops import delegation
 from oneop.kernels.ops.sliding import charge_in_order, coverage, slide, slide_in_order
 from oneop.kernels.ops.window import Axis, Window
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import private, scratch
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.types import FLOATS, QUANTIZED
 from oneop.schema.enums import Op

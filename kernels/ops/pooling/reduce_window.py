@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import scratch, temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.reductions import Reducer, has_negative_zero, working_float
 from oneop.kernels.operand import Operand, require, same_type
 from oneop.kernels.ops.sliding import charge_in_order, slide, slide_in_order, tap_slices
 from oneop.kernels.ops.window import Axis
-from oneop.kernels.scratch import scratch, temporaries
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.kernels.types import BOOL, NUMBERS
 from oneop.schema.enums import Op, ReduceWindowFunction

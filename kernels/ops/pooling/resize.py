@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import private, scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.reductions import working_float
 from oneop.kernels.operand import require
 from oneop.kernels.ops import delegation
 from oneop.kernels.ops.versions import has_option
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import private, scratch
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.kernels.types import ANY, EIGHT_BIT, FLOATS, STRING
 from oneop.schema.enums import Op

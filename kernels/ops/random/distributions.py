@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Context, Node
 from oneop.kernels.numerics.libm import c_function
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops.copying import one_integer
-from oneop.kernels.scratch import temporaries
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import Op

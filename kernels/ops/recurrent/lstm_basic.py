@@ -6,13 +6,13 @@ The gates are in the order input, cell, forget, output.
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import is_constant, temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_math import product, shift_left
 from oneop.kernels.numerics.fixed_point import Rescale, shift_right, wrap32
 from oneop.kernels.numerics.lut import exact_log2
 from oneop.kernels.operand import require
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import is_constant, temporaries
 from oneop.kernels.steps import Copy, Steps, derived
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import LSTMKernelType, Op, TensorType

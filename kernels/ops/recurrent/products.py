@@ -5,9 +5,9 @@ from enum import Enum, auto
 
 import numpy as np
 
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.numerics.dynamic_range import as_floats, hybrid_product, quantize_rows, signed
 from oneop.kernels.operand import Operand
-from oneop.kernels.scratch import temporaries
 from oneop.kernels.steps import Step, derived
 from oneop.schema.enums import TensorType
 from oneop.schema.values import Array

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from oneop.kernels.host import l1_data_cache_bytes
+from oneop.kernels.machine.host import l1_data_cache_bytes
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 

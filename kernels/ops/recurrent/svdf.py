@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import Rescale, wrap32
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.plan import Parameters
-from oneop.kernels.scratch import temporaries
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import Activation, Op, TensorType

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_math import inverse_sqrt
 from oneop.kernels.numerics.fixed_point import INT32_MAX, multiply
@@ -14,7 +15,6 @@ from oneop.kernels.operand import require
 from oneop.kernels.ops.sliding import charge_in_order, slide, slide_in_order
 from oneop.kernels.ops.window import Axis
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import scratch
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import EIGHT_BIT, FLOATS
 from oneop.schema.enums import Activation, Op

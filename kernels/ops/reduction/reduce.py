@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import scratch, temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import INT32_MAX, Rescale, Rule, round_saturating, wrap32
 from oneop.kernels.numerics.reductions import Reducer, first_zero_wins, reduce_in_order, working_float
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops import delegation
 from oneop.kernels.plan import Parameters, Plan
-from oneop.kernels.scratch import scratch, temporaries
+from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.tails import with_scalar_tail
 from oneop.kernels.types import BOOL, EIGHT_BIT, FLOATS, INTEGERS, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type

@@ -6,14 +6,14 @@ a logarithm. All work in unsigned integers, which wrap around.
 
 import numpy as np
 
-from oneop.kernels.attributes import integer_attribute
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Context, Node
+from oneop.kernels.node.attributes import integer_attribute
+from oneop.kernels.node.state import State
 from oneop.kernels.numerics.fixed_math import bit_length
 from oneop.kernels.numerics.fixed_point import wrap32
 from oneop.kernels.operand import Operand, require
-from oneop.kernels.scratch import temporaries
-from oneop.kernels.state import State
 from oneop.kernels.steps import Steps
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from oneop.kernels.attributes import integer_attribute
 from oneop.kernels.builtin import formula, prepare
 from oneop.kernels.node import Node
+from oneop.kernels.node.attributes import integer_attribute
 from oneop.kernels.numerics.libm import c_function
 from oneop.kernels.operand import require
 from oneop.kernels.ops.linear.ordered import add_matmul

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from oneop.kernels.attributes import integer_attribute
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import scratch, temporaries
 from oneop.kernels.node import Context, Node
+from oneop.kernels.node.attributes import integer_attribute
+from oneop.kernels.node.state import InvokeEnded, State
 from oneop.kernels.operand import KernelError, require
-from oneop.kernels.scratch import scratch, temporaries
-from oneop.kernels.state import InvokeEnded, State
 from oneop.kernels.steps import Steps
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass

@@ -5,9 +5,9 @@ A spectrum's last axis holds the real and the imaginary part of each bin in turn
 
 import numpy as np
 
-from oneop.kernels.attributes import integer_attribute
 from oneop.kernels.builtin import formula, prepare
 from oneop.kernels.node import Node
+from oneop.kernels.node.attributes import integer_attribute
 from oneop.kernels.operand import require
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oneop.kernels.builtin import formula, prepare
-from oneop.kernels.limits import Limits, WorkBudget
+from oneop.kernels.machine.limits import Limits, WorkBudget
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import wrap32
 from oneop.kernels.operand import require

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
-from oneop.kernels.limits import Limits
+from oneop.kernels.machine.limits import Limits
 from oneop.kernels.node import DynamicOutput, Node
 from oneop.kernels.operand import require
 from oneop.kernels.steps import Steps

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import scratch, temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.operand import broadcast, require, same_type
 from oneop.kernels.ops.activation.softmax import FloatSoftmax, float_softmax
 from oneop.kernels.ops.linear.ordered import add_matmul, reserve_products
-from oneop.kernels.scratch import scratch, temporaries
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.records import dataclass

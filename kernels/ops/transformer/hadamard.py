@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from oneop.kernels.attributes import integer_attribute
 from oneop.kernels.builtin import formula, prepare
 from oneop.kernels.node import Node
+from oneop.kernels.node.attributes import integer_attribute
 from oneop.kernels.operand import require
 from oneop.kernels.types import FLOAT32
 from oneop.schema.records import dataclass

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from oneop.kernels.attributes import integer_attribute
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Context, Node
+from oneop.kernels.node.attributes import integer_attribute
 from oneop.kernels.operand import Operand, require, same_type
-from oneop.kernels.scratch import temporaries
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import TensorType as Type

@@ -3,7 +3,7 @@ import pytest
 from oracle import assert_same
 
 from oneop import GraphBuilder, Interpreter, f32, i8
-from oneop.kernels.registry import has_jit
+from oneop.kernels.machine.host import has_jit
 
 pytestmark = pytest.mark.skipif(not has_jit(), reason="llvmlite is not installed")
 SPATIAL = [[0, 0], [1, 2], [2, 0], [0, 0]]

@@ -1,6 +1,6 @@
 import pytest
 
-from oneop.kernels.registry import has_jit
+from oneop.kernels.machine.host import has_jit
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from oracle import assert_same, litert, needs_followed_build, run
 from searching import assert_same_bits, over, searched
 
 from oneop import GraphBuilder, Interpreter, SingleOpModel, f32, i8, i16, i32, u8
-from oneop.kernels.registry import has_jit
+from oneop.kernels.machine.host import has_jit
 from oneop.testing import check, diff
 from oneop.testing.generate.registry import generated_forms
 

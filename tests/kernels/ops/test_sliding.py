@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from oneop.kernels.limits import Budget, Limits
+from oneop.kernels.machine.limits import Budget, Limits
+from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.ops.sliding import coverage, slide
 from oneop.kernels.ops.window import Axis
-from oneop.kernels.scratch import Workspace
 
 
 def steps_for(combine, neutral, x, axis, out):

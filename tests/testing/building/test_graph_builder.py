@@ -16,7 +16,7 @@ from oneop import (
     i32,
     load,
 )
-from oneop.kernels.attributes import read_attributes
+from oneop.kernels.node.attributes import read_attributes
 
 
 def test_operators_are_wired_by_wire_or_by_name():

@@ -4,11 +4,11 @@ from bench import needs
 
 from oneop import GraphBuilder, Interpreter, f32, i32, load
 from oneop.testing import diff
+from oneop.testing.backends.backend import Backend, BackendError
 from oneop.testing.comparing import comparison
-from oneop.testing.runtimes.peer import Peer, PeerError
 
 
-class Device(Peer):
+class Device(Backend):
     """Runs with oneop, after `spoil` has changed any model of several operators."""
 
     name = "device"
@@ -29,7 +29,7 @@ class Device(Peer):
 @pytest.fixture
 def against(monkeypatch):
     def compare(device):
-        monkeypatch.setattr(comparison, "peer_for", lambda *_: device)
+        monkeypatch.setattr(comparison, "backend_for", lambda *_: device)
         graph = GraphBuilder()
         y = graph.op("ADD", graph.op("ABS", f32[4]), np.float32([1]), name="sum")
         graph.output(graph.op("NEG", y, name="result"))
@@ -62,7 +62,7 @@ def test_a_fault_that_hides_when_tensors_are_kept(against):
 def test_a_device_that_cannot_give_every_tensor(against):
     def spoil(model):
         if len(model.subgraphs[0].outputs) > 1:
-            raise PeerError("the arena is full")
+            raise BackendError("the arena is full")
         misread_constant(model)
 
     _, report = against(Device(spoil))
@@ -70,7 +70,7 @@ def test_a_device_that_cannot_give_every_tensor(against):
 
 
 def test_float_errors_that_add_up_are_still_excused(monkeypatch):
-    class Drifting(Peer):
+    class Drifting(Backend):
         name = "device"
 
         def open(self, content):
@@ -80,7 +80,7 @@ def test_float_errors_that_add_up_are_still_excused(monkeypatch):
                     model.buffers[tensor.buffer].data = np.float32([1.000001]).tobytes()
             return lambda inputs, _: Interpreter(model, target="reference").run(*inputs)
 
-    monkeypatch.setattr(comparison, "peer_for", lambda *_: Drifting())
+    monkeypatch.setattr(comparison, "backend_for", lambda *_: Drifting())
     graph = GraphBuilder()
     x = graph.input("x", f32[1])
     graph.output(graph.op("SUB", graph.op("MUL", x, graph.constant("factor", np.float32([1]))), x))

@@ -10,8 +10,8 @@ from oneop.kernels.jit.codegen.sizes import Size, varying
 from oneop.kernels.jit.codegen.source import Source
 from oneop.kernels.jit.codegen.values import I64, constant
 from oneop.kernels.jit.runtime.program import Native
-from oneop.kernels.limits import Budget, Limits
-from oneop.kernels.scratch import Workspace
+from oneop.kernels.machine.limits import Budget, Limits
+from oneop.kernels.machine.scratch import Workspace
 from oneop.schema.values import ceil_div
 from oneop.schema.writer import to_bytes
 

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from oneop.kernels.jit.fusion.views import View, common_shape, run_lengths, strides_of
+from oneop.kernels.jit.fusion.views import View, common_shape, strides_of, suffix_products
 
 
 def random_view(rng, size):
@@ -33,5 +33,10 @@ def test_a_view_of_a_view_lists_the_same_elements_or_is_refused():
 
 
 def test_shapes_share_their_axes_only_where_sizes_divide():
-    assert common_shape(run_lengths((4, 6)) | run_lengths((2, 12)) | run_lengths((12, 2))) == (2, 2, 3, 2)
-    assert common_shape(run_lengths((4, 6)) | run_lengths((6, 4))) is None
+    assert common_shape(suffix_products((4, 6)) | suffix_products((2, 12)) | suffix_products((12, 2))) == (
+        2,
+        2,
+        3,
+        2,
+    )
+    assert common_shape(suffix_products((4, 6)) | suffix_products((6, 4))) is None

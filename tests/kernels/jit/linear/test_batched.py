@@ -3,9 +3,9 @@ import pytest
 
 from oneop import SingleOpModel, i8, i16
 from oneop.kernels.jit.linear.batched import Reading, batched_product
-from oneop.kernels.limits import Budget, Limits
+from oneop.kernels.machine.limits import Budget, Limits
+from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.ops.linear.plans import UNBOUNDED, FloatSum
-from oneop.kernels.scratch import Workspace
 
 
 def multiplied(x, y, exact, vary=False):

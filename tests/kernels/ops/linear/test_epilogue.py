@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from oneop.kernels.limits import Budget, Limits
+from oneop.kernels.machine.limits import Budget, Limits
+from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.fixed_point import Rescale, Rule, wrap32
 from oneop.kernels.ops.linear.epilogue import requantize
 from oneop.kernels.ops.linear.plans import IntegerSum
-from oneop.kernels.scratch import Workspace
 from oneop.schema.values import frozen
 
 

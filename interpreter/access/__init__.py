@@ -1,0 +1,1 @@
+"""How a user reaches a graph: its tensors' values, their details, and its signatures."""

@@ -1,0 +1,45 @@
+"""The definitions of operators and their kernels, and how their modules are found."""
+
+from oneop.kernels.node.signature import MANY, Many
+
+from .op_definition import Key
+from .registration import (
+    F,
+    Kernel,
+    definition,
+    definitions,
+    describe_missing,
+    find,
+    for_reference_kernels,
+    formula,
+    kernel,
+    kernels_of,
+    key_of,
+    plan_for,
+    prepare,
+    registrations,
+    target_names,
+    temporary_kernels,
+)
+
+__all__ = [
+    "MANY",
+    "F",
+    "Kernel",
+    "Key",
+    "Many",
+    "definition",
+    "definitions",
+    "describe_missing",
+    "find",
+    "for_reference_kernels",
+    "formula",
+    "kernel",
+    "kernels_of",
+    "key_of",
+    "plan_for",
+    "prepare",
+    "registrations",
+    "target_names",
+    "temporary_kernels",
+]

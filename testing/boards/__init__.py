@@ -1,0 +1,1 @@
+"""Cases as C: headers, tables, the runner and its logs."""

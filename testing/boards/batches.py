@@ -1,0 +1,144 @@
+"""A folder of saved cases as C sources for a board: a runner, and tables that each fit a byte budget."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+from oneop.schema.atomic import Chunks, replace_files
+from oneop.schema.errors import Error, ModelError, UsageError
+from oneop.testing.cases.case import Case, cases_in
+
+from .c_table import MARK, Piece, Table, c_batch
+from .entries import Entry, entries_of
+
+BATCH_OPTIONS = ("budget", "ram", "split", "models")
+_RUNNER, _KERNEL = ("oneop_runner.h", "oneop_runner.c"), "kernel.c"
+_BATCH_FILE = re.compile(r"batch\d+\.c")
+_LARGE = 32  # a case is large if fewer of its size fill a batch
+_TABLE_BYTES = 64  # the count of entries, and the table's own alignment
+
+
+class Batch(NamedTuple):
+    file: Path
+    cases: list[Path]
+    flash: int  # at most, in bytes
+    ram: int  # for outputs and state, with their guard bytes
+
+
+class LeftOut(NamedTuple):
+    case: Path
+    reason: str
+    fits_alone: bool  # so that splitting would keep it
+
+
+class Batches(NamedTuple):
+    batches: list[Batch]
+    left_out: list[LeftOut]
+
+
+@dataclass
+class _Bin:
+    pieces: dict[Path, Piece] = field(default_factory=dict)
+    constants: set[str] = field(default_factory=set)
+    flash: int = _TABLE_BYTES
+
+    def flash_with(self, piece: Piece) -> int:
+        return self.flash + piece.flash(self.constants)
+
+    def add(self, case: Path, piece: Piece) -> None:
+        self.flash, self.pieces[case] = self.flash_with(piece), piece
+        self.constants.update(piece.constants)
+
+
+def export_batches(
+    cases: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    *,
+    budget: int | None = None,
+    ram: int | None = None,
+    split: bool = False,
+    models: bool = False,
+) -> Batches:
+    """`budget` bounds a table's bytes, and `ram` a case's outputs and state. `split` allows several tables.
+
+    With `models`, a case is its model's file, for a runtime; otherwise it is an operator's parameters.
+    """
+    top, folder = Path(cases), Path(folder)
+    if folder.suffix.lower() in (".h", ".hpp", ".c", ".inc", ".npz"):
+        raise UsageError(f"a table and its runner are several files, so name a folder; got {folder.name!r}")
+    if split and budget is None:
+        raise UsageError("splitting needs a budget for each batch")
+    runs = {case: _entries(case, top, models) for case in cases_in(top)}
+    table = Table([entry for entries in runs.values() for entry in entries])
+    bins, left_out = _pack({case: table.piece(each) for case, each in runs.items()}, budget, ram, split)
+    if not bins:
+        raise UsageError(f"no case fits; {left_out[0].case}, for one: {left_out[0].reason}")
+    files = {folder / f"batch{number}.c": each for number, each in enumerate(bins)}
+    sources: dict[Path, Chunks] = {folder / name: [_template(name)] for name in _RUNNER}
+    sources[folder / "oneop_case.h"] = [table.header().encode()]
+    for path, each in files.items():
+        sources[path] = (f"{line}\n".encode() for line in c_batch(list(each.pieces.values())))
+    _write(folder, sources)
+    batches = [
+        Batch(path, list(each.pieces), each.flash, max(piece.ram for piece in each.pieces.values()))
+        for path, each in files.items()
+    ]
+    return Batches(batches, left_out)
+
+
+def _entries(folder: Path, top: Path, models: bool) -> list[Entry]:
+    case, name = Case.load(folder), folder.name if folder == top else folder.relative_to(top).as_posix()
+    try:
+        return list(entries_of(case, name, models))
+    except Error as error:
+        raise UsageError(f"cannot export {folder}: {error}") from error
+
+
+def _pack(
+    pieces: dict[Path, Piece], budget: int | None, ram: int | None, split: bool
+) -> tuple[Sequence[_Bin], list[LeftOut]]:
+    """Puts each case in the first batch with room. Large ones come last, or each would crowd out many."""
+    bins: list[_Bin] = []
+    left_out = []
+    sizes = {case: _Bin().flash_with(piece) for case, piece in pieces.items()}
+    for case in sorted(pieces, key=lambda case: budget is not None and sizes[case] > budget / _LARGE):
+        piece, alone = pieces[case], sizes[case]
+        if ram is not None and piece.ram > ram:
+            left_out.append(LeftOut(case, f"it needs {piece.ram:,} bytes of RAM", fits_alone=False))
+        elif budget is not None and alone > budget:
+            left_out.append(LeftOut(case, f"it alone takes {alone:,} bytes", fits_alone=False))
+        elif roomy := next((x for x in bins if budget is None or x.flash_with(piece) <= budget), None):
+            roomy.add(case, piece)
+        elif split or not bins:
+            bins.append(_Bin())
+            bins[-1].add(case, piece)
+        else:
+            left_out.append(LeftOut(case, f"the batch has no room for its {alone:,} bytes", fits_alone=True))
+    return bins, left_out
+
+
+def _write(folder: Path, sources: dict[Path, Chunks]) -> None:
+    """Replaces an earlier export with all of its batches, but never a file of the user's."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if theirs := [path for path in sources if path.exists() and not _is_ours(path)]:
+            raise UsageError(f"{theirs[0]} is not from an earlier export, and would be overwritten")
+        if not (folder / _KERNEL).exists():
+            sources = {**sources, folder / _KERNEL: [_template(_KERNEL)]}
+        earlier = [path for path in folder.iterdir() if _BATCH_FILE.fullmatch(path.name) and _is_ours(path)]
+        replace_files(sources, obsolete=earlier)
+    except OSError as error:
+        raise ModelError(f"cannot write to {str(folder)!r}: {error.strerror}") from error
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(MARK)) == MARK.encode()
+
+
+def _template(name: str) -> bytes:
+    return resources.files(__package__).joinpath(name).read_bytes()

@@ -1,0 +1,175 @@
+"""Reads what oneop_runner.c printed, and holds it against the saved cases.
+
+A case passes only on a whole line that says so and names its digest. Whatever is lost, damaged or from
+another batch therefore leaves a case without a result.
+"""
+
+import os
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from oneop.schema.errors import ModelError, UsageError
+from oneop.schema.values import Array, encode
+from oneop.testing.cases.case import Case, Outcome, tensor_types
+from oneop.testing.values.matchers import Result, like_golden
+from oneop.testing.values.raw import from_raw
+
+Log = str | os.PathLike[str] | bytes
+NO_RESULT = "the log has no result for it"
+_LINE = re.compile(rb"(<oneop [^<>\r\n]{1,160}) #([0-9a-f]{8})>")
+_RESULTS = ("equal", "differs", "overrun", "declined", "error")
+_WORST_FIRST = ("differs", "failed", "skipped", "equal")
+
+
+@dataclass
+class _Attempt:
+    """One run of one case on the board."""
+
+    digest: str
+    run: int
+    number: int = 0  # the case's, in its batch
+    result: str = "stopped"  # or "lost", or one of _RESULTS
+    words: list[str] = field(default_factory=list)  # what followed the result
+    rows: list[tuple[int, int, bytes]] = field(default_factory=list)  # output, offset and wrong bytes
+
+
+def outcomes_in_logs(folders: Sequence[Path], logs: Sequence[Log]) -> list[Outcome]:
+    parsed = [_parse(log) for log in logs]
+    attempts: dict[str, list[_Attempt]] = defaultdict(list)
+    for _, found, _ in parsed:
+        for attempt in found:
+            attempts[attempt.digest].append(attempt)
+    outcomes, known = [], set()
+    for folder in folders:
+        try:
+            case = Case.load(folder)
+        except ModelError as error:
+            outcomes.append(Outcome(folder, "failed", [str(error)]))
+            continue
+        known.add(digest := case.digest())
+        outcomes.append(_outcome(folder, case, attempts[digest]))
+    for path, found, is_whole in parsed:
+        logged = {attempt.digest for attempt in found}
+        if logged and not logged & known:
+            raise UsageError(f"{path} is the log of another batch: none of its cases is among these")
+        if others := len(logged - known):
+            line = f"it may be the log of another batch: {others:,} of its cases are not among these"
+            outcomes.append(Outcome(path, "failed", [line]))
+        if not is_whole:
+            outcomes.append(Outcome(path, "failed", ["it stops before the runner's last line"]))
+    return outcomes
+
+
+def _lines(content: bytes) -> Iterator[list[str]]:
+    # The lines are ASCII, so this also reads UTF-16, as PowerShell saves it.
+    for text, checksum in _LINE.findall(content.replace(b"\0", b"")):
+        if zlib.crc32(text) == int(checksum, 16):
+            yield text.decode(errors="replace").split(" ")[1:]
+
+
+def _parse(log: Log) -> tuple[Path, list[_Attempt], bool]:
+    """The log's name and its attempts; and whether each pass of the runner ended, or stopped in a case."""
+    path = Path("the log" if isinstance(log, bytes) else log)
+    try:
+        lines = list(_lines(log if isinstance(log, bytes) else path.read_bytes()))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    if not lines:
+        raise UsageError(f"{path} has no line from the runner; they start with '<oneop'")
+    attempts: list[_Attempt] = []
+    running: _Attempt | None = None
+    is_whole, is_open = True, False
+    for words in lines:
+        match words:
+            case ["begin"]:
+                is_whole &= not is_open or running is not None
+                running = None
+            case ["start", digest, run, number, *_]:
+                if running:
+                    running.result = "lost"
+                attempts.append(running := _Attempt(digest, int(run), int(number)))
+            case ["row", position, offset, data]:
+                if running:
+                    running.rows.append((int(position), int(offset), bytes.fromhex(data)))
+            case [result, digest, run, *rest] if result in _RESULTS:
+                if not running or (running.digest, running.run) != (digest, int(run)):
+                    if running:
+                        running.result = "lost"
+                    attempts.append(running := _Attempt(digest, int(run)))
+                running.result, running.words, running = result, rest, None
+            case ["end", *_]:
+                if running:
+                    running.result, running = "lost", None
+            case _:
+                raise UsageError(f"{path} has a line from a newer runner: {' '.join(words)!r}; upgrade oneop")
+        is_open = words[0] != "end"
+    return path, attempts, is_whole and (not is_open or running is not None)
+
+
+def _outcome(folder: Path, case: Case, attempts: Sequence[_Attempt]) -> Outcome:
+    """A log may hold several passes. The worst result counts, so a fault that comes and goes is seen."""
+    by_run = [[_judge(folder, case, x) for x in attempts if x.run == run] for run in range(len(case.runs))]
+    missing = [Outcome(folder, "failed", [NO_RESULT])] if not all(by_run) else []
+    outcomes = [outcome for run in by_run for outcome in run] + missing
+    return min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome.status))
+
+
+def _judge(folder: Path, case: Case, attempt: _Attempt) -> Outcome:
+    match attempt.result, attempt.words:
+        case "equal", _:
+            return Outcome(folder, "equal", [])
+        case "declined", words:
+            return Outcome(folder, "skipped", [" ".join(words) or "the kernel declined it"])
+        case "differs", [values, rows, sent]:
+            return Outcome(folder, "differs", _differences(case, attempt, int(values), int(rows), int(sent)))
+        case "overrun", [offset, size, name]:
+            line = f"the kernel wrote outside {name}: at offset {int(offset):,} of {int(size):,} bytes"
+            return Outcome(folder, "differs", [f"run {attempt.run}: {line}"])
+        case "error", [status]:
+            return Outcome(folder, "failed", [f"the kernel returned {status}"])
+        case "stopped", _:
+            lines = [
+                "it started and never ended: the kernel hung or faulted, or the log is cut short",
+                f"oneop_run(print, {attempt.number + 1}) goes on from the next case",
+            ]
+            return Outcome(folder, "failed", lines)
+    return Outcome(folder, "failed", ["its result line is lost or damaged"])
+
+
+def _differences(case: Case, attempt: _Attempt, values: int, rows: int, sent: int) -> list[str]:
+    """Rebuilds the board's outputs from the golden ones and the wrong rows, of which it `sent` some."""
+    goldens, types = case.runs[attempt.run].outputs, tensor_types(case.content)["outputs"]
+    counted = f"run {attempt.run}: the board counted {values:,} wrong value{'s' if values > 1 else ''}"
+    outputs = []
+    for position, (golden, type) in enumerate(zip(goldens, types, strict=True)):
+        data = bytearray(encode(golden, type))
+        for output, offset, row in attempt.rows:
+            if output == position:
+                data[offset : offset + len(row)] = row
+        try:
+            outputs.append(from_raw(bytes(data), type, golden.shape, f"output {position}"))
+        except ModelError as error:
+            return [counted, str(error)]
+    lines = case.differences_in_run(attempt.run, outputs)
+    if not lines:
+        return [counted]
+    if len(attempt.rows) == rows:
+        return lines
+    # A count or a region of the logged values alone would mislead.
+    span = f", {_span(case, outputs, goldens)}" if len(attempt.rows) == sent else ""
+    return [counted + span, *(line for line in lines if line.startswith("at "))]
+
+
+def _span(case: Case, outputs: Sequence[Array], goldens: Sequence[Array]) -> str:
+    places = [
+        f"{index.tolist()}{f' of output {position}' if len(outputs) > 1 else ''}"
+        for position, (got, golden) in enumerate(zip(outputs, goldens, strict=True))
+        for index in np.argwhere(like_golden(golden, case.tolerance).wrong(Result(got), golden))
+    ]
+    return f"from {places[0]} to {places[-1]}"

@@ -1,0 +1,1 @@
+"""Saved cases: a model with its inputs and golden outputs."""

@@ -1,0 +1,253 @@
+"""A model with inputs and golden outputs, and the folder that it is saved as."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+
+from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
+from oneop.schema.atomic import replace_files
+from oneop.schema.enums import TensorType
+from oneop.schema.errors import ModelError, UsageError
+from oneop.schema.reader import load
+from oneop.schema.values import Array, encode
+from oneop.testing.backends.backend import Session
+from oneop.testing.backends.choosing import Implementation, backend_for
+from oneop.testing.models.endpoints import endpoints
+from oneop.testing.models.sources import Source, content_of
+from oneop.testing.tracing.runs import Runs, Trace
+from oneop.testing.values.matchers import TOLERANCE, Result, like_golden
+from oneop.testing.values.raw import from_raw
+
+FORMAT, VERSION = "oneop case", 1
+_INDEX, _MODEL = "case.json", "model.tflite"
+_TENSOR_FILE = re.compile(r"run\d+_(in|out)put\d+\.bin")
+
+
+class Outcome(NamedTuple):
+    """What replaying a saved case showed."""
+
+    folder: Path
+    status: Literal["equal", "differs", "failed", "skipped"]
+    lines: list[str]  # what differs, or why it did not run
+
+
+class Run(NamedTuple):
+    """One invoke, as stored codes."""
+
+    inputs: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """The runs follow each other on one interpreter, so a model's state carries over."""
+
+    content: bytes = field(repr=False)  # the model's file
+    runs: tuple[Run, ...]
+    rounding: RoundingChoice = "litert"
+    about: str = ""
+    tolerance: float = TOLERANCE  # for float outputs
+
+    @classmethod
+    def record(
+        cls,
+        model: Source,
+        *inputs: Any,
+        signature: str | None = None,
+        runs: Runs = 1,
+        seed: int = 0,
+        **options: Any,
+    ) -> Self:
+        """Runs the model or a signature on `inputs`, or on random ones. `options` are the interpreter's."""
+        trace = Trace(model, signature=signature, **options)
+        recorded = tuple(Run(arrays, trace.run(arrays)) for arrays in trace.input_runs(inputs, runs, seed))
+        return cls(trace.content, recorded, trace.rounding)
+
+    def to_bytes(self) -> bytes:
+        return self.content
+
+    def replay(self, on: Implementation = "reference", *, floats: str = "exact") -> list[str]:
+        """Runs the case on a target, a runtime or an implementation. Gives what differs, if anything."""
+        with backend_for(on, self.rounding, floats=floats) as backend:
+            return self.differences(backend.open(self.content))
+
+    def differences(self, session: Session) -> list[str]:
+        lines = []
+        for number, run in enumerate(self.runs):
+            lines += self.differences_in_run(number, session(run.inputs, run.outputs))
+        return lines
+
+    def differences_in_run(self, number: int, outputs: Sequence[Array]) -> list[str]:
+        lines, goldens = [], self.runs[number].outputs
+        if len(outputs) != len(goldens):
+            return [f"run {number}: {len(outputs)} outputs, expected {len(goldens)}"]
+        for position, (got, golden) in enumerate(zip(outputs, goldens, strict=True)):
+            if found := self._explain(position, got, golden):
+                lines += [f"run {number}, output {position}: {found[0]}", *found[1:]]
+        return lines
+
+    def _explain(self, position: int, got: Array, golden: Array) -> list[str]:
+        if got.dtype != golden.dtype:
+            return [f"type {got.dtype}, expected {golden.dtype}"]
+        matcher = like_golden(golden, self.tolerance)
+        if found := matcher.differences(got):
+            quantization = endpoints(load(self.content))[1][position][1].quantization
+            is_plain = quantization is None or not quantization.per_tensor
+            return found if is_plain else matcher.differences(Result(got, quantization))
+        return []
+
+    def require_outputs(self, run: Run, computed: Sequence[Array]) -> None:
+        """Parameters that oneop derives describe a case only if oneop also gives its outputs."""
+        pairs = zip(computed, run.outputs, strict=True)
+        if not all(got == like_golden(golden, self.tolerance) for got, golden in pairs):
+            raise UsageError(
+                "the case's outputs are not the ones that oneop computes; replay it to see where"
+            )
+
+    def digest(self) -> str:
+        """Names the case in a board's log. It covers all that decides a result, and not `about`."""
+        whole = hashlib.sha256()
+        for _, data in replace(self, about="")._files():
+            whole.update(data)
+        return whole.hexdigest()[:12]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes into a new or empty folder, or over an earlier case. Other files are left alone."""
+        folder, files = Path(folder), dict(self._files())
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if (folder / _MODEL).exists() and not (folder / _INDEX).exists():
+                raise UsageError(f"{folder} is not a case, and saving there would overwrite its {_MODEL}")
+            stale = [path for path in folder.iterdir() if _TENSOR_FILE.fullmatch(path.name)]
+            contents = {folder / name: [data] for name, data in files.items()}
+            replace_files(contents, obsolete=[folder / _MODEL, folder / _INDEX, *stale])
+        except OSError as error:
+            raise ModelError(f"cannot write the case {str(folder)!r}: {error.strerror}") from error
+
+    def _files(self) -> Iterator[tuple[str, bytes]]:
+        """The model comes last: a folder that has it is whole."""
+        types, runs = tensor_types(self.content), []
+        for number, run in enumerate(self.runs):
+            entry: dict[str, list[Any]] = {"inputs": [], "outputs": []}
+            for side, arrays in zip(entry, run, strict=True):
+                for position, (array, type) in enumerate(zip(arrays, types[side], strict=True)):
+                    entry[side].append({"type": type.name, "shape": list(array.shape)})
+                    yield _tensor_file(number, side, position), encode(np.asarray(array), type)
+            runs.append(entry)
+        rounding = self.rounding
+        if isinstance(rounding, Mapping):
+            rounding = {str(op): rule for op, rule in rounding.items()}
+        contents = {
+            "format": FORMAT,
+            "version": VERSION,
+            "about": self.about,
+            "rounding": rounding,
+            "tolerance": self.tolerance,
+            "runs": runs,
+        }
+        yield _INDEX, json.dumps(contents, indent=1).encode() + b"\n"
+        yield _MODEL, self.content
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        folder = Path(folder)
+        try:
+            index = _parse_index((folder / _INDEX).read_bytes())
+            runs = tuple(
+                Run(*(_read_side(folder, number, side, entry[side]) for side in ("inputs", "outputs")))
+                for number, entry in enumerate(index["runs"])
+            )
+        except OSError as error:
+            raise ModelError(f"cannot read the case's {error.filename}: {error.strerror}") from error
+        except (ModelError, UsageError) as error:
+            raise ModelError(f"{folder}: {error}") from None
+        case = cls(content_of(folder / _MODEL), runs, index["rounding"], index["about"], index["tolerance"])
+        types = [[type.name for type in side] for side in tensor_types(case.content).values()]
+        for entry in index["runs"]:
+            if (listed := [[t["type"] for t in entry[side]] for side in ("inputs", "outputs")]) != types:
+                raise ModelError(f"{folder}: its inputs and outputs are {listed}; the model's are {types}")
+        return case
+
+
+def require_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not 0 <= tolerance < float("inf"):
+        raise UsageError(f"the tolerance must be 0 or more; got {tolerance}")
+
+
+def is_case(folder: str | os.PathLike[str]) -> bool:
+    return Path(folder, _INDEX).is_file()
+
+
+def cases_in(top: str | os.PathLike[str]) -> list[Path]:
+    """The folders of the cases in or below `top`."""
+    found = sorted(Path(folder) for folder, _, _ in os.walk(top) if is_case(folder))
+    if not found:
+        raise UsageError(f"there is no saved case in {os.fspath(top)!r}")
+    return found
+
+
+def remove_case(folder: Path) -> None:
+    """Other files stay, and the folder with them."""
+    tensors = [path for path in folder.iterdir() if _TENSOR_FILE.fullmatch(path.name)]
+    for path in [folder / _MODEL, folder / _INDEX, *tensors]:
+        path.unlink(missing_ok=True)
+    if not any(folder.iterdir()):
+        folder.rmdir()
+
+
+def tensor_types(content: bytes) -> dict[str, list[TensorType]]:
+    inputs, outputs = ([spec.type for _, spec in side] for side in endpoints(load(content)))
+    return {"inputs": inputs, "outputs": outputs}
+
+
+def _tensor_file(run: int, side: str, position: int) -> str:
+    return f"run{run}_{side.removesuffix('s')}{position}.bin"
+
+
+def _parse_index(text: bytes) -> Any:
+    try:
+        index = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{_INDEX} is not JSON: {error}") from None
+    match index:
+        case {"format": str(format), "version": int(version)} if format == FORMAT and version > VERSION:
+            raise ModelError(
+                f"the case has version {version}; this oneop reads up to {VERSION}, so upgrade it"
+            )
+        case {"version": 1, "about": str(), "tolerance": int() | float(), "rounding": _, "runs": [_, *_]} if (
+            index.get("format") == FORMAT
+            and 0 <= index["tolerance"] < float("inf")
+            and all(map(_is_run, index["runs"]))
+        ):
+            Rounding.of(index["rounding"])
+            return index
+    raise ModelError(f"{_INDEX} does not describe a oneop case with at least one run")
+
+
+def _is_run(entry: Any) -> bool:
+    match entry:
+        case {"inputs": list(inputs), "outputs": list(outputs)}:
+            return all(map(_is_tensor, inputs + outputs))
+    return False
+
+
+def _is_tensor(entry: Any) -> bool:
+    match entry:
+        case {"type": str(type), "shape": list(shape)}:
+            return type in TensorType.__members__ and all(n.__class__ is int and n >= 0 for n in shape)
+    return False
+
+
+def _read_side(folder: Path, run: int, side: str, tensors: Sequence[Any]) -> tuple[Array, ...]:
+    names = [_tensor_file(run, side, position) for position in range(len(tensors))]
+    return tuple(
+        from_raw((folder / name).read_bytes(), TensorType[tensor["type"]], tuple(tensor["shape"]), name)
+        for name, tensor in zip(names, tensors, strict=True)
+    )

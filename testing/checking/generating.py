@@ -1,0 +1,125 @@
+"""The cases that `check` would try, with their golden outputs, for a kernel that Python cannot call."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
+from oneop.kernels.registry import Key, key_of
+from oneop.schema.enums import TensorType
+from oneop.schema.errors import Error, ModelError, UsageError
+from oneop.schema.spec import Spec
+from oneop.testing.boards.c_header import identifier
+from oneop.testing.cases.case import Case, Run, is_case, remove_case, require_tolerance
+from oneop.testing.generate import search
+from oneop.testing.generate.draw import Recipe
+from oneop.testing.models.sources import Source
+from oneop.testing.tracing.layers import cut, why_inseparable
+from oneop.testing.tracing.runs import Trace
+
+_SPARE = 20  # recipes that may be drawn for each case
+
+
+def generate_cases(
+    op: Key,
+    type: Spec | TensorType,
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    cases: int = search.DEFAULT_CASES,
+    seed: int = 0,
+    pin: Mapping[str, Any] | None = None,
+    like: Source | Sequence[Source] | None = None,
+    rounding: RoundingChoice = "litert",
+    floats: str = "exact",
+    tolerance: float | None = None,
+    max_bytes: int | None = None,
+) -> list[Case]:
+    """Makes cases of one operator and type. The arguments from `cases` to `tolerance` are as for `check`.
+
+    `folder` gets a saved case for each, in place of those generated earlier for this operator and type.
+    `max_bytes` bounds a case's inputs, constants and outputs together.
+    """
+    require_search(cases, rounding, floats, tolerance)
+    count = _SPARE * cases + _SPARE
+    recipes = search.cases(
+        op, type, count=count, seed=seed, pin=pin, like=like, rounding=rounding, max_bytes=max_bytes
+    )
+    made = _first_answered(recipes, cases, rounding, floats, tolerance)
+    if folder is not None:
+        _save(made, Path(folder), identifier(f"{key_of(op)} {type.type if isinstance(type, Spec) else type}"))
+    return made
+
+
+def require_search(cases: int, rounding: RoundingChoice, floats: str, tolerance: float | None) -> None:
+    Rounding.of(rounding)
+    is_exact(floats)
+    require_tolerance(tolerance)
+    if cases < 1:
+        raise UsageError(f"cases must be 1 or more; got {cases}")
+
+
+def run_reference(
+    recipe: Recipe, rounding: RoundingChoice, floats: str, tolerance: float | None
+) -> tuple[Trace, Case]:
+    """Runs a recipe on the reference kernel. `tolerance` replaces the recipe's own."""
+    model = recipe.model(rounding=rounding, target="reference")
+    trace = Trace(model, rounding=rounding, floats=floats)
+    encoded = (tuple(model.encode(*inputs)) for inputs in recipe.input_runs())
+    runs = tuple(Run(inputs, trace.run(inputs)) for inputs in encoded)
+    tolerance = recipe.tolerance if tolerance is None else tolerance
+    return trace, Case(trace.content, runs, rounding, tolerance=tolerance)
+
+
+def with_static_shapes(trace: Trace, case: Case) -> Case:
+    """A device needs the outputs' real shapes in the file."""
+    (task,) = trace.graph.tasks
+    if len(case.runs) > 1 or why_inseparable(trace, task):  # operators with state have fixed shapes
+        return case
+    layer = cut(trace, task)
+    return replace(case, content=layer.content, runs=(Run(trace.given(layer.inputs), case.runs[0].outputs),))
+
+
+def _first_answered(
+    recipes: Iterable[Recipe], count: int, rounding: RoundingChoice, floats: str, tolerance: float | None
+) -> list[Case]:
+    """A rounding profile refuses the forms that its runtime lacks, so those are passed over."""
+    made, refusal = [], None
+    for recipe in recipes:
+        try:
+            case = with_static_shapes(*run_reference(recipe, rounding, floats, tolerance))
+        except Error as error:
+            refusal = error
+            continue
+        made.append(replace(case, about=_about(recipe)))
+        if len(made) == count:
+            return made
+    raise UsageError(f"only {len(made):,} of {count:,} cases have an answer under this rounding: {refusal}")
+
+
+def _about(recipe: Recipe) -> str:
+    """In the words that `--pin` takes."""
+    features = " ".join(f"{name}={value}" for name, value in recipe.features.items())
+    return f"{recipe.op} {features}".strip()
+
+
+def _save(cases: Sequence[Case], folder: Path, stem: str) -> None:
+    width = max(len(str(len(cases) - 1)), 4)
+    paths = [folder / f"{stem}_{number:0{width}}" for number in range(len(cases))]
+    if is_case(folder):
+        raise UsageError(f"{folder} is a saved case; name a folder to hold many")
+    for case, path in zip(cases, paths, strict=True):
+        case.save(path)
+    try:
+        for path in set(_generated(folder, stem)).difference(paths):
+            remove_case(path)
+    except OSError as error:
+        raise ModelError(f"cannot remove the earlier case {error.filename}: {error.strerror}") from error
+
+
+def _generated(folder: Path, stem: str) -> Iterator[Path]:
+    return (
+        path for path in folder.iterdir() if re.fullmatch(rf"{stem}_\d{{4,}}", path.name) and is_case(path)
+    )

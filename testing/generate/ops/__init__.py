@@ -1,0 +1,1 @@
+"""The generators of each operator, in a folder per family."""

@@ -1,1 +1,0 @@
-"""Golden values: saved cases, and exports for C and NumPy."""

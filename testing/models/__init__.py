@@ -1,0 +1,1 @@
+"""Whole models as the bench takes them: loading, endpoints, subgraphs and structure."""

@@ -1,0 +1,1 @@
+"""How long a model takes, for `oneop bench`."""
