@@ -14,8 +14,8 @@ from oneop.schema.errors import UsageError
 from oneop.testing.backends.backend import TIMEOUT, Backend
 from oneop.testing.checking.checker import Settings
 from oneop.testing.checking.conformance import Row, chosen_forms, row_for
-from oneop.testing.generate.registry import Form
 from oneop.testing.generate.search import DEFAULT_CASES
+from oneop.testing.generate.search.registry import Form
 
 from .common.golden import IMPLEMENTATIONS, tensor_type
 from .common.options import add_json, add_strict, positive

@@ -9,8 +9,7 @@ from random import Random
 
 from starting_graphs import graphs
 
-from oneop.testing.generate import registry
-from oneop.testing.generate.search import cases
+from oneop.testing.generate.search import cases, registry
 
 Collection = list[Callable[[], bytes]]  # each reads one model
 

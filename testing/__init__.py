@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .checking.checker import check
     from .checking.generating import generate_cases
     from .comparing.comparison import diff
-    from .generate.registry import recipes
+    from .generate.search.registry import recipes
     from .models.structure import all_named, has_constant, has_names, has_ops, has_shape
     from .tracing.parameters import split_multiplier
     from .values.data import cast, iota
@@ -49,7 +49,7 @@ _HOMES = {
     "checking.checker": ["check"],
     "comparing.comparison": ["diff"],
     "values.data": ["cast", "iota"],
-    "generate.registry": ["recipes"],
+    "generate.search.registry": ["recipes"],
     "boards.exporting": ["export"],
     "cases.extraction": ["extract"],
     "checking.generating": ["generate_cases"],

@@ -5,8 +5,8 @@ import difflib
 from typing import Any
 
 from oneop.kernels.registry import Key
-from oneop.testing.generate.registry import generated_forms
 from oneop.testing.generate.search import parse_pins
+from oneop.testing.generate.search.registry import generated_forms
 
 from .options import add_floats, add_rounding, whole
 

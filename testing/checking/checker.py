@@ -15,8 +15,8 @@ from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import TIMEOUT, Backend, DeclinedError
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.generate import search
-from oneop.testing.generate.draw import Recipe
-from oneop.testing.generate.registry import Form, form_of
+from oneop.testing.generate.search.draw import Recipe
+from oneop.testing.generate.search.registry import Form, form_of
 from oneop.testing.models.sources import Source
 
 from .coverage import Coverage

@@ -10,7 +10,7 @@ from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import OMITTED
 from oneop.testing.backends.backend import Backend
-from oneop.testing.generate.registry import Form, form_of, generated_forms
+from oneop.testing.generate.search.registry import Form, form_of, generated_forms
 from oneop.testing.models.sources import Source, model_of
 
 from .checker import Settings, verdict_on

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oneop.testing.backends.backend import without_numbers
-from oneop.testing.generate.registry import Form
 from oneop.testing.generate.search import feature_space
+from oneop.testing.generate.search.registry import Form
 
 Values = dict[str, list[Any]]  # by feature; a `range` is a band of sizes
 _LISTED = 8  # values of a feature, or reasons, in the text

@@ -9,7 +9,7 @@ from typing import Any
 from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import DeclinedError, Kind, without_numbers
 from oneop.testing.cases.case import Case
-from oneop.testing.generate.draw import Recipe
+from oneop.testing.generate.search.draw import Recipe
 
 from .judge import Fault, Judge
 from .shrinking import shrink

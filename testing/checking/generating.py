@@ -15,7 +15,7 @@ from oneop.schema.spec import Spec
 from oneop.testing.boards.c_header import identifier
 from oneop.testing.cases.case import Case, Run, is_case, remove_case, require_tolerance
 from oneop.testing.generate import search
-from oneop.testing.generate.draw import Recipe
+from oneop.testing.generate.search.draw import Recipe
 from oneop.testing.models.sources import Source
 from oneop.testing.tracing.layers import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace

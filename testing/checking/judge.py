@@ -15,7 +15,7 @@ from oneop.schema.values import Array
 from oneop.testing.backends.backend import Backend, BackendError, DeclinedError, Kind
 from oneop.testing.backends.functions import FunctionBackend
 from oneop.testing.cases.case import Case
-from oneop.testing.generate.draw import Recipe
+from oneop.testing.generate.search.draw import Recipe
 from oneop.testing.tracing.parameters import parameters_of
 from oneop.testing.tracing.runs import Trace
 from oneop.testing.values.matchers import Result, like_golden, widened

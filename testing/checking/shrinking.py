@@ -15,12 +15,12 @@ import numpy as np
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array
 from oneop.testing.building.operands import definition_for
-from oneop.testing.generate.draw import Recipe
-from oneop.testing.generate.features import GROUPS, described
-from oneop.testing.generate.fitting import redrawn
-from oneop.testing.generate.like import sizes_of
-from oneop.testing.generate.pins import unmet
-from oneop.testing.generate.sizes import halved
+from oneop.testing.generate.search.draw import Recipe
+from oneop.testing.generate.search.features import GROUPS, described
+from oneop.testing.generate.search.fitting import redrawn
+from oneop.testing.generate.search.like import sizes_of
+from oneop.testing.generate.search.pins import unmet
+from oneop.testing.generate.search.sizes import halved
 from oneop.testing.tracing.parameters import accumulators_of
 from oneop.testing.tracing.runs import Trace
 

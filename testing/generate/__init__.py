@@ -1,1 +1,1 @@
-"""Random valid one-op models with their inputs. A module for each family registers its generators."""
+"""Valid random models with their inputs: one operator from each generator, and graphs grown from those."""

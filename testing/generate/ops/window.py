@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from oneop.schema.values import Shape
-from oneop.testing.generate.draw import Draw
-from oneop.testing.generate.features import GROUPS
+from oneop.testing.generate.search.draw import Draw
+from oneop.testing.generate.search.features import GROUPS
 
 _AXES = ("planes", "height", "width")
 _WORK_PER_TAP = 1000  # a kernel in NumPy takes the window's positions one at a time

@@ -5,7 +5,7 @@ from searching import over, searched
 
 from oneop import Op, find
 from oneop.schema.enums import TensorType
-from oneop.testing.generate.registry import generated_forms
+from oneop.testing.generate.search.registry import generated_forms
 
 # Their subgraphs are compiled, whichever kernel makes the call.
 CALLING = {Op.IF, Op.WHILE, Op.STABLEHLO_CASE, Op.STABLEHLO_COMPOSITE, Op.READ_VARIABLE}

@@ -11,7 +11,7 @@ from searching import assert_same_bits, over, searched
 from oneop import GraphBuilder, Interpreter, SingleOpModel, f32, i8, i16, i32, u8
 from oneop.kernels.machine.host import has_jit
 from oneop.testing import check, diff
-from oneop.testing.generate.registry import generated_forms
+from oneop.testing.generate.search.registry import generated_forms
 
 MODES = {"xnnpack": "AUTO", "litert-optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES"}
 pytestmark = pytest.mark.parametrize("profile", MODES)

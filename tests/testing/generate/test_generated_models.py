@@ -10,7 +10,7 @@ from searching import assert_same_bits, over, searched
 
 from oneop import PrepareError, find
 from oneop.schema.enums import TensorType
-from oneop.testing.generate.registry import generated_forms, runtime_of
+from oneop.testing.generate.search.registry import generated_forms, runtime_of
 
 FORMS = generated_forms()
 # The manual says why these can differ from LiteRT in their last bits.

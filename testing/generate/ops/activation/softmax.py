@@ -7,9 +7,9 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f16, f32, i8, i16, u8
 from oneop.schema.values import integer_range
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import scale_of, sum_tolerance
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import scale_of, sum_tolerance
 
 _MOST_NEAR_THE_TOP = 490  # LiteRT aborts once the exponentials of an 8-bit row add up to 512
 # A row of nearly equal values has the largest sum of exponentials.

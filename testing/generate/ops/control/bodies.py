@@ -6,7 +6,7 @@ from oneop.schema.builder import Wire
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i8, i16, i32
 from oneop.testing.building.graph_builder import GraphBuilder
-from oneop.testing.generate.draw import Draw
+from oneop.testing.generate.search.draw import Draw
 
 TYPES = (f32, i8, i16, i32)
 # Runtimes hand tensors over without copying, which goes wrong when a result is not a new tensor.

@@ -9,8 +9,8 @@ from oneop.kernels.node.attributes import write_attributes
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, i32
 from oneop.testing.building.graph_builder import GraphBuilder
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 from .bodies import RESULTS, TYPES, counted_loop, graph_on, results
 

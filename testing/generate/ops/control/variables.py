@@ -11,8 +11,8 @@ from oneop.schema.builder import Wire
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, i32
 from oneop.testing.building.graph_builder import GraphBuilder
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 from .bodies import TYPES, add, counted_loop
 

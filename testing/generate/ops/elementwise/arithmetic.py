@@ -8,11 +8,11 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, c64, f16, f32, i8, i16, i32, i64, u8, u32
 from oneop.schema.values import Array, Shape, integer_range
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.features import axes_of
-from oneop.testing.generate.like import measures
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import scale_of, zero_of
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.features import axes_of
+from oneop.testing.generate.search.like import measures
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import scale_of, zero_of
 
 _LEAST_RANKS = {
     "none": 0,

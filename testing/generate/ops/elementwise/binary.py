@@ -4,8 +4,8 @@ import numpy as np
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f16, f32, f64, i8, i16, i32, i64, string, u8, u16, u32
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 from .arithmetic import nonzero, pair, shapes
 

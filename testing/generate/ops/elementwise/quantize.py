@@ -7,9 +7,9 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f16, f32, i8, i16, i32, u8
 from oneop.schema.values import integer_range
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import few, scale_of
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import few, scale_of
 
 from .arithmetic import ratio
 

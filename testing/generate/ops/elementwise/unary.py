@@ -8,9 +8,9 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, c64, c128, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32
 from oneop.schema.values import integer_range
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import scale_of, zero_of
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import scale_of, zero_of
 
 from .arithmetic import ratio
 

@@ -7,8 +7,8 @@ import numpy as np
 from oneop.kernels.ops.indexing.decode import DECODE
 from oneop.schema.spec import Spec, boolean, f32, i8, i16, i32, i64, u8
 from oneop.schema.values import Array
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 _Packed = tuple[Array, list[int], Array]  # the bits, the method's parameters and its table
 

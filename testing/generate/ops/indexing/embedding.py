@@ -7,8 +7,8 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.spec import Spec, f32, i2, i4, i8, i32, u8
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 @generator(Op.EMBEDDING_LOOKUP, f32, i8, u8, i32, i4, i2)

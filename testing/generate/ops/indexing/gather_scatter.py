@@ -7,7 +7,6 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f16, f32, i8, i16, i32, i64, string, u8
 from oneop.schema.values import Array, Shape
-from oneop.testing.generate.draw import Draw, Recipe
 from oneop.testing.generate.ops.movement.operands import (
     COMMON_TYPES,
     constant_or_input,
@@ -16,7 +15,8 @@ from oneop.testing.generate.ops.movement.operands import (
     integers,
     mixed,
 )
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 @generator(Op.GATHER, *COMMON_TYPES, f16, boolean, string)

@@ -4,9 +4,9 @@ import math
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f16, f32, i8, i32, i64, u8, u32
-from oneop.testing.generate.draw import Draw, Recipe
 from oneop.testing.generate.ops.movement.operands import COMMON_TYPES, mixed
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 @generator(Op.SELECT, *COMMON_TYPES, u32, f16, boolean)

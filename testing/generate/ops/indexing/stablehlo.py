@@ -7,9 +7,9 @@ from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f16, f64, u32
 from oneop.schema.values import Array, Shape
 from oneop.testing.building.graph_builder import GraphBuilder
-from oneop.testing.generate.draw import Draw, Recipe
 from oneop.testing.generate.ops.movement.operands import COMMON_TYPES, indices, mixed
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 _COMBINERS = (Op.STABLEHLO_ADD, Op.STABLEHLO_MULTIPLY, Op.STABLEHLO_MAXIMUM, Op.STABLEHLO_MINIMUM)
 

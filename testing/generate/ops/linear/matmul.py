@@ -8,9 +8,9 @@ from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.spec import Spec, f32, i2, i4, i8, i16, i32, u8
 from oneop.schema.values import Shape
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.like import measures
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.like import measures
+from oneop.testing.generate.search.registry import generator
 
 from .operands import bias_type, is_per_channel, layer, weight_type
 

@@ -10,8 +10,8 @@ from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.spec import Spec, f32, i8, i32, i64, u8
 from oneop.schema.values import Array, integer_range
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.values import few, scale_of, sum_tolerance, zero_of
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.values import few, scale_of, sum_tolerance, zero_of
 
 # full: the largest products, all of one sign, which fill an accumulator.
 # cancelling: the same, with a bias that takes the sum away again, so that its lowest bits show.
@@ -24,7 +24,7 @@ _LARGEST_MULTIPLIER = 32
 
 
 @dataclass(frozen=True)
-class Layer:
+class ProductOperands:
     """Each operand holds its values."""
 
     x: Spec
@@ -82,7 +82,7 @@ def layer(
     per_channel: bool = False,
     activation: str = "NONE",
     offsets_weights: bool = False,
-) -> Layer:
+) -> ProductOperands:
     """`axis` of the weights counts the output's channels, and each sum runs over `summed`, or all others."""
     summed = summed or tuple(k for k in range(len(weights.shape)) if k != axis)
     depth, channels = math.prod(weights.shape[k] for k in summed), weights.shape[axis]
@@ -117,12 +117,14 @@ def layer(
         bias = bias.constant((offsets - (means if pattern == "cancelling" else 0)).astype(bias.dtype))
     multipliers = _multipliers(d, pattern, integer_range(x.type), size, count)
     weights = weights.quantized(multipliers * scale_of(output) / scale_of(x), zero_of(weights), axis)
-    return Layer(x, weights.constant((gains + zero_of(weights)).astype(weights.dtype)), bias, output, depth)
+    return ProductOperands(
+        x, weights.constant((gains + zero_of(weights)).astype(weights.dtype)), bias, output, depth
+    )
 
 
 def _float_layer(
     d: Draw, x: Spec, weights: Spec, bias: Spec | None, depth: int, axis: int, count: int
-) -> Layer:
+) -> ProductOperands:
     # As in trained layers, sums are about as large as inputs. Far larger ones would lose their last
     # bits to cancellation, in any order of adding.
     d.pattern("random", "random", "random", "sparse")
@@ -134,7 +136,9 @@ def _float_layer(
         scales = size / -low * 2 ** d.rng.uniform(-1, 1, count)
         # Converters never store -128, which LiteRT's x86 dynamic-range product gives the wrong sign.
         held = d.constant(weights.quantized(scales, 0, axis), max(low, -127), high)
-    return Layer(x.constant(d.values(x)), held, bias and d.constant(f32[weights.shape[axis]]), f32, depth)
+    return ProductOperands(
+        x.constant(d.values(x)), held, bias and d.constant(f32[weights.shape[axis]]), f32, depth
+    )
 
 
 def _output_scale(d: Draw, x: Spec, activation: str) -> float:

@@ -5,8 +5,8 @@ import numpy as np
 from oneop.kernels.ops.copying import with_size
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.spec import Spec, boolean, f16, f32, i8, i16, i32, u8, u32
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 from .operands import COMMON_TYPES, constant_or_input, either_end, indices, integers, mixed
 

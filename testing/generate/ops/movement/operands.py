@@ -7,7 +7,7 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i8, i16, i32, i64, u8
 from oneop.schema.values import Array
-from oneop.testing.generate.draw import Draw, Recipe
+from oneop.testing.generate.search.draw import Draw, Recipe
 
 COMMON_TYPES = (f32, i8, u8, i16, i32, i64)
 

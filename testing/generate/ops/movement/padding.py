@@ -7,8 +7,8 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f16
 from oneop.schema.values import Array
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 from .operands import COMMON_TYPES, constant_or_input, indices, integers, mixed
 

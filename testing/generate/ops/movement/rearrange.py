@@ -4,9 +4,9 @@ import math
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f16, f32, i8, i16, i32, i64, string, u8
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.features import axis_names
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.features import axis_names
+from oneop.testing.generate.search.registry import generator
 
 from .operands import COMMON_TYPES, either_end, indices, integers, mixed
 

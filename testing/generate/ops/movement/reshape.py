@@ -2,8 +2,8 @@
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f32, i8, i16, i32, i64, u8
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 _TYPES = (f32, i8, u8, i16, i32, i64, boolean)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f16, i32, i64, string, u32
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 from .operands import COMMON_TYPES, either_end, indices, integers, mixed
 

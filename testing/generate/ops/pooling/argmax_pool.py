@@ -7,8 +7,8 @@ import numpy as np
 
 from oneop.kernels.ops.pooling.argmax_pool import POOL, UNPOOL
 from oneop.schema.spec import Spec, f32
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 def _window(d: Draw) -> tuple[int, int]:

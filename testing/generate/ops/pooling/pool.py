@@ -4,11 +4,11 @@ from typing import Any
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i8, i16, u8
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.like import measures
 from oneop.testing.generate.ops.window import measured, window
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import sum_tolerance
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.like import measures
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import sum_tolerance
 
 _LAYERS = (*["any", "global"] * 4, "2x2", "2x2", "3x3", "3x3", "5x5", "patches", "1xN", "Nx1")
 

@@ -6,8 +6,8 @@ from oneop.kernels.ops.pooling.resize import WEIGHT_BITS, fixed_point_positions
 from oneop.schema.enums import Op
 from oneop.schema.options.builtin import ResizeBilinearOptions
 from oneop.schema.spec import Spec, f32, i8, i16, i32, u8
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 # Whole ratios have paths of their own. Each is a numerator and a denominator.
 _FACTORS = {

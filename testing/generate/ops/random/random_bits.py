@@ -5,8 +5,8 @@ from typing import Any
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i32, i64, u32, u64
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 def _seeds(d: Draw) -> dict[str, Any]:

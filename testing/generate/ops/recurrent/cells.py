@@ -7,9 +7,9 @@ from typing import Any
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i8, i16, i32, u8
 from oneop.schema.values import Shape
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import scale_of
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import scale_of
 
 Weights = Callable[..., Spec]
 _FLOAT_TOLERANCE = 1e-4

@@ -2,9 +2,9 @@
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i8, u8
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import sum_tolerance
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import sum_tolerance
 
 
 @generator(Op.L2_NORMALIZATION, f32, i8, u8)

@@ -5,8 +5,8 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f32, f64, i8, i16, i32, i64, u8
 from oneop.schema.values import Array
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 def _with_repeats(d: Draw, x: Spec) -> Array:

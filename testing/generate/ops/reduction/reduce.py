@@ -7,9 +7,9 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f32, i8, i16, i32, i64, u8
 from oneop.schema.values import Array, integer_range
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import scale_of, sum_tolerance, zero_of
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import scale_of, sum_tolerance, zero_of
 
 
 def _shape_and_axes(d: Draw) -> tuple[tuple[int, ...], list[int]]:

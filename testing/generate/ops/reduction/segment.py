@@ -6,9 +6,9 @@ import numpy as np
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i32, i64
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import sum_tolerance
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import sum_tolerance
 
 _UNSORTED = (
     Op.UNSORTED_SEGMENT_SUM,

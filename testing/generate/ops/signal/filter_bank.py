@@ -5,8 +5,8 @@ import numpy as np
 from oneop.kernels.ops.signal.filter_bank import FILTER_BANK, LOG, PCAN, SQUARE_ROOT, SUBTRACTION
 from oneop.schema.spec import Spec, i16, i32, u32, u64
 from oneop.schema.values import Array
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 def _magnitudes(d: Draw, x: Spec) -> Array:

@@ -5,8 +5,8 @@ import math
 from oneop.kernels.ops.signal.spectral import MFCC, SPECTROGRAM
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 @generator(Op.RFFT2D, f32)

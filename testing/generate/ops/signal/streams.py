@@ -7,8 +7,8 @@ import math
 
 from oneop.kernels.ops.signal.streams import CIRCULAR_BUFFER, DELAY, FRAMER, OVERLAP_ADD, STACKER
 from oneop.schema.spec import Spec, f32, i8, i16
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 @generator(DELAY, i16, runtime="tflm")

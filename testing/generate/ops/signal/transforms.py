@@ -4,8 +4,8 @@ import math
 
 from oneop.kernels.ops.signal.transforms import AUTO_SCALE, ENERGY, IRFFT, RFFT, WINDOW
 from oneop.schema.spec import Spec, f32, i16, i32
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 @generator(WINDOW, i16, runtime="tflm")

@@ -4,8 +4,8 @@ import numpy as np
 
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f32, i8, i32, i64, string, u8
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
 
 
 @generator(Op.SKIP_GRAM, string)

@@ -6,9 +6,9 @@ from oneop.kernels.ops.transformer.attention import ATTENTION
 from oneop.kernels.ops.transformer.hadamard import HADAMARD
 from oneop.kernels.ops.transformer.kv_cache import EXTERNAL, INTERNAL
 from oneop.schema.spec import Spec, f32, i32, i64
-from oneop.testing.generate.draw import Draw, Recipe
-from oneop.testing.generate.registry import generator
-from oneop.testing.generate.values import sum_tolerance
+from oneop.testing.generate.search.draw import Draw, Recipe
+from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.values import sum_tolerance
 
 
 @generator(HADAMARD, f32, runtime="litert-optimized")

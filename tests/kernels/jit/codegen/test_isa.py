@@ -10,7 +10,7 @@ from oracle import assert_same, run
 from oneop import SingleOpModel, UsageError, f32, i8, i16, u8
 from oneop.kernels.jit.codegen.isa import INSTRUCTION_SETS, executable, isa, using
 from oneop.kernels.jit.codegen.llvm import machine_for, translate
-from oneop.testing.generate.registry import recipes
+from oneop.testing.generate.search.registry import recipes
 
 SETS = {each.name: each for each in INSTRUCTION_SETS}
 X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"

@@ -7,7 +7,7 @@ from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 
-from .coverage import Chooser, Level
+from .choosers import Chooser, Level
 from .draw import Generator, Recipe, UnsuitableError
 from .fitting import Request, drawn
 

@@ -39,10 +39,9 @@ def generator(
 @cache
 def generated_forms() -> tuple[Form, ...]:
     """Every operator and type that has a generator."""
-    package = importlib.import_module(__package__)
+    package = importlib.import_module("oneop.testing.generate.ops")
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        if not module.name.endswith(".strategy"):
-            importlib.import_module(module.name)
+        importlib.import_module(module.name)
     return tuple(sorted(_generators, key=lambda form: tuple(map(str, form))))
 
 

@@ -10,7 +10,7 @@ from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
 from oneop.schema.spec import Spec
 
-from .coverage import Chooser
+from .choosers import Chooser
 from .draw import Draw, Generator, Origin, Recipe, TooLargeError, UnsuitableError
 from .pins import Allowed, unmet
 from .sizes import halved

@@ -18,14 +18,12 @@ from oneop.schema.errors import Error, UsageError
 from oneop.schema.spec import Spec
 from oneop.testing.models.sources import Source
 
-from .coverage import Coverage
+from .choosers import PairwiseChooser
 from .draw import Recipe, UnsuitableError
 from .fitting import Request, drawn
 from .like import layers_of, stands_alone
-from .pins import Pins, parse_pins, unmet
+from .pins import Pins, unmet
 from .registry import Form, form_of, generators_of
-
-__all__ = ["DEFAULT_CASES", "Recipe", "cases", "feature_space", "parse_pins"]
 
 DEFAULT_CASES = 1000
 _SURVEY = 250  # cases, from which an operator's features are learnt
@@ -75,7 +73,7 @@ def feature_space(op: Key, type: Spec | TensorType) -> dict[str, tuple[Any, ...]
 
 @cache
 def _survey(form: Form) -> dict[str, tuple[Any, ...]]:
-    chooser, generators = Coverage(Random(0), stretches=False), generators_of(form)
+    chooser, generators = PairwiseChooser(Random(0), stretches=False), generators_of(form)
     aimed: dict[str, dict[Any, None]] = {}
     seen: dict[str, dict[Any, None]] = {}
     for _ in range(_SURVEY):
@@ -109,7 +107,7 @@ class _Search:
         self._name = f"{form[0]} on {form[1]}"
         self._pins = Pins(pin, _survey(form) if pin else {}, self._name)
         self._random = Random(f"{self._name} {seed}")
-        self._chooser, self._generators = Coverage(self._random), generators_of(form)
+        self._chooser, self._generators = PairwiseChooser(self._random), generators_of(form)
 
     def next_case(self, layers: Sequence[Recipe] = ()) -> Recipe:
         """A variation on the first of `layers` that allows one, if there are any."""

@@ -39,7 +39,7 @@ _EDGES = {
 
 
 @dataclass(frozen=True)
-class Extent:
+class SizeRange:
     """How large one size usually is, and how far the search stretches it."""
 
     least: int

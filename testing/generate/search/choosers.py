@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from random import Random
 from typing import Any, TypeVar
 
-from .sizes import Extent
+from .sizes import SizeRange
 
 Level = TypeVar("Level", bound=Hashable)
 _CONTEXT = ("generator", "layer", "rank")  # choices that decide which others follow
@@ -31,13 +31,13 @@ class Chooser:
     def member(self, members: Sequence[Level]) -> Level:
         return self._random.choice(members)
 
-    def stretched(self, name: str, extent: Extent) -> int | None:
+    def stretched(self, name: str, extent: SizeRange) -> int | None:
         """An unusually large size, if it is this extent's turn."""
         return None
 
 
-class Coverage(Chooser):
-    """Takes the level that has met the case's earlier choices least often, for its weight.
+class PairwiseChooser(Chooser):
+    """Greedy pairwise coverage: picks the least-covered value, scaled by its weight.
 
     Pairs are counted over all cases, and again within each kind of layer, as each has a path of its own.
     """
@@ -46,10 +46,10 @@ class Coverage(Chooser):
         super().__init__(random)
         self._stretches = stretches
         self._met: dict[Hashable, dict[Any, int]] = defaultdict(dict)
-        self._extents: dict[Hashable, dict[str, Extent]] = defaultdict(dict)
+        self._extents: dict[Hashable, dict[str, SizeRange]] = defaultdict(dict)
         self._sizes: Counter[tuple[str, int]] = Counter()
         self._earlier: dict[str, Hashable] = {}
-        self._known: dict[str, Extent] = {}
+        self._known: dict[str, SizeRange] = {}
         self._stretched: dict[str, int] | None = None
         self._is_first = False
 
@@ -75,7 +75,7 @@ class Coverage(Chooser):
         self._earlier[name] = level
         return level
 
-    def stretched(self, name: str, extent: Extent) -> int | None:
+    def stretched(self, name: str, extent: SizeRange) -> int | None:
         if self._stretched is None:
             self._known = self._extents[tuple(map(self._earlier.get, _CONTEXT))]
             self._stretched, self._is_first = self._stretch(dict(self._known)), not self._known
@@ -87,7 +87,7 @@ class Coverage(Chooser):
         size = self._stretched.get(name)
         return size if size is not None and extent.least <= size <= extent.most else None
 
-    def _stretch(self, extents: dict[str, Extent]) -> dict[str, int]:
+    def _stretch(self, extents: dict[str, SizeRange]) -> dict[str, int]:
         """Sizes for none, one or two of the extents that earlier cases of this kind had."""
         count = min(self.choose("stretches", {0: 4, 1: 5, 2: 1}), len(extents)) if extents else 0
         sizes = {}

@@ -19,10 +19,10 @@ from oneop.schema.spec import Spec
 from oneop.schema.values import Array, Shape, integer_range
 from oneop.testing.single_op.model import SingleOpModel
 
-from .coverage import Chooser
+from .choosers import Chooser
 from .features import axis_names, described, label
 from .pins import Allowed
-from .sizes import LARGEST, Extent, classes_within
+from .sizes import LARGEST, SizeRange, classes_within
 from .values import PATTERNS, fill
 
 T = TypeVar("T")
@@ -50,9 +50,6 @@ class Recipe:
         """The inputs of each invoke. Those after the first are rotated, and meet the state that it left."""
         later = range(1, self.features.get("runs", 1))
         return [self.inputs, *(tuple(np.roll(x, turn) for x in self.inputs) for turn in later)]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update({"features": {}, **state})  # a pickle may lack them
 
 
 Generator = Callable[["Draw", Any, Spec], Recipe]
@@ -98,7 +95,7 @@ class Draw:
         self._spent, self._has_values = 0.0, False
         self.features: dict[str, Any] = {}
         self.offered: dict[str, Sequence[Any]] = {}
-        self.extents: dict[str, Extent] = {}
+        self.extents: dict[str, SizeRange] = {}
         self.stretched: set[str] = set()
 
     # Features
@@ -137,8 +134,8 @@ class Draw:
     def size(
         self, name: str, usual: int = 35, most: int = LARGEST, *, least: int = 1, step: int = 1, ones: int = 1
     ) -> int:
-        """An everyday size, and in its turn one up to `most`. A pin may ask for more. See `Extent`."""
-        self.extents[name] = extent = Extent(least, min(usual, most), most, step, ones)
+        """An everyday size, and in its turn one up to `most`. A pin may ask for more. See `SizeRange`."""
+        self.extents[name] = extent = SizeRange(least, min(usual, most), most, step, ones)
         is_free = name not in self._pins and name not in self._held
         if is_free and (size := self._chooser.stretched(name, extent)):
             self.stretched.add(name)
