@@ -15,7 +15,7 @@ from oneop.kernels.target import Call, Fused, KernelCall
 
 from .groups import Group, Nest, Use
 from .layouts import layout_of
-from .rules import Elementwise, TakesEpilogue, TakesPrologue, scalar_factor, with_padding
+from .rules import Elementwise, TakesEpilogue, TakesPrologue, with_padding
 from .views import View, common_shape, suffix_products
 
 _MOST_TERMS = 24  # of one expression, which bounds the time that a kernel takes to compile
@@ -136,14 +136,8 @@ class _Grouping(Generic[Call]):
 
     def _absorb_term(self, call: Call, uses: Sequence[Use]) -> bool:
         nest, view = uses[0].nest, uses[0].view
-        if nest.takes_terms:
-            return not view.repeats and nest.terms < _MOST_TERMS and self._expand(call, uses)
-        head, scaling = nest.group.head, scalar_factor(call)
-        if not (scaling and head and head.node and nest.group.may_scale_sums):
-            return False
-        position, factor = scaling
-        nest.group.factor *= factor
-        return self._fold(call, call.inputs[position], [View.whole(call.outputs[0].operand.size)])
+        has_room = nest.takes_terms and nest.terms < _MOST_TERMS
+        return has_room and not view.repeats and self._expand(call, uses)
 
     def _expand(self, call: Call, uses: Sequence[Use]) -> bool:
         """Puts an elementwise operator in the place of its result, which all `uses` see alike."""

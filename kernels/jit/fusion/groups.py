@@ -6,10 +6,6 @@ from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from oneop.kernels.jit.codegen.language import Memory
-from oneop.kernels.jit.codegen.values import F32, Value
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import KernelCall
 from oneop.schema.records import dataclass
@@ -20,7 +16,6 @@ from .expression import Expression, Function, Term
 from .matrices import as_matrices
 from .pointwise import compute
 from .rules import Elementwise, Prologue, TakesEpilogue, TakesPrologue
-from .stages import Combine, Stage
 from .views import View, common_shape, suffix_products
 
 
@@ -56,12 +51,7 @@ class Group:
     head: Any = None
     output: Nest | None = None  # the epilogue, if there is a head
     prologues: dict[int, Nest] = field(default_factory=dict)
-    factor: float = 1.0  # that was taken out of a product's operands
     nests: list[Nest] = field(default_factory=list)  # those that were given up too
-
-    @property
-    def may_scale_sums(self) -> bool:
-        return all(x.dtype == F32 for x in self.head.node.inputs) and not self.head.node.exact
 
     def prologue(self, position: int) -> Nest | None:
         """Adds a nest for an input of the head, if it can do without that input's memory."""
@@ -94,7 +84,7 @@ class Group:
         bind: Callable[..., Steps]
         in_place: tuple[int, ...] = ()
         if runner := self.head:
-            bind = _FusedHead(runner.kernel.bind, len(own), result.operand, prologues, output, self.factor)
+            bind = _FusedHead(runner.kernel.bind, len(own), result.operand, prologues, output)
         else:
             assert output
             terms = (call for call in reversed(self.members) if isinstance(call.kernel.bind, Elementwise))
@@ -163,7 +153,6 @@ class _FusedHead:
     result: Any  # its own output's operand
     prologues: dict[int, _Recipe]
     epilogue: _Recipe | None
-    factor: float
 
     def __call__(self, plan: Any, *arrays: Array) -> Steps:
         inputs: list[Any] = list(arrays[: self.count])
@@ -174,12 +163,7 @@ class _FusedHead:
         if isinstance(self.binder, TakesPrologue):
             return self.binder.bind(plan, *inputs, out, **({"then": epilogue} if epilogue else {}))
         steps: list[Step] = []
-        then: list[Stage] = [] if self.factor == 1 else [Combine(_times, Memory(np.array(self.factor, F32)))]
         if self.prologues:
             steps, inputs = as_matrices(inputs, out.shape[:-2])
         staging, stages = as_stages(epilogue, math.prod(out.shape[-1:]))
-        return [*steps, *staging, *self.binder.bind(plan, *inputs, out, then=[*then, *stages])]
-
-
-def _times(value: Value, factor: Value) -> Value:
-    return value * factor
+        return [*steps, *staging, *self.binder.bind(plan, *inputs, out, then=stages)]

@@ -1,28 +1,24 @@
-"""How each kernel takes part in fusion, and the two rewrites that move an operator into a product."""
+"""How each kernel takes part in fusion, and the rewrite that moves a PAD into a convolution."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 from oneop.kernels.builtin import kernel
-from oneop.kernels.jit.codegen.values import F32, DType
+from oneop.kernels.jit.codegen.values import DType
 from oneop.kernels.node import Node
 from oneop.kernels.ops.linear.plans import Convolution, DepthwiseConvolution, FloatSum, IntegerSum
 from oneop.kernels.ops.movement.padding import Pad
 from oneop.kernels.ops.window import Window
 from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.steps import Steps
-from oneop.kernels.target import KernelCall
 from oneop.kernels.types import Types
-from oneop.schema.enums import Activation, Op
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
 from .expression import Expression, Function
 from .pointwise import pointwise
 from .stages import Stage
-
-_MODEST = 2.0**20  # a larger factor could overflow in one order of multiplying and not in the other
 
 
 class Tensor(Protocol):
@@ -103,20 +99,6 @@ class Prologue:
     expression: Expression
     shape: Shape
     dtype: DType
-
-
-def scalar_factor(call: KernelCall) -> tuple[int, float] | None:
-    """The position of a MUL's operand and its constant factor, if a product may apply that to its sums."""
-    node = call.node
-    if node is None or node.op != Op.MUL or node.outputs[0].dtype != F32 or node.exact:
-        return None
-    if node.options.fused_activation_function != Activation.NONE:
-        return None
-    for position, other in enumerate(reversed(node.inputs)):
-        if other.size == 1 and other.constant is not None:
-            factor = float(other.constant.flat[0])
-            return (position, factor) if 1 / _MODEST <= abs(factor) <= _MODEST else None
-    return None
 
 
 def with_padding(plan: Any, pad: Any) -> Convolution | DepthwiseConvolution | None:

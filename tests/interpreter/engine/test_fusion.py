@@ -63,6 +63,20 @@ def test_a_residual_and_an_activation_follow_a_convolution(t, op, other, order):
     assert fused_into(graph, y) == [0, 0, 0]
 
 
+def test_an_activation_between_two_transposes_follows_a_convolution():
+    graph = GraphBuilder()
+    y = graph.op("TRANSPOSE", graph.op("CONV_2D", f32[1, 1, 6, 4], weights(f32, 5, 1, 3, 4)), [0, 3, 1, 2])
+    assert fused_into(graph, graph.op("TRANSPOSE", graph.op("GELU", y), [0, 2, 3, 1])) == [0, 0, 0, 0]
+
+
+def test_a_factor_is_applied_before_a_product_whose_sums_would_overflow():
+    graph = GraphBuilder()
+    graph.output(graph.op("BATCH_MATMUL", graph.op("MUL", f32[1, 2], 0.125), f32[2, 1]))
+    compiled = Interpreter(model_content=graph.to_bytes(), target="jit", floats="fast")
+    (y,) = compiled.run(np.float32([[2e19, 0]]), np.float32([[2e19], [0]]))
+    assert y.item() == pytest.approx(5e37)
+
+
 def test_a_fused_kernel_waits_for_its_later_operands():
     graph = GraphBuilder()
     x = graph.op("SOFTMAX", f32[3, 8])
