@@ -121,7 +121,7 @@ def main():
     parser.add_argument("--target", default="jit")
     parser.add_argument("--peer", default="AUTO", help="an OpResolverType; AUTO is XNNPACK")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--floats", default="fast")
+    parser.add_argument("--floats", default="exact")
     parser.add_argument("--keep-caches", action="store_true", help="oneop keeps a decoder's caches in place")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     args = parser.parse_args()

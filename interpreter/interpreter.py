@@ -59,7 +59,7 @@ class Interpreter:
         *,
         target: str = "auto",
         rounding: RoundingChoice = "litert",
-        floats: str = "fast",
+        floats: str = "exact",
         aliases: Mapping[Any, Any] | None = None,
         max_bytes: int = Limits.max_bytes,
         max_rank: int = Limits.max_rank,

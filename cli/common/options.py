@@ -42,7 +42,7 @@ def add_rounding(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--rounding", type=_rounding, default="litert", help=choices)
 
 
-def add_floats(parser: argparse._ActionsContainer, default: str) -> None:
+def add_floats(parser: argparse._ActionsContainer, default: str = "exact") -> None:
     parser.add_argument(
         "--floats",
         choices=FLOAT_MODES,
@@ -55,7 +55,7 @@ def add_interpreter_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("how to run")
     group.add_argument("--target", default="auto", help="reference, jit, or auto (jit where it can run)")
     add_rounding(group)
-    add_floats(group, default="fast")
+    add_floats(group)
     group.add_argument("--threads", type=positive, default=1, metavar="N", help="for the jit target")
     group.add_argument(
         "--max-bytes",
