@@ -19,6 +19,7 @@ from oneop.testing.generate.search.registry import Form
 
 from .common.golden import IMPLEMENTATIONS, tensor_type
 from .common.options import add_json, add_strict, positive
+from .common.outputs import add_output
 from .common.steering import add_steering, generated_operator, steering
 from .common.terminal import print_json, print_table, progress_bars, say
 
@@ -48,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_steering(parser)
     parser.add_argument("--keep-going", action="store_true", help="list each distinct failure")
-    parser.add_argument("-o", "--save", type=Path, metavar="DIR", help="save each failure as a case")
+    add_output(parser, "-o", "--save", metavar="DIR", help="save each failure as a case")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
     add_strict(parser)
     add_json(parser)

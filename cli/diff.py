@@ -31,6 +31,7 @@ from oneop.testing.values.matchers import TOLERANCE
 
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_json, add_signature, add_strict, interpreter_options, positive
+from .common.outputs import add_output
 from .common.samples import list_samples, read_samples
 from .common.terminal import print_json, print_table, progress_bars, say
 
@@ -53,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="for floats (default %(default)g)")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
-    parser.add_argument("--html", type=Path, metavar="FILE", help="also write the report as one offline page")
+    add_output(parser, "--html", metavar="FILE", help="also write the report as one offline page")
     add_json(parser)
 
 

@@ -6,7 +6,6 @@ A folder of many cases becomes C sources for a board: a table, a runner, and a k
 
 import argparse
 import os
-from pathlib import Path
 
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
@@ -16,6 +15,7 @@ from oneop.testing.cases.case import Case, is_case
 
 from .common.golden import add_golden_arguments, counted, given_inputs
 from .common.options import add_signature, byte_size, interpreter_options, note_other_signatures
+from .common.outputs import add_output
 from .common.terminal import note, say
 
 _MUCH_FLASH = 8 << 20  # more than most boards have
@@ -24,9 +24,7 @@ _MUCH_FLASH = 8 << 20  # more than most boards have
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_golden_arguments(parser)
     add_signature(parser)
-    parser.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="FILE", help="for many cases, a folder"
-    )
+    add_output(parser, "-o", "--output", required=True, metavar="FILE", help="for many cases, a folder")
     parser.add_argument("--format", choices=["c", "npz"], help="by default as FILE ends: .h or .npz")
     parser.add_argument("--name", help="what every C name starts with; by default FILE's name")
     group = parser.add_argument_group("for a folder of cases")

@@ -1,7 +1,6 @@
 """Cut operators out of a model as cases, each with the inputs that it saw and its golden outputs."""
 
 import argparse
-from pathlib import Path
 
 from oneop.schema.reader import load
 from oneop.testing.cases.extraction import extract, folder_name
@@ -16,6 +15,7 @@ from .common.options import (
     positive,
     whole,
 )
+from .common.outputs import add_output
 from .common.terminal import note, print_json, say
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which.add_argument(
         "--all", action="store_true", help="every operator, each in a folder of its own in DIR"
     )
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    add_output(parser, "-o", "--output", required=True, metavar="DIR")
     parser.add_argument(
         "--runs", type=positive, default=1, metavar="N", help="those after the first are random"
     )

@@ -5,13 +5,13 @@ They replace those generated earlier in DIR for the same operator and type.
 """
 
 import argparse
-from pathlib import Path
 
 from oneop.testing.checking.generating import generate_cases
 from oneop.testing.generate.search import DEFAULT_CASES
 
 from .common.golden import counted, tensor_type
 from .common.options import byte_size, positive
+from .common.outputs import add_output
 from .common.steering import add_steering, generated_operator, steering
 from .common.terminal import say
 
@@ -19,7 +19,7 @@ from .common.terminal import say
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("op", type=generated_operator, metavar="OP", help="an operator, as in CONV_2D")
     parser.add_argument("--type", type=tensor_type, required=True, metavar="T", help="as in int8 or f32")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    add_output(parser, "-o", "--output", required=True, metavar="DIR")
     parser.add_argument(
         "--cases", type=positive, default=DEFAULT_CASES, metavar="N", help="(default: %(default)s)"
     )

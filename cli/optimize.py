@@ -5,7 +5,6 @@ The status is 1, and nothing is written, if an output changes.
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 
 from oneop.interpreter.passes import PASSES, optimize
 from oneop.schema.atomic import write_atomically
@@ -16,6 +15,7 @@ from oneop.testing.comparing.equivalence import first_difference
 
 from .common.inputs import add_inputs, read_inputs
 from .common.options import add_json, add_model, positive
+from .common.outputs import add_output
 from .common.terminal import print_json, say
 
 _PASSES = {transform.__name__: transform for transform in PASSES}
@@ -24,7 +24,9 @@ _PASSES = {transform.__name__: transform for transform in PASSES}
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inputs(parser)
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="the new model")
+    add_output(
+        parser, "-o", "--output", required=True, metavar="FILE", may_replace="model", help="the new model"
+    )
     parser.add_argument(
         "--pass",
         action="append",

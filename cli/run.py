@@ -19,6 +19,7 @@ from oneop.testing.values.raw import for_npy
 
 from .common.inputs import add_inputs, read_inputs
 from .common.options import add_interpreter_options, add_json, add_model, add_signature, open_interpreter
+from .common.outputs import add_output
 from .common.terminal import note, print_json, say, to_json
 
 _FORMATS = (".npz", ".npy", ".bin", ".json")
@@ -28,7 +29,7 @@ Outputs = Mapping[str, tuple[Spec, Array]]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inputs(parser)
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help=f"save as {', '.join(_FORMATS)}")
+    add_output(parser, "-o", "--output", metavar="FILE", help=f"save as {', '.join(_FORMATS)}")
     add_signature(parser)
     add_json(parser)
     add_interpreter_options(parser)

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from oneop.schema.errors import Error, UsageError
 
+from .outputs import guard_outputs
 from .terminal import note
 
 _REFUSED = 2
@@ -30,7 +31,8 @@ def run_command(arguments: list[str]) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(message)
             args = _parse(arguments)
-            status: int = args.run(args)
+            with guard_outputs(args):
+                status: int = args.run(args)
         sys.stdout.flush()
         return status
     except BrokenPipeError:

@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from oneop.schema.atomic import Chunks, replace_files
-from oneop.schema.errors import Error, ModelError, UsageError
+from oneop.schema.atomic import Chunks, write_folder
+from oneop.schema.errors import Error, UsageError
 from oneop.testing.cases.case import Case, cases_in
 
 from .c_table import MARK, Piece, Table, c_batch
@@ -123,21 +124,19 @@ def _pack(
 
 def _write(folder: Path, sources: dict[Path, Chunks]) -> None:
     """Replaces an earlier export with all of its batches, but never a file of the user's."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if theirs := [path for path in sources if path.exists() and not _is_ours(path)]:
-            raise UsageError(f"{theirs[0]} is not from an earlier export, and would be overwritten")
-        if not (folder / _KERNEL).exists():
-            sources = {**sources, folder / _KERNEL: [_template(_KERNEL)]}
-        earlier = [path for path in folder.iterdir() if _BATCH_FILE.fullmatch(path.name) and _is_ours(path)]
-        replace_files(sources, obsolete=earlier)
-    except OSError as error:
-        raise ModelError(f"cannot write to {str(folder)!r}: {error.strerror}") from error
+    earlier = [path for path in sources if _is_ours(path)]
+    earlier += [
+        path for path in folder.glob("batch*.c") if _BATCH_FILE.fullmatch(path.name) and _is_ours(path)
+    ]
+    if not os.path.lexists(folder / _KERNEL):
+        sources = {**sources, folder / _KERNEL: [_template(_KERNEL)]}
+    write_folder(folder, sources, earlier)
 
 
 def _is_ours(path: Path) -> bool:
-    with path.open("rb") as file:
+    with suppress(OSError), path.open("rb") as file:
         return file.read(len(MARK)) == MARK.encode()
+    return False
 
 
 def _template(name: str) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from oneop.interpreter.engine.task import Task
-from oneop.schema.atomic import write_atomically
+from oneop.schema.atomic import protect_inputs, write_atomically
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.values import PACKED_BITS, Array
@@ -60,6 +60,7 @@ def export(
         )
     if name is not None and not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
         raise UsageError(f"the name must be a C identifier; got {name!r}")
+    source = model
     if isinstance(model, str | os.PathLike) and is_case(model):
         model = Case.load(model)
     if isinstance(model, Case) and signature is not None:
@@ -76,10 +77,12 @@ def export(
         for task in trace.graph.tasks:
             entries |= _operator(trace, task, prefix=f"op{task.index}_")
     if format == "npz":
-        write_atomically(path, [_npz(entries)])
-        return None
-    about = f"Golden vectors by oneop. {model.about if isinstance(model, Case) else ''}".strip()
-    write_atomically(path, [c_header(name or identifier(path.stem), entries, about).encode()])
+        content = _npz(entries)
+    else:
+        about = f"Golden vectors by oneop. {model.about if isinstance(model, Case) else ''}".strip()
+        content = c_header(name or identifier(path.stem), entries, about).encode()
+    with protect_inputs(source):
+        write_atomically(path, [content])
     return None
 
 

@@ -3,8 +3,7 @@
 import hashlib
 import json
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -12,7 +11,6 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
-from oneop.schema.atomic import replace_files
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.reader import load
@@ -25,9 +23,9 @@ from oneop.testing.tracing.runs import Runs, Trace
 from oneop.testing.values.matchers import TOLERANCE, Result, like_golden
 from oneop.testing.values.raw import from_raw
 
-FORMAT, VERSION = "oneop case", 1
-_INDEX, _MODEL = "case.json", "model.tflite"
-_TENSOR_FILE = re.compile(r"run\d+_(in|out)put\d+\.bin")
+from .folder import FORMAT, INDEX, MODEL, tensor_file, write_cases
+
+VERSION = 1
 
 
 class Outcome(NamedTuple):
@@ -114,32 +112,24 @@ class Case:
     def digest(self) -> str:
         """Names the case in a board's log. It covers all that decides a result, and not `about`."""
         whole = hashlib.sha256()
-        for _, data in replace(self, about="")._files():
+        for data in replace(self, about="").files().values():
             whole.update(data)
         return whole.hexdigest()[:12]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Writes into a new or empty folder, or over an earlier case. Other files are left alone."""
-        folder, files = Path(folder), dict(self._files())
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            if (folder / _MODEL).exists() and not (folder / _INDEX).exists():
-                raise UsageError(f"{folder} is not a case, and saving there would overwrite its {_MODEL}")
-            stale = [path for path in folder.iterdir() if _TENSOR_FILE.fullmatch(path.name)]
-            contents = {folder / name: [data] for name, data in files.items()}
-            replace_files(contents, obsolete=[folder / _MODEL, folder / _INDEX, *stale])
-        except OSError as error:
-            raise ModelError(f"cannot write the case {str(folder)!r}: {error.strerror}") from error
+        write_cases(Path(folder), {Path(folder): self.files()})
 
-    def _files(self) -> Iterator[tuple[str, bytes]]:
-        """The model comes last: a folder that has it is whole."""
+    def files(self) -> dict[str, bytes]:
+        """What the case's folder holds, by name."""
+        files = {}
         types, runs = tensor_types(self.content), []
         for number, run in enumerate(self.runs):
             entry: dict[str, list[Any]] = {"inputs": [], "outputs": []}
             for side, arrays in zip(entry, run, strict=True):
                 for position, (array, type) in enumerate(zip(arrays, types[side], strict=True)):
                     entry[side].append({"type": type.name, "shape": list(array.shape)})
-                    yield _tensor_file(number, side, position), encode(np.asarray(array), type)
+                    files[tensor_file(number, side, position)] = encode(np.asarray(array), type)
             runs.append(entry)
         rounding = self.rounding
         if isinstance(rounding, Mapping):
@@ -152,14 +142,13 @@ class Case:
             "tolerance": self.tolerance,
             "runs": runs,
         }
-        yield _INDEX, json.dumps(contents, indent=1).encode() + b"\n"
-        yield _MODEL, self.content
+        return files | {INDEX: json.dumps(contents, indent=1).encode() + b"\n", MODEL: self.content}
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         folder = Path(folder)
         try:
-            index = _parse_index((folder / _INDEX).read_bytes())
+            index = _parse_index((folder / INDEX).read_bytes())
             runs = tuple(
                 Run(*(_read_side(folder, number, side, entry[side]) for side in ("inputs", "outputs")))
                 for number, entry in enumerate(index["runs"])
@@ -168,7 +157,7 @@ class Case:
             raise ModelError(f"cannot read the case's {error.filename}: {error.strerror}") from error
         except (ModelError, UsageError) as error:
             raise ModelError(f"{folder}: {error}") from None
-        case = cls(content_of(folder / _MODEL), runs, index["rounding"], index["about"], index["tolerance"])
+        case = cls(content_of(folder / MODEL), runs, index["rounding"], index["about"], index["tolerance"])
         types = [[type.name for type in side] for side in tensor_types(case.content).values()]
         for entry in index["runs"]:
             if (listed := [[t["type"] for t in entry[side]] for side in ("inputs", "outputs")]) != types:
@@ -182,7 +171,7 @@ def require_tolerance(tolerance: float | None) -> None:
 
 
 def is_case(folder: str | os.PathLike[str]) -> bool:
-    return Path(folder, _INDEX).is_file()
+    return Path(folder, INDEX).is_file()
 
 
 def cases_in(top: str | os.PathLike[str]) -> list[Path]:
@@ -193,29 +182,16 @@ def cases_in(top: str | os.PathLike[str]) -> list[Path]:
     return found
 
 
-def remove_case(folder: Path) -> None:
-    """Other files stay, and the folder with them."""
-    tensors = [path for path in folder.iterdir() if _TENSOR_FILE.fullmatch(path.name)]
-    for path in [folder / _MODEL, folder / _INDEX, *tensors]:
-        path.unlink(missing_ok=True)
-    if not any(folder.iterdir()):
-        folder.rmdir()
-
-
 def tensor_types(content: bytes) -> dict[str, list[TensorType]]:
     inputs, outputs = ([spec.type for _, spec in side] for side in endpoints(load(content)))
     return {"inputs": inputs, "outputs": outputs}
-
-
-def _tensor_file(run: int, side: str, position: int) -> str:
-    return f"run{run}_{side.removesuffix('s')}{position}.bin"
 
 
 def _parse_index(text: bytes) -> Any:
     try:
         index = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ModelError(f"{_INDEX} is not JSON: {error}") from None
+        raise ModelError(f"{INDEX} is not JSON: {error}") from None
     match index:
         case {"format": str(format), "version": int(version)} if format == FORMAT and version > VERSION:
             raise ModelError(
@@ -228,7 +204,7 @@ def _parse_index(text: bytes) -> Any:
         ):
             Rounding.of(index["rounding"])
             return index
-    raise ModelError(f"{_INDEX} does not describe a oneop case with at least one run")
+    raise ModelError(f"{INDEX} does not describe a oneop case with at least one run")
 
 
 def _is_run(entry: Any) -> bool:
@@ -246,7 +222,7 @@ def _is_tensor(entry: Any) -> bool:
 
 
 def _read_side(folder: Path, run: int, side: str, tensors: Sequence[Any]) -> tuple[Array, ...]:
-    names = [_tensor_file(run, side, position) for position in range(len(tensors))]
+    names = [tensor_file(run, side, position) for position in range(len(tensors))]
     return tuple(
         from_raw((folder / name).read_bytes(), TensorType[tensor["type"]], tuple(tensor["shape"]), name)
         for name, tensor in zip(names, tensors, strict=True)

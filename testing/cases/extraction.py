@@ -5,12 +5,14 @@ import re
 from pathlib import Path
 from typing import Any
 
+from oneop.schema.atomic import protect_inputs
 from oneop.schema.errors import UsageError
 from oneop.testing.models.sources import Source, model_of
 from oneop.testing.tracing.layers import Layer, cut, why_inseparable
 from oneop.testing.tracing.runs import Runs, Trace
 
 from .case import Case, Run
+from .folder import write_cases
 
 
 def extract(
@@ -56,8 +58,10 @@ def extract(
         for index, layer in layers.items()
     }
     if folder is not None:
-        for index, case in cases.items():
-            case.save(Path(folder, folder_name(index, case)) if op is None else folder)
+        top = Path(folder)
+        files = {top / folder_name(k, case) if op is None else top: case.files() for k, case in cases.items()}
+        with protect_inputs(model):
+            write_cases(top, files)
     return cases
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
 from oneop.kernels.registry import Key, key_of
 from oneop.schema.enums import TensorType
-from oneop.schema.errors import Error, ModelError, UsageError
+from oneop.schema.errors import Error, UsageError
 from oneop.schema.spec import Spec
 from oneop.testing.boards.c_header import identifier
-from oneop.testing.cases.case import Case, Run, is_case, remove_case, require_tolerance
+from oneop.testing.cases.case import Case, Run, is_case, require_tolerance
+from oneop.testing.cases.folder import write_cases
 from oneop.testing.generate import search
 from oneop.testing.generate.search.draw import Recipe
 from oneop.testing.models.sources import Source
@@ -110,16 +111,5 @@ def _save(cases: Sequence[Case], folder: Path, stem: str) -> None:
     paths = [folder / f"{stem}_{number:0{width}}" for number in range(len(cases))]
     if is_case(folder):
         raise UsageError(f"{folder} is a saved case; name a folder to hold many")
-    for case, path in zip(cases, paths, strict=True):
-        case.save(path)
-    try:
-        for path in set(_generated(folder, stem)).difference(paths):
-            remove_case(path)
-    except OSError as error:
-        raise ModelError(f"cannot remove the earlier case {error.filename}: {error.strerror}") from error
-
-
-def _generated(folder: Path, stem: str) -> Iterator[Path]:
-    return (
-        path for path in folder.iterdir() if re.fullmatch(rf"{stem}_\d{{4,}}", path.name) and is_case(path)
-    )
+    earlier = (path for path in folder.glob(f"{stem}_*") if re.fullmatch(rf"{stem}_\d{{4,}}", path.name))
+    write_cases(folder, {path: case.files() for path, case in zip(paths, cases, strict=True)}, remove=earlier)
