@@ -1,7 +1,7 @@
 """A tensor as prepare sees it, and how prepare and kernels refuse what they are given."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,14 @@ from .types import QUANTIZED
 
 class KernelError(Error, RuntimeError):
     """An operator rejects its operands or their values. The interpreter adds which operator it is."""
+
+
+class OperandTypeError(KernelError):
+    """An operand has the wrong type. A builder uses `wanted` to convert a bare array."""
+
+    def __init__(self, message: str, wanted: Mapping[str, Collection[TensorType]] | None = None) -> None:
+        super().__init__(message)
+        self.wanted = wanted or {}  # by role, the types that would do; changing one operand is enough
 
 
 def require(condition: object, message: str) -> None:
@@ -145,7 +153,8 @@ class Operand:
 
     def require_type(self, *types: TensorType) -> None:
         if self.type not in types:
-            raise KernelError(f"{self} must be {' or '.join(map(str, sorted(set(types))))}")
+            listed = " or ".join(map(str, sorted(set(types))))
+            raise OperandTypeError(f"{self} must be {listed}", {self.role: types})
 
     def require_rank(self, *ranks: int) -> None:
         if self.rank not in ranks:
@@ -183,7 +192,8 @@ def same_type(first: Operand, *others: Operand) -> Operand:
     """Checks that the types agree, and gives the first operand as a pattern for an output."""
     for other in others:
         if other.type != first.type:
-            raise KernelError(f"{first} and {other} must have the same type")
+            wanted = {other.role: [first.type], first.role: [other.type]}
+            raise OperandTypeError(f"{first} and {other} must have the same type", wanted)
     return first
 
 

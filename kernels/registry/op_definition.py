@@ -1,11 +1,11 @@
 """All that oneop knows about an operator. `@prepare` makes one, and every other module reads it."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from oneop.kernels.node import Node
 from oneop.kernels.node.signature import Signature
-from oneop.kernels.operand import Operand
+from oneop.kernels.operand import Operand, same_type
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.records import dataclass
 from oneop.schema.spec import Spec
@@ -18,6 +18,15 @@ Condition = TensorType | Collection[TensorType] | Callable[[Node], object]
 Versions = Mapping[int, Condition]
 Calls = Literal["once", "inline", "in a loop"]
 Specs = dict[str, Spec | None]  # by operand name
+OperandTypes = Mapping[str, Collection[TensorType] | str]  # a string names the operand whose type it shares
+
+
+class ResultRange(NamedTuple):
+    """The least and the greatest real result that an operator's operands allow."""
+
+    low: float
+    high: float
+    terms: float = 1  # how many values must all be extreme at once to reach them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +37,7 @@ class Definition:
     rule: Callable[[Node], Any]
     signature: Signature
     data: int
+    operand_types: OperandTypes
     pure: bool
     has_state: bool
     shape_only: bool
@@ -41,6 +51,8 @@ class Definition:
     defaults: Defaults | None
     attributes: Mapping[str, type]
     complete: Callable[[Specs], Specs] | None
+    type_options: Mapping[str, str]
+    result_range: Callable[[Node], ResultRange] | None
     versions: Versions
     example: str | None
 
@@ -54,6 +66,14 @@ class Definition:
     def serves(self, options: object) -> bool:
         """Whether an operator with these options has this definition's form."""
         return all(getattr(options, name, None) == value for name, value in self.form.items())
+
+    def check_operand_types(self, node: Node) -> None:
+        for name, types in self.operand_types.items():
+            if operand := node.optional(name):
+                if not isinstance(types, str):
+                    operand.require_type(*types)
+                elif other := node.optional(types):
+                    same_type(other, operand)
 
     def default_options(
         self, operands: Sequence[Operand | None], given: Mapping[str, Any]

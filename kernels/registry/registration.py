@@ -12,7 +12,7 @@ from oneop.kernels.machine.host import has_jit
 from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.node.signature import Names, Signature
-from oneop.kernels.operand import KernelError, Operand
+from oneop.kernels.operand import KernelError, Operand, OperandTypeError
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import ANY, Types
 from oneop.schema.enums import Op, TensorType
@@ -23,7 +23,7 @@ from oneop.schema.spec import Spec
 from oneop.schema.values import Array, type_of
 
 from .loading import PACKAGES, load, registering_module
-from .op_definition import Calls, Defaults, Definition, Key, Specs, Versions
+from .op_definition import Calls, Defaults, Definition, Key, OperandTypes, ResultRange, Specs, Versions
 
 F = TypeVar("F", bound=Callable[..., Any])
 _FORMULA_BYTES = 16  # that a formula is taken to need for each value of its first input or of an output
@@ -66,6 +66,7 @@ def prepare(
     outputs: Names = ("output",),
     counts: Sequence[int] = (),
     data: str | int = 0,
+    operand_types: OperandTypes | None = None,
     form: Mapping[str, Any] | None = None,
     pure: bool = True,
     has_state: bool = False,
@@ -76,6 +77,8 @@ def prepare(
     defaults: Defaults | None = None,
     attributes: Mapping[str, type] | None = None,
     complete: Callable[[Specs], Specs] | None = None,
+    type_options: Mapping[str, str] | None = None,
+    result_range: Callable[[Node], ResultRange] | None = None,
     versions: Versions | None = None,
     example: str | None = None,
     macs: Callable[[Any, Node], int] | None = None,
@@ -94,6 +97,7 @@ def prepare(
     outputs: the results' names, of which the last may be `Many`.
     counts: the only numbers of inputs that a file may list, where not all in between will do.
     data: the operand whose type picks the kernel; the first output if there is no such operand.
+    operand_types: for other operands, the types that each may have, or the operand whose type it shares.
     form: the values of options under which this definition replaces the operator's general one.
     pure: the outputs depend on the inputs alone, so constants can be folded.
     has_state: an invoke depends on earlier ones through `context.state`, so it is not pure.
@@ -106,6 +110,8 @@ def prepare(
     defaults: options for builders to fill in, or a function from the operands and given options to them.
     attributes: the names and types of a custom operator's options.
     complete: gives the specs of all operands, by name, from those that a builder was given.
+    type_options: for each output whose type is also an option, that option's name.
+    result_range: `result_range(node)` bounds a quantized result, for a builder that was given no range.
     versions: for each operator version above 1, the type of data or the test of the node that calls for it.
     example: the arguments of a `SingleOpModel` after the operator's name, as source code.
 
@@ -116,7 +122,7 @@ def prepare(
     exports_positions: exports give its operands as `input0`, `input1` and so on, besides by name.
     """
     signature = Signature.of(inputs, optional, outputs, counts)
-    for name in (*rewrites, data):
+    for name in (*rewrites, data, *(operand_types or ())):
         if isinstance(name, str) and name not in signature.positions:
             raise UsageError(f"{name!r} is not one of the inputs {signature}")
 
@@ -130,6 +136,7 @@ def prepare(
                 rule=rule,
                 signature=signature,
                 data=signature.positions[data] if isinstance(data, str) else data,
+                operand_types=operand_types or {},
                 form=form or {},
                 pure=pure and not has_state,
                 has_state=has_state,
@@ -140,6 +147,8 @@ def prepare(
                 defaults=defaults,
                 attributes=attributes or {},
                 complete=complete,
+                type_options=type_options or {},
+                result_range=result_range,
                 versions=versions or {},
                 example=example,
                 macs=macs,
@@ -322,6 +331,7 @@ def plan_for(node: Node) -> Any:
     node.name_operands(entry.signature)
     if data := node.optional(entry.data):
         _check_type(node.op, data)
+    entry.check_operand_types(node)
     with np.errstate(all="ignore"):
         plan = entry.rule(node)
     if not data and node.outputs:
@@ -385,5 +395,6 @@ def _restore(table: dict[Key, Any], saved: dict[Key, Any]) -> None:
 
 def _check_type(op: Key, data: Operand) -> None:
     if not any(data.type in entry.types for entry in _kernels[op]):
-        taken = sorted({str(type) for entry in _kernels[op] for type in entry.types})
-        raise KernelError(f"it does not take {data}; its types are {', '.join(taken)}")
+        taken = {type for entry in _kernels[op] for type in entry.types}
+        listed = ", ".join(sorted(map(str, taken)))
+        raise OperandTypeError(f"it does not take {data}; its types are {listed}", {data.role: taken})
