@@ -4,6 +4,8 @@ import importlib
 
 from ._lazy import load_name
 
+__version__ = "0.1.0"
+
 TYPE_CHECKING = False  # as typing's, whose import would delay the command's handling of Ctrl-C
 if TYPE_CHECKING:
     from oneop.interpreter.compat import OpResolverType, load_delegate

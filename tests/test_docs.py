@@ -1,9 +1,13 @@
 """Runs the examples in the README, the manual and examples/.
 
 A page's `python` blocks run in order, as one module in an empty folder, and then the `test_` functions
-that they define. After that, each `$ oneop ...` line of its `console` blocks runs in the same folder.
+that they define. They must print what the page's `output` blocks show. After that, each `$ oneop ...` line of
+its `console` blocks runs in the same folder. It must print the lines below it, if there are any, and end with
+status 0, or with the one in a comment such as `# status 1`. In output, `...` stands for any text.
 """
 
+import contextlib
+import doctest
 import re
 import runpy
 import shlex
@@ -12,6 +16,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
@@ -20,8 +25,6 @@ from oneop.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-DIFFERENCE_FOUND = 1  # a status that these commands' examples may show
-COMPARING = ("diff", "replay")
 # What a page needs if it has these words.
 RUNTIMES = {
     r"litert|xnnpack": "ai_edge_litert",
@@ -46,10 +49,25 @@ def script(page):
     return source
 
 
+class Command(NamedTuple):
+    arguments: list[str]
+    status: int
+    output: str
+
+
 def commands(page):
     for text, _ in blocks(page, "console"):
-        for line in re.findall(r"^\$ oneop (.*)", text.replace("\\\n", " "), re.MULTILINE):
-            yield shlex.split(re.split(r" [|>] ", line)[0], comments=True)
+        for entry in re.split(r"^\$ ", text.replace("\\\n", " "), flags=re.MULTILINE):
+            line, _, output = entry.partition("\n")
+            if line.startswith("oneop "):
+                status = re.search(r"# status (\d+)", line)
+                arguments = shlex.split(re.split(r" [|>] ", line)[0], comments=True)[1:]
+                yield Command(arguments, int(status[1]) if status else 0, output)
+
+
+def shows(expected, printed):
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    return doctest.OutputChecker().check_output(expected, printed, flags)
 
 
 @pytest.fixture(autouse=True)
@@ -60,9 +78,9 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def test_page(page, capfd):
     source = script(page)
-    everything = source + "\n".join(map(" ".join, commands(page)))
+    everything = source + "\n".join(" ".join(each.arguments) for each in commands(page))
     for pattern, module in RUNTIMES.items():
         if re.search(pattern, everything):
             pytest.importorskip(module, reason=f"{module} is not installed")
@@ -70,12 +88,20 @@ def test_page(page):
     Path(name).write_text(source, encoding="utf-8")
     if re.search(r"^def test_", source, re.MULTILINE):
         shutil.copy(ROOT / "tests" / "conftest.py", ".")  # for pages that show one of our own tests
-        subprocess.run([sys.executable, "-m", "pytest", "-q", "-p", "oneop.testing.plugin", name], check=True)
+        pytest_command = [sys.executable, "-m", "pytest", "-qs", "-p", "oneop.testing.plugin", name]
+        subprocess.run(pytest_command, check=True)
     else:
         runpy.run_path(name, run_name="__main__")
-    for arguments in commands(page):
-        allowed = (0, DIFFERENCE_FOUND) if arguments[0] in COMPARING else (0,)
-        assert status_of(arguments) in allowed, f"oneop {shlex.join(arguments)}"
+    printed = capfd.readouterr().out
+    for output, above in blocks(page, "output"):
+        assert shows(f"...{output}...", printed), f"line {above + 1} is not in what was printed:\n{printed}"
+    for arguments, status, output in commands(page):
+        with contextlib.redirect_stderr(sys.stdout):  # in one stream, as a terminal shows them
+            ended = status_of(arguments)
+        printed = capfd.readouterr().out
+        what = f"`oneop {shlex.join(arguments)}` ended with status {ended}, and printed:\n{printed}"
+        assert ended == status, what
+        assert not output.strip() or shows(output, printed), what
 
 
 def status_of(arguments):
@@ -90,6 +116,21 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "runners"),
+    [
+        ("README.md", [".github/workflows/tests.yml", ".ci/run"]),
+        ("docs/platforms.md", [".github/workflows/tests.yml"]),
+    ],
+)
+def test_ci_runs_the_test_command_that_is_shown(page, runners):
+    (command,) = re.findall(r"^python3? -m venv .*pytest.*", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+    for runner in (ROOT / name for name in runners):
+        if not runner.exists():
+            pytest.skip("a source distribution has no CI files")
+        assert command in runner.read_text("utf-8")
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)

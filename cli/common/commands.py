@@ -3,13 +3,13 @@
 import argparse
 import errno
 import importlib
-import importlib.metadata
 import io
 import pkgutil
 import sys
 import warnings
 from typing import NoReturn
 
+from oneop import __version__
 from oneop.schema.errors import Error, UsageError
 
 from .outputs import guard_outputs
@@ -50,7 +50,7 @@ def run_command(arguments: list[str]) -> int:
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = _Parser(prog="oneop", description="Run, inspect and compare TFLite models.")
-    parser.add_argument("--version", action="version", version=f"oneop {_version()}")
+    parser.add_argument("--version", action="version", version=f"oneop {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     package = importlib.import_module(_PACKAGE)
     names = [m.name for m in pkgutil.iter_modules(package.__path__) if not m.ispkg and m.name != "main"]
@@ -64,10 +64,3 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     if chosen:
         return command.parse_intermixed_args(arguments[1:])  # so that input files may follow an option
     return parser.parse_args(arguments or ["--help"])
-
-
-def _version() -> str:
-    try:
-        return importlib.metadata.version("oneop")
-    except importlib.metadata.PackageNotFoundError:
-        return "(not installed)"
