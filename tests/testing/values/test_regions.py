@@ -37,3 +37,10 @@ def test_a_region_is_named(shape, places, region):
 
 def test_scattered_values_have_no_region():
     assert region_of(np.random.default_rng(0).random(IMAGES) < 0.002) == ""
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 8, 64), (2, 3, 3, 4), (40,), (6, 7)])
+@pytest.mark.parametrize("count", [1, 2, 4, 9])
+def test_chance_rarely_gets_a_name(shape, count):
+    rng, size = np.random.default_rng(0), np.prod(shape)
+    assert sum(bool(region_of(rng.permutation(size).reshape(shape) < count)) for _ in range(100)) <= 4
