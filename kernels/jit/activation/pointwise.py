@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from oneop.kernels.jit.codegen.language import Memory
-from oneop.kernels.jit.codegen.values import F32, F64, I32, Value, clamp, intrinsic, select
+from oneop.kernels.jit.codegen.isa import isa
+from oneop.kernels.jit.codegen.language import Memory, patched
+from oneop.kernels.jit.codegen.values import F32, F64, Value, clamp, intrinsic, select
 from oneop.kernels.jit.elementwise.arithmetic import CallC, exact_or_fast
 from oneop.kernels.jit.fusion.expression import Function, Staged, WithScalars
 from oneop.kernels.jit.fusion.rules import Tensor, always, elementwise
@@ -79,12 +80,20 @@ def _floor(x: Value) -> Value:
     return intrinsic("floor", x)
 
 
-def _ldexp(x: Value, power: Value) -> Value:
-    # A NaN has no integer value, so it must not reach the conversion.
-    return functions.ldexp(x, select(power < 0, power, 0).to(I32))
+def _square_error(x: Value, square: Value) -> Value:
+    if isa().has_fma:
+        return intrinsic("fma", x, x, -square)
+    return (x.to(F64) * x.to(F64) - square.to(F64)).to(F32)
 
 
-_GELU = Float32Gelu(select=select, clamp=clamp, floor=_floor, ldexp=_ldexp)
+_GELU = Float32Gelu(
+    select=select,
+    clamp=clamp,
+    floor=_floor,
+    ldexp=functions.scaled_down,
+    square_error=_square_error,
+    patched=patched,
+)
 
 
 def _gelu_through_tanh(x: Value) -> Value:

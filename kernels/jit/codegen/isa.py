@@ -28,6 +28,7 @@ class Isa:
     multiply_bytes: str = ""  # unsigned by signed, and added in pairs to int16, which saturates
     packs: str = ""  # the name of a saturating pack, around its mnemonic
     shuffle_bytes: str = ""  # two lookups of 16 bytes in 16 bytes each; a negative index gives 0
+    permute_words: str = ""  # looks each int32 lane up in one register, or with AVX-512 in two
 
     def dot(self, total: Value, a: Value, b: Value) -> Value:
         """Adds to each int32 lane the products of the four bytes, or two int16, in the same place.
@@ -79,6 +80,7 @@ _AVX2 = Isa(
     multiply_bytes="llvm.x86.avx2.pmadd.ub.sw",
     packs="llvm.x86.avx2.{}",
     shuffle_bytes="llvm.x86.avx2.pshuf.b",
+    permute_words="llvm.x86.avx2.permd",
 )
 _AVX512 = Isa(
     "avx512",
@@ -89,6 +91,7 @@ _AVX512 = Isa(
     multiply_bytes="llvm.x86.avx512.pmaddubs.w.512",
     packs="llvm.x86.avx512.{}.512",
     shuffle_bytes=_AVX2.shuffle_bytes,
+    permute_words="llvm.x86.avx512.vpermi2var.d.512",
 )
 
 

@@ -4,7 +4,7 @@ A kernel is a Python function that runs once, to write its code. So Python's own
 unroll and specialise, while `loop` and `when` become the generated code's.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ from .values import (
     mangled,
     maximum,
     minimum,
+    select,
     unify,
 )
 
@@ -211,6 +212,14 @@ def when(condition: Value) -> Iterator[None]:
     statement(f"br {condition}, label %{then}, label %{done}", f"{then}:")
     yield
     statement(f"br label %{done}", f"{done}:")
+
+
+def patched(condition: Value, function: Callable[[Value], Value], x: Value, usual: Value) -> Value:
+    """`select(condition, function(x), usual)`, which skips the function unless some lane needs it."""
+    result = Variable(usual)
+    with when(condition.any()):
+        result.set(select(condition, function(x), usual))
+    return result.get()
 
 
 def repeat_while(condition: Variable) -> Iterator[None]:

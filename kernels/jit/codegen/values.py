@@ -148,6 +148,11 @@ class Value:
     def lane(self, index: int) -> "Value":
         return Value(instruction(f"extractelement {self}, i32 {index}"), self.dtype)
 
+    def any(self) -> "Value":
+        """Whether a condition holds in any lane."""
+        bits = instruction(f"bitcast {self} to i{self.lanes}")
+        return Value(instruction(f"icmp ne i{self.lanes} {bits}, 0"), BOOL)
+
     def fold(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         """Combines the lanes into a scalar, as a tree."""
         assert current().partial is None, "some lanes lie past the end; fold after the loop over spans"

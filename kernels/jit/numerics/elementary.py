@@ -1,14 +1,15 @@
 """Sines and logarithms of float32 vectors. Arguments that the fast formula can't take go to the C library."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from oneop.kernels.jit.codegen.language import Variable, when
-from oneop.kernels.jit.codegen.values import F32, F64, I32, Value, multiply_add, select
+from oneop.kernels.jit.codegen.language import patched
+from oneop.kernels.jit.codegen.values import F32, F64, I32, Value, multiply_add
 
 from .functions import polynomial
-from .libm import as_bits, call_c
+from .libm import call_c
 
 _LARGEST_ANGLE = 2.0**20  # whose remainder float64 still gives to a float32's precision
 _ROUNDER = 1.5 * 2**23
@@ -50,7 +51,4 @@ def log(x: Value) -> Value:
 
 def _or_c(name: str, x: Value, is_usual: Value, fast: Value) -> Value:
     """Each lane's result depends on that lane alone, so it is the same in any vector."""
-    result = Variable(fast)
-    with when(as_bits(is_usual ^ 1).differs(0)):
-        result.set(select(is_usual, fast, call_c(name, x)))
-    return result.get()
+    return patched(is_usual ^ 1, partial(call_c, name), x, fast)

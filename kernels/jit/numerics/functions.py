@@ -30,13 +30,14 @@ def round_away(x: Value) -> Value:
 
 def exp(x: Value) -> Value:
     shifted, r = _reduced(clamp(x, -104, 89))
-    return ldexp(_expm1_near_zero(r) + 1, _power(shifted))
+    power = _power(shifted)
+    half = power >> 1  # two factors reach the subnormals and infinity, and round once
+    return (_expm1_near_zero(r) + 1) * _two_to(half) * _two_to(power - half)
 
 
-def ldexp(x: Value, power: Value) -> Value:
-    """`x * 2**power` for an x near 1. Two factors reach the subnormals and infinity, and round once."""
-    half = power >> 1
-    return x * _two_to(half) * _two_to(power - half)
+def scaled_down(x: Value, power: Value) -> Value:
+    """`x * 2**power`, rounded once, for an x near 1 and a whole float in -189..0."""
+    return x * _scale(power + (_ROUNDER + 64)) * 2.0**-64
 
 
 def decay(x: Value) -> Value:

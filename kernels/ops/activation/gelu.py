@@ -7,7 +7,7 @@ import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
 from oneop.kernels.node import Node
-from oneop.kernels.numerics.libm import apply_c, c_function, widened
+from oneop.kernels.numerics.libm import RealFunction, apply_c, c_function, widened
 from oneop.kernels.numerics.lut import Lookup, tabulate
 from oneop.kernels.ops.elementwise.lookup import lookup_kernel
 from oneop.kernels.steps import Steps
@@ -21,11 +21,21 @@ from .gelu_polynomials import Float32Gelu
 
 _PACKET = 4  # lanes of the SSE vectors that LiteRT's x86-64 wheel is built for
 _BLOCK = 1 << 14  # values at a time, so that the many temporaries stay in the cache
+
+
+def _patched(condition: Array, function: RealFunction, x: Array, usual: Array) -> Array:
+    places = np.flatnonzero(condition)
+    usual[places] = function(x[places])
+    return usual
+
+
 _IN_NUMPY = Float32Gelu(
-    select=lambda condition, a, b: np.where(condition, np.float32(a), np.float32(b)),
+    select=np.where,
     clamp=np.clip,
     floor=np.floor,
     ldexp=lambda x, power: np.ldexp(x, power.astype(np.int32)),
+    square_error=lambda x, square: (np.square(x, dtype=np.float64) - square).astype(np.float32),
+    patched=_patched,
 )
 
 

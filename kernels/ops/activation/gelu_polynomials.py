@@ -30,7 +30,6 @@ _EXP_ODD = (8.368944749e-3, 1.666651815e-1)
 
 _TANH_REACH = 7.907389641  # where the fit gives exactly 1
 _ERFC_REACH = 11.0
-_EXP_UNDERFLOW = -104.0
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
 
 
@@ -42,6 +41,9 @@ class Float32Gelu:
     clamp: Callable[[Vector, float, float], Vector]  # NaN passes
     floor: Callable[[Vector], Vector]
     ldexp: Callable[[Vector, Vector], Vector]  # rounds once; the power is a whole float in -175..0
+    square_error: Callable[[Vector, Vector], Vector]  # the true `x * x` less the rounded one
+    # `select(condition, function(x), usual)`, which need not call the function where it is not chosen.
+    patched: Callable[[Any, Callable[[Vector], Vector], Vector, Vector], Vector]
 
     def through_tanh(self, x: Vector) -> Vector:
         return 0.5 * x * (1 + self._tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * (x * x * x))))
@@ -56,15 +58,19 @@ class Float32Gelu:
 
     def _erfc(self, x: Vector, exp: Callable[[Vector], Vector]) -> Vector:
         """A polynomial within -1..1, and beyond that `exp(-x * x)` times a rational function."""
-        x = self.clamp(x, -_ERFC_REACH, _ERFC_REACH)
         square = x * x
         near = x * _horner(square, _ERFC_NEAR_ZERO) + 1
+        return self.patched(square > 1, lambda x: self._erfc_tail(x, exp), x, near)
+
+    def _erfc_tail(self, x: Vector, exp: Callable[[Vector], Vector]) -> Vector:
+        x = self.clamp(x, -_ERFC_REACH, _ERFC_REACH)
+        square = x * x
         gaussian = exp(-square)
-        gaussian = gaussian - gaussian * _rounding_error(x, square)
+        gaussian = gaussian - gaussian * self.square_error(x, square)
         inverse = 1 / square
         ratio = _horner(inverse, _ERFC_NUMERATOR) / (x * _horner(inverse, _ERFC_DENOMINATOR))
         tail = gaussian * ratio
-        return self.select(square > 1, self.select(x < 0, tail + 2, tail), near)
+        return self.select(x < 0, tail + 2, tail)
 
     def _exp(self, x: Vector) -> Vector:
         """For x <= 0."""
@@ -72,7 +78,7 @@ class Float32Gelu:
         rest = x - power * _LN2_HIGH - power * _LN2_LOW
         square = rest * rest
         series = square * (rest * _horner(square, _EXP_ODD) + _horner(square, _EXP_EVEN)) + (rest + 1)
-        return self.select(x >= _EXP_UNDERFLOW, self.ldexp(series, power), 0)
+        return self.ldexp(series, power)
 
 
 def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -80,11 +86,3 @@ def _horner(x: Vector, coefficients: Sequence[float]) -> Vector:
     for coefficient in coefficients[1:]:
         total = total * x + coefficient
     return total
-
-
-def _rounding_error(x: Vector, square: Vector) -> Vector:
-    """What `square` lacks of the true `x * x`. Dekker's split gives halves whose products are exact."""
-    spread = x * (2**12 + 1)
-    high = (x - spread) + spread
-    low = x - high
-    return (high * high - square) + (high + high) * low + low * low
