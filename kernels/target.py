@@ -15,6 +15,7 @@ from .node import Node
 from .operand import KernelError
 from .registry import Kernel
 from .registry.tails import ScalarTail, tail_kernel
+from .registry.user_kernels import checked
 from .steps import OwnedStep, Step
 
 
@@ -60,7 +61,7 @@ class Target:
         entries = [k for k in registry.kernels_of(node.op, self.name) if k.target in (self.name, "reference")]
         for entry in sorted(entries, key=lambda k: (k.is_builtin, k.target != self.name)):
             if (operand is None or operand.type in entry.types) and entry.serves(plan, node):
-                return entry
+                return entry if entry.is_builtin else checked(entry, node)
         raise KernelError(f"it does not take {', '.join(map(str, node.inputs))} on the {self.name} target")
 
     def fuse(self, calls: Sequence[Call], kept: Collection[Any], changing: Collection[Any]) -> Fused[Call]:

@@ -1,62 +1,30 @@
-"""The definitions of operators, and their kernels on every target."""
+"""The decorators that register an operator's definition, and its kernels on every target."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import wraps
-from operator import attrgetter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import numpy as np
 
-from oneop.kernels.machine.host import has_jit
 from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.node.signature import Names, Signature
-from oneop.kernels.operand import KernelError, Operand, OperandTypeError
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import ANY, Types
+from oneop.kernels.types import ANY
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.options.unions import option_names
-from oneop.schema.records import dataclass
 from oneop.schema.spec import Spec
-from oneop.schema.values import Array, type_of
+from oneop.schema.values import Array
 
-from .loading import PACKAGES, load, registering_module
+from .loading import registering_module
 from .op_definition import Calls, Defaults, Definition, Key, OperandTypes, ResultRange, Specs, Versions
+from .tables import Kernel, add, key_of, tensor_type
+from .user_kernels import FunctionKernel, check_registration
 
 F = TypeVar("F", bound=Callable[..., Any])
+TypeChoice = Spec | TensorType | type | Collection[Spec | TensorType | type]
 _FORMULA_BYTES = 16  # that a formula is taken to need for each value of its first input or of an output
-
-
-@dataclass(frozen=True, kw_only=True)
-class Kernel:
-    op: Key
-    target: str
-    types: Types
-    bind: Callable[..., Steps]
-    in_place: tuple[int, ...]
-    view: bool
-    packed: tuple[int, ...]
-    strided: tuple[int, ...]
-    plan: type | tuple[type, ...] | None
-    when: Callable[[Any, Node], object] | None
-    copies: bool | Callable[[Any], object]
-    takes_context: bool
-    is_builtin: bool
-    module: str = ""  # that registered it, if it is a builtin
-
-    def serves(self, plan: Any, node: Node) -> bool:
-        is_own_plan = self.plan is None or isinstance(plan, self.plan)
-        return is_own_plan and (self.when is None or bool(self.when(plan, node)))
-
-
-# For each operator: a user's before oneop's own, and otherwise the latest first. Among oneop's own, whose
-# modules are imported in any order, the module whose name sorts last counts as the latest.
-_definitions: dict[Key, tuple[Definition, ...]] = {}
-_kernels: dict[Key, tuple[Kernel, ...]] = {}
-_registered: dict[str, set[str]] = {}  # the operators of each of oneop's own modules
-_derivations: list[Callable[[Kernel], None]] = []
 
 
 def prepare(
@@ -158,7 +126,7 @@ def prepare(
                 exports_positions=exports_positions,
                 is_builtin=builtin,
             )
-            _add(_definitions, entry, registering_module("reference") if builtin else "")
+            add(entry, registering_module("reference") if builtin else "")
         return rule
 
     return register
@@ -166,7 +134,7 @@ def prepare(
 
 def kernel(
     ops: Key | Collection[Key],
-    types: Collection[TensorType | Spec] = ANY,
+    types: TypeChoice = ANY,
     *,
     target: str = "reference",
     in_place: Sequence[int] = (),
@@ -193,7 +161,8 @@ def kernel(
     """
 
     def register(bind: F) -> F:
-        accepted = frozenset(t.type if isinstance(t, Spec) else t for t in types)
+        listed = types if isinstance(types, Iterable) and not isinstance(types, str) else [types]
+        accepted = frozenset(map(tensor_type, listed))
         module = registering_module(target) if builtin else ""
         for op in map(key_of, [ops] if isinstance(ops, Op | str) else ops):
             entry = Kernel(
@@ -212,189 +181,46 @@ def kernel(
                 is_builtin=builtin,
                 module=module,
             )
-            _add(_kernels, entry, module)
-            for derive in _derivations if builtin and target == "reference" else ():
-                derive(entry)
+            if not builtin:
+                check_registration(entry)
+            add(entry, module)
         return bind
 
     return register
 
 
 def formula(
-    ops: Key | Collection[Key], types: Collection[TensorType | Spec] = ANY, *, outputs: int = 1, **how: Any
+    ops: Key | Collection[Key], types: TypeChoice = ANY, *, outputs: int = 1, **how: Any
 ) -> Callable[[F], F]:
     """Registers a kernel written as `function(plan, *inputs)`, which returns an array for each output.
 
-    It runs at every invoke, and its results are cast to the outputs' types. `how` is as for `kernel`.
+    It runs at every invoke. `how` is as for `kernel`. A user's results are checked as `custom_op`'s are;
+    oneop's own are reshaped and cast to their `outputs`.
     """
 
     def register(function: F) -> F:
-        @wraps(function)
-        def bind(plan: Any, *arrays: Array) -> Steps:
-            operands, targets = arrays[:-outputs], arrays[-outputs:]
-            sizes = (array.size for array in (arrays[0], *targets) if array is not None)
-            temporaries(_FORMULA_BYTES * max(sizes))
-
-            def run() -> None:
-                results = function(plan, *operands)
-                for out, result in zip(targets, [results] if outputs == 1 else results, strict=True):
-                    np.copyto(
-                        out,
-                        np.asarray(result, object if out.dtype.hasobject else None).reshape(out.shape),
-                        "unsafe",
-                    )
-
-            return [run]
-
-        kernel(ops, types, **how)(bind)
+        if how.get("builtin"):
+            kernel(ops, types, **how)(_unchecked_formula(function, outputs))
+        else:
+            kernel(ops, types, **how)(FunctionKernel(lambda node, plan: partial(function, plan)))
         return function
 
     return register
 
 
-def key_of(op: Key) -> Key:
-    """A builtin's name stands for the builtin; any other name for a custom operator."""
-    if not isinstance(op, Op | str):
-        raise UsageError(f"an operator is a name such as 'ADD', or an Op; got {op!r:.80}")
-    return Op.__members__.get(op, op) if isinstance(op, str) else op
+def _unchecked_formula(function: Callable[..., Any], outputs: int) -> Callable[..., Steps]:
+    @wraps(function)
+    def bind(plan: Any, *arrays: Array) -> Steps:
+        operands, targets = arrays[:-outputs], arrays[-outputs:]
+        sizes = (array.size for array in (arrays[0], *targets) if array is not None)
+        temporaries(_FORMULA_BYTES * max(sizes))
 
+        def run() -> None:
+            results = function(plan, *operands)
+            for out, result in zip(targets, [results] if outputs == 1 else results, strict=True):
+                array = np.asarray(result, object if out.dtype.hasobject else None)
+                np.copyto(out, array.reshape(out.shape), "unsafe")
 
-def definitions(op: Key | None = None) -> list[Definition]:
-    """Those in force for one operator or for all: the general one, and then any for special forms."""
-    if op is None:
-        load("reference")
-        return [entry for key in _definitions for entry in definitions(key)]
-    general = definition(op)
-    if general is None:
-        return []
-    return [general, *(d for d in _definitions[op] if d.form and d.is_builtin == general.is_builtin)]
+        return [run]
 
-
-def definition(op: Key, options: object = None) -> Definition | None:
-    """The one for an operator with these options; None unless the operator has a kernel too."""
-    load("reference", op)
-    if op not in _kernels:
-        return None
-    for entry in _definitions.get(op, ()):
-        if not entry.form or entry.serves(options):
-            return entry
-    return None
-
-
-def kernels_of(op: Key, target: str = "reference") -> tuple[Kernel, ...]:
-    """Those of this target, of the reference target, and of any other that is loaded."""
-    load("reference", op)
-    load(target, op)
-    return _kernels.get(op, ())
-
-
-def for_reference_kernels(derive: Callable[[Kernel], None]) -> None:
-    """Calls `derive` with each of oneop's own, now or when it is loaded, for a target that builds on them."""
-    for entry in [entry for group in _kernels.values() for entry in reversed(group)]:
-        if entry.is_builtin and entry.target == "reference":
-            derive(entry)
-    _derivations.append(derive)
-
-
-def registrations() -> dict[str, list[str]]:
-    """What the catalog should hold."""
-    for target in PACKAGES:
-        load(target)
-    return {module: sorted(_registered[module]) for module in sorted(_registered)}
-
-
-def target_names() -> set[str]:
-    return {*PACKAGES, *(entry.target for group in _kernels.values() for entry in group)}
-
-
-def find(op: Key | None = None, *, target: str | None = None, dtype: Any = None) -> list[Kernel]:
-    """The kernels that match, the preferred one first. `dtype` is a spec, a TensorType or a NumPy type."""
-    key = None if op is None else key_of(op)
-    load("reference", key)
-    if target in (None, "jit") and has_jit():
-        load("jit", key)
-    if isinstance(dtype, Spec):
-        dtype = dtype.type
-    elif dtype is not None and not isinstance(dtype, TensorType):
-        dtype = type_of(np.dtype(dtype)) if type_of(np.dtype(dtype)) is not None else np.dtype(dtype)
-    entries = [k for group in _kernels.values() for k in group] if key is None else _kernels.get(key, ())
-    matching = (k for k in entries if target in (None, k.target) and (dtype is None or dtype in k.types))
-    return sorted(matching, key=lambda k: (k.is_builtin, k.target == "reference"))
-
-
-def plan_for(node: Node) -> Any:
-    """Runs the node's prepare rule, with the checks that every operator needs around it."""
-    entry = definition(node.op, node.options)
-    if entry is None:
-        raise KernelError(describe_missing([node.op]))
-    entry.signature.check(node.operands)
-    node.name_operands(entry.signature)
-    if data := node.optional(entry.data):
-        _check_type(node.op, data)
-    entry.check_operand_types(node)
-    with np.errstate(all="ignore"):
-        plan = entry.rule(node)
-    if not data and node.outputs:
-        _check_type(node.op, node.outputs[0])
-    return plan
-
-
-def describe_missing(ops: Collection[Key]) -> str:
-    """Why a model with these operators cannot run, and what to do about it."""
-    import difflib
-
-    load("reference")
-    names = [f"custom op {op!r}" if isinstance(op, str) else f"builtin op {op}" for op in ops]
-    message = "; ".join(f"no kernel for {name}" for name in names)
-    custom = [op for op in ops if isinstance(op, str)]
-    if any(op.startswith("Flex") for op in custom):
-        message += ". Flex operators are TensorFlow's own: convert the model without SELECT_TF_OPS"
-    if any(word in op.lower() for op in custom for word in ("ethos", "edgetpu", "neutron", "dispatch_op")):
-        message += ". This model was compiled for an accelerator: use the file that it was compiled from"
-    if close := [
-        m for op in custom for m in difflib.get_close_matches(op[:64].upper(), map(str, _kernels), 1, 0.8)
-    ]:
-        message += f". The nearest known name is {close[0]}"
-    return message + ". To supply a kernel, decorate a NumPy function with @oneop.custom_op(name)"
-
-
-@contextmanager
-def temporary_kernels() -> Iterator[None]:
-    """Forgets, on leaving, whatever was registered inside."""
-    definitions, kernels = dict(_definitions), dict(_kernels)
-    try:
-        yield
-    finally:
-        _restore(_definitions, definitions)
-        _restore(_kernels, kernels)
-
-
-def _add(table: dict[Key, Any], entry: Definition | Kernel, module: str) -> None:
-    if module:
-        _registered.setdefault(module, set()).add(str(entry.op))
-    entries = [entry, *table.get(entry.op, ())]
-    if isinstance(entry, Kernel):
-        entries.sort(key=attrgetter("module"), reverse=True)
-    table[entry.op] = tuple(sorted(entries, key=_precedence))
-
-
-def _precedence(entry: Definition | Kernel) -> tuple[bool, bool]:
-    is_general = isinstance(entry, Definition) and not entry.form
-    return entry.is_builtin, is_general
-
-
-def _restore(table: dict[Key, Any], saved: dict[Key, Any]) -> None:
-    """oneop's own entries stay, as their modules are imported only once."""
-    for op, entries in list(table.items()):
-        if entries is not saved.get(op):
-            users = [entry for entry in saved.get(op, ()) if not entry.is_builtin]
-            table[op] = (*users, *(entry for entry in entries if entry.is_builtin))
-            if not table[op]:
-                del table[op]
-
-
-def _check_type(op: Key, data: Operand) -> None:
-    if not any(data.type in entry.types for entry in _kernels[op]):
-        taken = {type for entry in _kernels[op] for type in entry.types}
-        listed = ", ".join(sorted(map(str, taken)))
-        raise OperandTypeError(f"it does not take {data}; its types are {listed}", {data.role: taken})
+    return bind

@@ -9,7 +9,7 @@ from oneop.kernels.steps import Copy, Steps
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 
-from .registration import Kernel
+from .tables import Kernel
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import oneop
 from oneop import InvokeError, PrepareError, custom_op, f32, i8, i32, near, string, temporary_kernels
 
 
@@ -20,7 +21,7 @@ def test_options_become_keywords(model):
     def affine(x, gain, *, offset=0.5):
         return x * gain + offset
 
-    assert model("AFFINE", f32[2], gain=3, unused="word")([1, 2]) == [3.5, 6.5]
+    assert model("AFFINE", f32[2], gain=3)([1, 2]) == [3.5, 6.5]
     with pytest.raises(PrepareError, match="gain"):
         model("AFFINE", f32[2])
 
@@ -73,3 +74,51 @@ def test_the_function_cannot_change_its_inputs(model):
     custom_op("NEG")(lambda x: np.negative(x, out=x))
     with pytest.raises(ValueError, match="read-only"):
         model("NEG", f32[1])([1])
+
+
+def test_a_builder_refuses_an_option_that_the_function_does_not_take_but_a_file_may_hold_one(model):
+    custom_op("GAIN")(lambda x, **options: x)
+    converted = model("GAIN", f32[1], gain=2.0, T=1).to_bytes()
+    custom_op("GAIN")(lambda x, gain=1.0: gain * x)
+    assert oneop.Interpreter(model_content=converted).run([3])[0].tolist() == [6]
+    with pytest.raises(PrepareError, match="no keyword 'gian'; it has gain"):
+        model("GAIN", f32[1], gian=2.0)
+
+
+def test_a_replaced_builtin_gets_its_options(model):
+    seen = []
+
+    @custom_op("MAX_POOL_2D")
+    def pool(x, stride_w, padding, fill=0):
+        seen.append((stride_w, padding, fill))
+        return x[:, :, ::stride_w]
+
+    assert model("MAX_POOL_2D", f32[1, 1, 4, 1], filter=1, stride=2, padding="VALID")(range(4)) == [0, 2]
+    assert seen == [(2, "VALID", 0)]
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x, stride=1: x, "'stride' is no option; write stride_w and stride_h"),
+        (lambda x, pading="SAME": x, "write padding"),
+        (lambda x, window: x, r"its options \(padding, .*'window'"),
+    ],
+)
+def test_a_keyword_that_misses_the_builtins_option_is_refused(model, function, message):
+    custom_op("MAX_POOL_2D")(function)
+    with pytest.raises(PrepareError, match=message):
+        model("MAX_POOL_2D", f32[1, 1, 1, 1], filter=1)([1])
+
+
+def test_a_replaced_builtin_keeps_its_fused_activation(model):
+    custom_op("ADD")(np.add)
+    assert model("ADD", f32[3], f32[3], activation="RELU6")([-5, 1, 9], [1, 1, 1]) == [0, 2, 6]
+    q = i8.quantized(0.5)
+    assert model("ADD", q[3], q[3], output=q, activation="RELU6")([-5, 1, 9], [1, 1, 1]).raw == [0, 4, 12]
+
+
+def test_a_replaced_recurrent_operator_may_write_its_state(model):
+    custom_op("RNN")(lambda x, weights, recurrent, bias, state: np.add(state, x, out=state))
+    rnn = model("RNN", f32[1, 1], [[0.0]], [[0.0]], [0.0], f32[1, 1].variable())
+    assert [rnn([1]), rnn([2])] == [[1], [3]]
