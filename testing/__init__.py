@@ -6,7 +6,7 @@ from oneop._lazy import load_name
 
 if TYPE_CHECKING:
     from .accuracy.comparison import quantization_error
-    from .backends.functions import isolated
+    from .backends.choosing import isolated
     from .backends.guards import guarded
     from .backends.native import Delegate
     from .boards.exporting import export
@@ -53,7 +53,7 @@ _HOMES = {
     "boards.exporting": ["export"],
     "cases.extraction": ["extract"],
     "checking.generating": ["generate_cases"],
-    "backends.functions": ["isolated"],
+    "backends.choosing": ["isolated"],
     "backends.guards": ["guarded"],
     "backends.native": ["Delegate"],
     "cases.replaying": ["replay"],

@@ -1,18 +1,18 @@
-"""What the bench needs from anything that oneop is compared with."""
+"""The one interface to whatever oneop is compared with."""
+
+from __future__ import annotations
 
 import re
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 from oneop.schema.errors import InvokeError
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
     from oneop.schema.values import Array
 
-# One invoke: from the inputs, and oneop's outputs as a pattern for bare bytes, to the backend's outputs.
-Session = Callable[[Sequence["Array"], Sequence["Array"]], Sequence["Array"]]
 TIMEOUT = 300.0  # seconds for one invoke
 Kind = Literal["values", "overrun", "crash", "hang", "exception", "error"]  # of a failure
 WINDOWS_CRASHES = 0xC0000000  # statuses from here on are those of unhandled exceptions
@@ -36,13 +36,46 @@ class DeclinedError(BackendError):
     """The other side does not take this model."""
 
 
+class Answer(NamedTuple):
+    outputs: Sequence[Array]
+    fallback: frozenset[int] = frozenset()  # the main graph's operators that something else ran
+
+
+# One invoke. It takes the inputs, and oneop's outputs if they are known, as the pattern for bare bytes.
+Invoke = Callable[[Sequence["Array"], Sequence["Array"]], Answer]
+
+
+class Session:
+    """A model on a backend. It is compiled at the first call, and keeps its state between calls."""
+
+    def __init__(self, backend: Backend, content: bytes) -> None:
+        self._backend, self._content = backend, content
+        self._invoke: Invoke | None = None
+        # The operators, by index, that a fallback ran in the last call. The backend gets no credit for them.
+        self.fallback: frozenset[int] = frozenset()
+
+    def __call__(self, inputs: Sequence[Array], like: Sequence[Array] = ()) -> Sequence[Array]:
+        """Raises `BackendError`, or `DeclinedError` if the backend took none of the model's operators."""
+        if self._invoke is None:
+            self._invoke = self._backend.compile(self._content)
+        outputs, self.fallback = self._invoke(inputs, like)
+        return outputs
+
+    def reset(self) -> None:
+        """Goes back to the model's initial state."""
+        self._invoke = None
+
+
 class Backend(ABC):
     name: str
     timeout = TIMEOUT  # for a backend that runs in another process
 
     @abstractmethod
+    def compile(self, content: bytes) -> Invoke:
+        """Loads a model, in its initial state. This and each invoke may raise a `BackendError`."""
+
     def open(self, content: bytes) -> Session:
-        """A session starts from the model's initial state, and keeps its state between invokes."""
+        return Session(self, content)
 
     def close(self) -> None:  # noqa: B027 - most backends hold nothing
         """Ends its process, if it has one. Using the backend again starts another."""

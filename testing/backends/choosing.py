@@ -1,146 +1,117 @@
-"""The backends that a user can name: oneop's targets, other runtimes, a function, a kernel, a command."""
+"""Turns what a user names into a backend."""
 
 import os
+import pickle
 import re
-import shlex
-import shutil
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any, TypeVar, cast
 
-from oneop.interpreter.interpreter import Interpreter
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import target_names
-from oneop.kernels.target import resolve_target
-from oneop.schema.errors import InvokeError, ModelError, PrepareError, UsageError
-from oneop.schema.reader import load
-from oneop.schema.values import Array, encode
-from oneop.testing.models.endpoints import endpoints
-from oneop.testing.models.sources import has_state
-from oneop.testing.values.raw import from_raw
+from oneop.schema.errors import UsageError
 
-from .backend import TIMEOUT, Backend, BackendError, DeclinedError, Session, failure, hang, with_log
-from .functions import FunctionBackend, Isolated, IsolatedBackend
+from .backend import TIMEOUT, Backend
+from .command import CommandBackend, split_command
+from .functions import FunctionBackend
 from .native import RUNTIMES, Delegate, NativeBackend
+from .objects import Compiler, adapted, imported, is_backend
+from .remote import RemoteBackend
+from .target import TargetBackend
+from .worker import Deferred, Worker
 
-Implementation = str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any]
-_DECLINES = 77  # the exit status that test harnesses read as "skipped"
-_WINDOWS_PATH = re.compile(r"""(^|[\s"'=])([A-Za-z]:|\.\.?|\\)\\\w""")  # C:\x, .\x, ..\x or \\server
+Implementation = str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any] | Compiler | Backend
+Code = TypeVar("Code")
+
+
+@dataclass(frozen=True)
+class Isolated:
+    code: Any
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        result = self.code(*arguments, **keywords)
+        return Isolated(result) if isinstance(self.code, type) else result
+
+    def compile(self, model: bytes) -> Any:
+        return self.code.compile(model)
+
+    def __repr__(self) -> str:
+        return f"isolated({_name_of(self.code)})"
+
+
+def isolated(code: Code) -> Code:
+    """Marks a function, or an object with `compile`, to be run in a worker process.
+
+    There a crash or a hang is only a failure. The worker gets a copy, with the globals that it uses.
+    """
+    if not (callable(code) or hasattr(code, "compile")):
+        raise UsageError(f"isolated() takes a function, or an object with compile(); got {code!r:.80}")
+    return code if isinstance(code, Isolated) else cast(Code, Isolated(code))
 
 
 def backend_for(
-    choice: Implementation, rounding: RoundingChoice, timeout: float = TIMEOUT, floats: str = "exact"
+    choice: Implementation,
+    rounding: RoundingChoice = "litert",
+    timeout: float = TIMEOUT,
+    floats: str = "exact",
 ) -> Backend:
-    if isinstance(choice, Delegate) or choice in RUNTIMES:
+    """`rounding` is for oneop's targets and for a function's parameters, and `floats` for the targets."""
+    if isinstance(choice, Backend):
+        return choice
+    if isinstance(choice, Delegate):
         return NativeBackend(choice, timeout)
-    if isinstance(choice, Isolated):
-        return IsolatedBackend(choice.function, rounding, timeout)
-    if callable(choice):
-        return FunctionBackend(choice, rounding)
-    if not isinstance(choice, str | os.PathLike):
+    if isinstance(choice, str | os.PathLike):
+        return _named(choice, rounding, timeout, floats)
+    if isinstance(choice, Sequence) and all(isinstance(word, str | os.PathLike) for word in choice):
         return CommandBackend([os.fspath(word) for word in choice], timeout)
+    name = _name_of(choice)
+    if isinstance(choice, Isolated):
+        from .pickling import pickled  # it needs an extra
+
+        copy = pickled(choice.code, name, getattr(_unwrapped(choice), "__module__", ""))
+        return _in_worker(Deferred(pickle.loads, copy), name, rounding, timeout)
+    try:
+        subject = adapted(choice, name)
+    except TypeError as error:
+        raise UsageError(f"cannot compare with that: {error}") from None
+    return subject if isinstance(subject, Backend) else FunctionBackend(subject, name, rounding)
+
+
+def _named(choice: str | os.PathLike[str], rounding: RoundingChoice, timeout: float, floats: str) -> Backend:
     text = os.fspath(choice)
+    if choice in RUNTIMES:
+        return NativeBackend(text, timeout)
     if choice in ("auto", *target_names()):
         return TargetBackend(text, rounding, floats)
     is_file = os.path.isfile(text)
     if re.search(r"\.(so(\.\d+)*|dylib|dll)$", text) and (is_file or " " not in text):
         return NativeBackend(Delegate(text), timeout)
+    if (python := re.fullmatch(r"(.+\.py):(\w+)", text)) and (os.path.isfile(python[1]) or " " not in text):
+        return _in_worker(
+            Deferred(imported, os.path.abspath(python[1]), python[2]), python[2], rounding, timeout
+        )
     try:
-        return CommandBackend([os.path.abspath(text)] if is_file else _words(text), timeout)
+        return CommandBackend([os.path.abspath(text)] if is_file else split_command(text), timeout)
     except ValueError as error:
         raise UsageError(f"cannot compare with {text!r}: {error}") from None
 
 
-def _words(command: str) -> list[str]:
-    """Splits as a shell does, except that the backslashes of a Windows path are no escapes."""
-    lexer = shlex.shlex(command, posix=True)
-    lexer.whitespace_split, lexer.commenters = True, ""
-    if sys.platform == "win32" or _WINDOWS_PATH.search(command):
-        lexer.escape = ""
-    return list(lexer)
+def _in_worker(code: Deferred, name: str, rounding: RoundingChoice, timeout: float) -> Backend:
+    worker = Worker(name, Deferred(adapted, code, name))
+    if worker.apply(is_backend):
+        return RemoteBackend(worker, timeout)
+    return FunctionBackend(worker, name, rounding, timeout)
 
 
-class TargetBackend(Backend):
-    """One of oneop's own targets, or the target under which a user registered kernels."""
-
-    def __init__(self, target: str, rounding: RoundingChoice, floats: str) -> None:
-        self.name, self._rounding, self._floats = resolve_target(target).name, rounding, floats
-
-    def open(self, content: bytes) -> Session:
-        interpreter = Interpreter(
-            model_content=content, target=self.name, rounding=self._rounding, floats=self._floats
-        )
-
-        def run(inputs: Sequence[Array], _: Sequence[Array]) -> Sequence[Array]:
-            try:
-                outputs = interpreter.run(*inputs)
-            except (PrepareError, InvokeError) as error:
-                raise BackendError(f"{self.name} failed: {error}") from error
-            if self.name not in {"reference", "jit", *(node.target for node in interpreter.nodes)}:
-                raise DeclinedError(f"no kernel of the target {self.name} takes it")
-            return outputs
-
-        return run
+def _name_of(code: object) -> str:
+    code = _unwrapped(code)
+    name = None if isinstance(code, ModuleType) else getattr(code, "name", None)
+    return name if isinstance(name, str) else getattr(code, "__name__", type(code).__name__)
 
 
-class CommandBackend(Backend):
-    """`command MODEL INPUT... OUTPUT...`, once for each invoke, with tensors as files of bare bytes."""
-
-    def __init__(self, words: Sequence[str], timeout: float) -> None:
-        if not words or not shutil.which(words[0]):
-            raise UsageError(
-                f"it is none of {', '.join(RUNTIMES)}, a target, a folder or a delegate's library, "
-                f"and {shlex.join(words[:1]) or 'it'} is not a program that can be run"
-            )
-        self.name, self._words, self.timeout = shlex.join(words), words, timeout
-
-    def open(self, content: bytes) -> Session:
-        model, has_run = load(content), False
-        input_types, output_types = ([spec.type for _, spec in side] for side in endpoints(model))
-
-        def run(inputs: Sequence[Array], like: Sequence[Array]) -> Sequence[Array]:
-            nonlocal has_run
-            if has_run and has_state(model):
-                raise DeclinedError("a command cannot keep a model's state from one run to the next")
-            has_run = True
-            # Windows cannot delete a file that a child of the command still has open.
-            with tempfile.TemporaryDirectory(prefix="oneop-", ignore_cleanup_errors=True) as folder:
-                files = {Path(folder, "model.tflite"): content}
-                for k, (array, type) in enumerate(zip(inputs, input_types, strict=True)):
-                    files[Path(folder, f"input{k}.bin")] = encode(array, type)
-                for path, data in files.items():
-                    path.write_bytes(data)
-                outputs = [Path(folder, f"output{k}.bin") for k in range(len(like))]
-                self._execute([*files, *outputs])
-                try:
-                    return [
-                        from_raw(path.read_bytes(), type, pattern.shape, path.name)
-                        for path, type, pattern in zip(outputs, output_types, like, strict=True)
-                    ]
-                except (OSError, ModelError) as error:
-                    raise BackendError(f"{self.name} left no usable output: {error}") from None
-
-        return run
-
-    def _execute(self, files: Sequence[Path]) -> None:
-        with tempfile.TemporaryFile() as log:  # a pipe would stay open while any child of the command lives
-            try:
-                status = subprocess.call(
-                    [*self._words, *files],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    timeout=self.timeout,
-                )
-            except subprocess.TimeoutExpired:
-                raise hang(self.name, self.timeout) from None
-            except OSError as error:
-                raise UsageError(f"cannot run {self.name}: {error.strerror}") from error
-            log.seek(0)
-            if status == _DECLINES:
-                raise DeclinedError(with_log(f"{self.name} does not take it", log.read()))
-            if status:
-                raise failure(self.name, status, log.read())
+def _unwrapped(code: object) -> object:
+    while isinstance(code, partial | Isolated):
+        code = code.func if isinstance(code, partial) else code.code
+    return code

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from _ctypes import CFuncPtr
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
@@ -20,13 +20,13 @@ from oneop.schema.errors import UsageError
 try:
     import cloudpickle  # type: ignore[import-not-found, import-untyped, unused-ignore]
 except ImportError as error:
-    raise UsageError("isolating a function needs: pip install 'oneop[check]'") from error
+    raise UsageError("isolated() needs: pip install 'oneop[check]'") from error
 
 _LAYOUT = ("_pack_", "_align_", "_layout_", "_anonymous_", "_fields_")  # ctypes needs `_fields_` last
 _registry_lock = threading.Lock()
 
 
-def pickled(function: Callable[..., Any], name: str, module: str) -> bytes:
+def pickled(function: object, name: str, module: str) -> bytes:
     """The function's own module goes by value, as its globals may have changed since it was imported.
 
     If those cannot be pickled, as with cffi, the worker imports the module instead.
@@ -37,7 +37,7 @@ def pickled(function: Callable[..., Any], name: str, module: str) -> bytes:
         return _dumps(function)
     except Exception as error:  # each object refuses in its own way
         raise UsageError(
-            f"cannot send {name} to a worker process: {error}. Create that object inside the function"
+            f"cannot send {name} to a worker process: {error}. Create that object where it is used"
         ) from error
 
 
@@ -50,7 +50,7 @@ def _by_value(name: str) -> Iterator[None]:
         yield
 
 
-def _dumps(function: Callable[..., Any]) -> bytes:
+def _dumps(function: object) -> bytes:
     file = io.BytesIO()
     _Pickler(file).dump(function)
     return file.getvalue()

@@ -19,7 +19,6 @@ _WORDINGS = (
     r"(not|n't) (currently )?support (\w+ )?type",
     rf"\btype\b.* requires {_TYPE}",
     rf"type != .*\({_TYPE} != {_TYPE}\)",
-    r"got value of type NOTYPE",  # from tflite-micro's Python wrapper
 )
 _LACKS_TYPE = re.compile("|".join(_WORDINGS), re.IGNORECASE)
 # These kernels of tflite-micro fail without a word unless their first input has one of these types.
@@ -36,8 +35,6 @@ def missing_type(runtime: str, model: Model, message: str) -> str | None:
     if runtime != "tflm":
         return None
     for graph in model.subgraphs:
-        if any(tensor.type == TensorType.STRING for tensor in graph.tensors):
-            return "it has no STRING tensors"
         for operator in graph.operators:
             op = str(model.op(operator))
             if op in _SILENT_TFLM_KERNELS and f"Node {op} " in message and operator.inputs:
@@ -49,6 +46,8 @@ def missing_type(runtime: str, model: Model, message: str) -> str | None:
 
 def known_crash(runtime: str, model: Model) -> str | None:
     """If the model is valid but known to crash the runtime, the reason not to try it."""
+    if runtime == "tflm" and any(x.type == TensorType.STRING for g in model.subgraphs for x in g.tensors):
+        return "it has no STRING tensors"
     if runtime not in ("litert-optimized", "xnnpack"):
         return None
     for graph in model.subgraphs:

@@ -1,4 +1,4 @@
-"""A child process that answers pickled requests, and that may crash or hang."""
+"""A child process for code that may crash or hang. Nothing is forked, so it is alike on every system."""
 
 import contextlib
 import os
@@ -8,30 +8,85 @@ import sys
 import tempfile
 import threading
 import weakref
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
 
-from .backend import failure, hang
+from oneop.schema.errors import Error, UsageError
+
+from .backend import TIMEOUT, BackendError, failure, hang
+
+Result = TypeVar("Result")
+
+
+class Deferred:
+    """A call that is made when it is unpickled, and so in the worker."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
 
 
 class Worker:
-    """`script` is a file beside this one. Nothing is forked, so it behaves alike on every system."""
+    """Holds a copy of `subject`. It starts when it is first needed, and again after it died."""
 
-    def __init__(self, name: str, script: str) -> None:
+    def __init__(self, name: str, subject: object) -> None:
+        self.name, self._subject = name, pickle.dumps(subject)
+        # These are by process id, as a forked child must leave its parent's worker alone.
+        self._processes: dict[int, _Process] = {}
+        self._locks: dict[int, threading.RLock] = {}
+
+    @property
+    def lock(self) -> threading.RLock:
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+    def process(self) -> "_Process":
+        with self.lock:
+            process = self._processes.get(os.getpid())
+            if process is None or not process.stop.alive:
+                process = self._processes[os.getpid()] = _Process(self.name)
+                try:
+                    problem = process.ask(self._subject, TIMEOUT)
+                except BackendError as error:
+                    problem = str(error)
+                if problem:
+                    process.stop()
+                    raise UsageError(f"cannot load {self.name} in a worker process: {problem}")
+            return process
+
+    def apply(self, function: Callable[..., Result], *arguments: Any, timeout: float = TIMEOUT) -> Result:
+        """Calls `function(subject, *arguments)` there, and raises here what it raises."""
+        with self.lock:
+            process = self.process()
+            reply: Result = process.ask((function, arguments), timeout)
+        if isinstance(reply, Error):
+            if isinstance(reply, BackendError) and reply.kind == "crash":
+                process.stop()  # it lived on, as on Windows, but its memory may be damaged
+            raise reply
+        return reply
+
+    def stop(self) -> None:
+        if process := self._processes.pop(os.getpid(), None):
+            process.stop()
+
+
+class _Process:
+    def __init__(self, name: str) -> None:
         self._name = name
         self._log = tempfile.TemporaryFile("w+b", buffering=0)  # noqa: SIM115 - closed with the process
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", str(Path(__file__).with_name(script))],
+        self.popen = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
-        self.stop = weakref.finalize(self, _stop, self._process, self._log, os.getpid())
+        self.stop = weakref.finalize(self, _stop, self.popen, self._log, os.getpid())
 
     def ask(self, request: object, timeout: float) -> Any:
-        """The reply. If none comes, the worker is stopped and a `BackendError` says why."""
-        process = self._process
+        """The reply. If none comes, the process is stopped and a `BackendError` says why."""
+        process = self.popen
         assert process.stdin and process.stdout  # noqa: PT018
         self._log.seek(0)  # the worker writes at this same position
         self._log.truncate()
@@ -46,7 +101,7 @@ class Worker:
             status = process.wait()
             timer.join(0.1)
             error = (
-                failure(self._name, status, self.said()) if timer.is_alive() else hang(self._name, timeout)
+                failure(self._name, status, self.stderr()) if timer.is_alive() else hang(self._name, timeout)
             )
             self.stop()
             raise error from None
@@ -56,14 +111,38 @@ class Worker:
         finally:
             timer.cancel()
 
-    def said(self) -> bytes:
+    def stderr(self) -> bytes:
         """What it printed during the last request."""
         self._log.seek(0)
         return self._log.read()
 
 
 def _stop(process: subprocess.Popen[bytes], log: IO[bytes], parent: int) -> None:
-    if os.getpid() == parent:  # a forked child must leave its parent's worker alone
+    if os.getpid() == parent:
         process.kill()
         with contextlib.suppress(OSError), log, process:
             pass
+
+
+def serve() -> None:
+    """The worker's loop. The first request is the subject, and each later one a function to apply to it."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what the subject prints must not get into the replies
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # nor may it read the requests
+
+    def reply(answer: object) -> None:
+        replies.write(pickle.dumps(answer))
+        replies.flush()
+
+    try:
+        subject = pickle.loads(pickle.load(requests))
+    except Exception as error:  # unpickling runs the user's modules
+        reply(f"{type(error).__name__}: {error}")
+        return
+    reply(None)
+    while requests.peek(1):
+        function, arguments = pickle.load(requests)
+        try:
+            reply(function(subject, *arguments))
+        except Error as error:
+            reply(error)

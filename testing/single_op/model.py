@@ -113,7 +113,7 @@ class SingleOpModel(Built):
             blank(x.shape, x.dtype) if x.dtype.hasobject else np.ones(x.shape, x.dtype) for x in self._inputs
         ]
         try:
-            shared_backend(target, os.getpid()).open(self._content)(inputs, ())
+            shared_backend(target).open(self._content)(inputs, ())
         except DeclinedError as error:
             raise PrepareError(str(error)) from None
 
@@ -169,7 +169,7 @@ class SingleOpModel(Built):
             content = (
                 self._content if target == "tflm" else self._with_input_shapes([x.shape for x in inputs])
             )
-            self._sessions[target] = shared_backend(target, os.getpid()).open(content)
+            self._sessions[target] = shared_backend(target).open(content)
         return self._sessions[target](inputs, ())
 
     def _with_input_shapes(self, shapes: Sequence[Shape]) -> bytes:

@@ -8,7 +8,20 @@ import numpy as np
 import pytest
 from bench import command, needs, recurrent
 
-from oneop import SingleOpModel, UsageError, f16, f32, i8, i32
+from oneop import (
+    GraphBuilder,
+    SingleOpModel,
+    UsageError,
+    boolean,
+    custom_op,
+    f16,
+    f32,
+    i2,
+    i8,
+    i32,
+    string,
+    temporary_kernels,
+)
 from oneop.testing import Case, Delegate, diff
 from oneop.testing.backends.backend import BackendError, DeclinedError
 from oneop.testing.backends.choosing import backend_for
@@ -75,7 +88,7 @@ def test_a_session_keeps_its_state_when_the_process_dies():
     with NativeBackend("litert") as backend:
         session = backend.open(recurrent().to_bytes())
         assert session(ONE, ())[0].item() == 1
-        backend.worker()._process.kill()
+        backend.worker.process().popen.kill()
         with pytest.raises(
             BackendError, match="exited with status 1" if os.name == "nt" else "killed by signal 9"
         ):
@@ -138,3 +151,62 @@ def test_a_type_that_is_refused_at_invoke_is_declined_with_only_its_own_log():
 def test_a_windows_path_keeps_its_backslashes(text, words, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: name)
     assert backend_for(text, "litert").name == shlex.join(words)
+
+
+def with_an_operator_that_only_reference_kernels_have():
+    graph = GraphBuilder()
+    graph.output(graph.op("NEG", graph.op("REVERSE_SEQUENCE", graph.op("ABS", f32[1, 2]), [2], seq_dim=1)))
+    return graph.to_bytes()
+
+
+@pytest.mark.parametrize("name", [pytest.param("xnnpack", marks=needs("xnnpack")), "mine"])
+def test_what_a_fallback_ran_is_listed_or_declined(name):
+    x = [np.float32([[1, -2]])]
+    with temporary_kernels():
+        custom_op("ABS", [f32], target="mine")(lambda x: abs(x))
+        custom_op("NEG", [f32], target="mine")(lambda x: -x)
+        with backend_for(name) as backend:
+            session = backend.open(with_an_operator_that_only_reference_kernels_have())
+            assert (session(x)[0].tolist(), session.fallback) == ([[-2, -1]], {1})
+            with pytest.raises(DeclinedError):
+                backend.open(SingleOpModel("REVERSE_SEQUENCE", f32[1, 2], [2], seq_dim=1).to_bytes())(x)
+
+
+@needs("litert")
+def test_the_limits_of_a_python_wrapper_are_no_failures():
+    with backend_for("litert") as backend:
+        assert backend.open(SingleOpModel("WHERE", boolean[2]).to_bytes())([np.zeros(2, bool)])[0].shape == (
+            0,
+            1,
+        )
+        text = SingleOpModel("RESHAPE", string[()], [1])
+        assert backend.open(text.to_bytes())(text.encode("one"))[0].tolist() == [b"one"]
+        with pytest.raises(DeclinedError, match="Python wrapper"):
+            backend.open(SingleOpModel("RESHAPE", i2[4], [4]).to_bytes())([np.zeros(4, np.int8)])
+        tall = SingleOpModel(
+            "CONV_2D", f32[1, None, 1, 1], np.ones((1, 3, 1, 1), np.float32), [0.0], padding="VALID"
+        )
+        assert backend.open(tall.to_bytes())([np.ones((1, 3, 1, 1), np.float32)])[0].item() == 3
+
+
+@needs("litert")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_its_own_worker_and_the_state_so_far():
+    with NativeBackend("litert") as backend:
+        session = backend.open(recurrent().to_bytes())
+        session(ONE)
+        if not (child := os.fork()):
+            try:
+                os._exit(int(session(ONE)[0].item()))
+            finally:
+                os._exit(0)
+        assert (os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), session(ONE)[0].item()) == (2, 2)
+
+
+def test_a_command_learns_the_shapes_of_its_inputs(tmp_path):
+    words = command(tmp_path, "print(os.environ['ONEOP_INPUT_SHAPES']); sys.exit(77)")
+    with pytest.raises(DeclinedError, match=r"\[\[2, 3\]\]"):
+        backend_for(words).open(SingleOpModel("NEG", f32[None, None]).to_bytes())(
+            [np.ones((2, 3), np.float32)]
+        )

@@ -44,10 +44,10 @@ def test_every_type_survives_saving_and_pickling(t, values, tmp_path):
         np.testing.assert_array_equal(copy.runs[0].outputs[0], case.runs[0].outputs[0], strict=True)
 
 
-def test_state_carries_over_between_runs(target):
+def test_state_carries_over_between_runs():
     case = Case.record(recurrent(), runs=[[[1]], [[2]], [[4]]])
     assert [run.outputs[0].item() for run in case.runs] == [1, 3, 7]
-    assert case.replay(target) == []
+    assert case.replay() == []
 
 
 def test_a_case_keeps_its_rounding(tmp_path):

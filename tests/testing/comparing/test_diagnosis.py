@@ -4,7 +4,7 @@ from bench import needs
 
 from oneop import GraphBuilder, Interpreter, f32, i32, load
 from oneop.testing import diff
-from oneop.testing.backends.backend import Backend, BackendError
+from oneop.testing.backends.backend import Answer, Backend, BackendError
 from oneop.testing.comparing import comparison
 
 
@@ -16,12 +16,12 @@ class Device(Backend):
     def __init__(self, spoil, error=0.0):
         self._spoil, self._error = spoil, np.float32(error)
 
-    def open(self, content):
+    def compile(self, content):
         def run(inputs, _):
             model = load(content)
             if len(model.subgraphs[0].operators) > 1:
                 self._spoil(model)
-            return [x + self._error for x in Interpreter(model, target="reference").run(*inputs)]
+            return Answer([x + self._error for x in Interpreter(model, target="reference").run(*inputs)])
 
         return run
 
@@ -73,12 +73,12 @@ def test_float_errors_that_add_up_are_still_excused(monkeypatch):
     class Drifting(Backend):
         name = "device"
 
-        def open(self, content):
+        def compile(self, content):
             model = load(content)
             for tensor in model.subgraphs[0].tensors:
                 if tensor.name == "factor":
                     model.buffers[tensor.buffer].data = np.float32([1.000001]).tobytes()
-            return lambda inputs, _: Interpreter(model, target="reference").run(*inputs)
+            return lambda inputs, _: Answer(Interpreter(model, target="reference").run(*inputs))
 
     monkeypatch.setattr(comparison, "backend_for", lambda *_: Drifting())
     graph = GraphBuilder()

@@ -1,0 +1,69 @@
+"""Runs a backend in a worker, where a crash or a hang is only a failure."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .backend import TIMEOUT, Answer, Backend, Invoke
+from .worker import Worker
+
+if TYPE_CHECKING:  # a worker starts much sooner without it
+    from oneop.schema.values import Array
+
+_compiled: dict[int, Invoke] = {}  # in the worker
+
+
+class RemoteBackend(Backend):
+    """The worker's subject is the real backend."""
+
+    def __init__(self, worker: Worker, timeout: float = TIMEOUT) -> None:
+        self.name, self.worker, self.timeout = worker.name, worker, timeout
+        self.finished: list[int] = []  # the models that the worker can forget
+
+    def compile(self, content: bytes) -> Invoke:
+        return _RemoteModel(self, content)
+
+    def close(self) -> None:
+        self.worker.stop()
+
+
+class _RemoteModel:
+    _keys = itertools.count()
+
+    def __init__(self, backend: RemoteBackend, content: bytes) -> None:
+        from oneop.schema.reader import load  # a worker starts much sooner without these
+        from oneop.testing.models.sources import has_state
+
+        self._backend, self._content, self._key = backend, content, next(self._keys)
+        self._home: object = None  # the process that has compiled it
+        self._has_state = has_state(load(content))
+        self._history: list[Sequence[Array]] = []  # the inputs that made its state
+
+    def __call__(self, inputs: Sequence[Array], _: Sequence[Array]) -> Answer:
+        worker = self._backend.worker
+        with worker.lock:
+            if self._home is not (process := worker.process()):
+                finished, self._backend.finished = self._backend.finished, []
+                worker.apply(_compile, self._key, self._content, finished, timeout=self._backend.timeout)
+                for earlier in self._history:  # a new process has to catch up
+                    worker.apply(_invoke, self._key, earlier, timeout=self._backend.timeout)
+                self._home = process
+            answer = worker.apply(_invoke, self._key, inputs, timeout=self._backend.timeout)
+        if self._has_state:
+            self._history.append([array if array is None else array.copy() for array in inputs])
+        return answer
+
+    def __del__(self) -> None:
+        self._backend.finished.append(self._key)
+
+
+def _compile(backend: Backend, key: int, content: bytes, finished: Sequence[int]) -> None:
+    for old in finished:
+        _compiled.pop(old, None)
+    _compiled[key] = backend.compile(content)
+
+
+def _invoke(_: Backend, key: int, inputs: Sequence[Array]) -> Answer:
+    return _compiled[key](inputs, ())
