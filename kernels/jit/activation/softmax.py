@@ -19,7 +19,6 @@ from oneop.kernels.jit.codegen.values import (
     Value,
     call,
     clamp,
-    concatenate,
     constant,
     maximum,
     minimum,
@@ -30,7 +29,7 @@ from oneop.kernels.jit.fusion.expression import Staged, start_of
 from oneop.kernels.jit.numerics.functions import decay, exp, round_away
 from oneop.kernels.jit.numerics.libm import call_c
 from oneop.kernels.jit.numerics.requantize import scale
-from oneop.kernels.jit.reduction.folds import Fold, extreme_of
+from oneop.kernels.jit.reduction.folds import Fold, extreme_of, sum_of, tile_height
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import shapes_vary
 from oneop.kernels.numerics.activation import Bounds
@@ -41,8 +40,6 @@ from oneop.kernels.steps import Steps
 from oneop.kernels.types import EIGHT_BIT, FLOAT32
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.values import Array, ceil_div
-
-_INTERLEAVED_ROWS = 4  # enough sums at once to hide the latency of an addition
 
 
 class _Rows(NamedTuple):
@@ -73,31 +70,35 @@ class _Rows(NamedTuple):
 def float_softmax(plan: FloatSoftmax, x: Array, out: Array) -> Steps:
     rows, vectors = _Rows.of(x, out), x.size / isa().lanes
     if plan.exact:
-        items = ceil_div(int(rows.height), _INTERLEAVED_ROWS)
-        return [Native(_exact_softmax, plan.beta, rows, items=items, cost=30 * vectors)]
+        height = tile_height(int(rows.height))
+        items = ceil_div(int(rows.height), height)
+        return [Native(_exact_softmax, plan.beta, rows, height, items=items, cost=20 * vectors)]
     return [Native(_fast_softmax, plan.beta, rows, items=int(rows.height), cost=12 * vectors)]
 
 
-def _exact_softmax(work: Work, beta: float, rows: _Rows) -> None:
-    """Each row is summed in index order, so only the sums of a tile's rows can overlap."""
-    for (item,) in work.items(0):
-        first = item * _INTERLEAVED_ROWS
-        end = minimum(first + _INTERLEAVED_ROWS, rows.height)
-        for row in loop(end, start=first):
-            x, out = rows.at(row)
-            largest = rows.largest(x)
-            for start, lanes in rows.spans():
-                (out + start).store(call_c("expf", ((x + start).load(lanes) - largest).or_else(0) * beta))
-        sources = [rows.at(minimum(first + k, end - 1))[1] for k in range(_INTERLEAVED_ROWS)]
-        sums = [Variable(constant(0, F32)) for _ in sources]
-        for column in loop(rows.length):
-            for total, source in zip(sums, sources, strict=True):
-                total.set(total.get() + (source + column).load())
-        totals = on_stack(concatenate([total.get().splat(1) for total in sums]))
-        for row in loop(end, start=first):
-            (_, out), divisor = rows.at(row), (totals + (row - first)).load()
-            for start, lanes in rows.spans():
-                (out + start).store((out + start).load(lanes) / divisor)
+def _exact_softmax(work: Work, beta: float, rows: _Rows, height: int) -> None:
+    """Takes a tile of rows at a time, as each is summed in index order."""
+    for (tile,) in work.items(0):
+        _exact_tile(beta, rows, tile * height, minimum(rows.height - tile * height, height), height)
+
+
+def _exact_tile(beta: float, rows: _Rows, top: Value, count: Value, height: int) -> None:
+    for k in loop(count):
+        x, out = rows.at(top + k)
+        largest = rows.largest(x)
+        for start, lanes in rows.spans():
+            (out + start).store(((x + start).load(lanes) - largest) * beta)
+    _, powers = rows.at(top)
+    for start, lanes in spans(count * rows.length, isa().lanes):  # as one run, so short rows fill vectors too
+        (powers + start).store(call_c("expf", (powers + start).load(lanes)))
+    sums = sum_of(F32).rows_in_order(
+        lambda k, start, lanes: (powers + k * rows.length + start).load(lanes), count, rows.length, height
+    )
+    totals = on_stack(sums)
+    for k in loop(count):
+        out, total = powers + k * rows.length, (totals + k).load()
+        for start, lanes in rows.spans():
+            (out + start).store((out + start).load(lanes) / total)
 
 
 def _fast_softmax(work: Work, beta: float, rows: _Rows) -> None:

@@ -8,15 +8,14 @@ import numpy as np
 
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable, Work, loop, on_stack, spans, when
+from oneop.kernels.jit.codegen.shuffles import transposed
 from oneop.kernels.jit.codegen.sizes import Size, varying
 from oneop.kernels.jit.codegen.values import (
     F32,
     I32,
-    SCALAR,
     DType,
     Index,
     Value,
-    concatenate,
     constant,
     maximum,
     minimum,
@@ -24,7 +23,7 @@ from oneop.kernels.jit.codegen.values import (
 from oneop.kernels.jit.elementwise import arithmetic
 from oneop.kernels.jit.fusion.epilogue import as_stages
 from oneop.kernels.jit.fusion.expression import Expression, Term, evaluate, load, start_of
-from oneop.kernels.jit.fusion.pointwise import compute, dense_copy
+from oneop.kernels.jit.fusion.pointwise import dense_copy
 from oneop.kernels.jit.fusion.stages import Site, Stage
 from oneop.kernels.jit.fusion.views import merged, strides_of
 from oneop.kernels.jit.runtime.program import Native
@@ -32,7 +31,6 @@ from oneop.kernels.machine.scratch import scratch, shapes_vary
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
-_ROW_TILE = 8  # rows that are summed side by side, to hide the latency of each add
 _LONG_ROW = 1024  # from here on, more accumulators save more than folding them costs
 
 
@@ -66,6 +64,24 @@ class Fold:
             self.add_span(total, (x + start).load(lanes))
         return total.get().fold(self.combine)
 
+    def rows_in_order(
+        self, vector: Callable[[Index, Index, int], Value], rows: Index, count: Index, height: int
+    ) -> Value:
+        """Folds up to `height` rows, each in index order in a lane of its own.
+
+        `vector(row, start, lanes)` gives a part of a row. Square tiles of those are transposed.
+        """
+        width = isa().lanes
+        tile, totals = on_stack(constant(0, self.dtype, height * width)), self.start(height)
+        for start, lanes in spans(count, width):
+            for row in loop(rows):
+                (tile + row * width).store(self._term(vector(row, start, lanes)).resize(width))
+            for first in range(0, lanes, height):
+                square = [(tile + (row * width + first)).load(height) for row in range(height)]
+                for column in transposed(square)[: lanes - first]:
+                    totals.set(self.combine(totals.get(), column))
+        return totals.get()
+
     def _term(self, x: Value) -> Value:
         x = x.to(self.dtype)
         return x * x if self.squares else x
@@ -73,6 +89,11 @@ class Fold:
 
 def sum_of(dtype: DType, squares: bool = False) -> Fold:
     return Fold(arithmetic.add, 0, F32 if dtype == F32 else I32, squares)
+
+
+def tile_height(rows: int) -> int:
+    """For `Fold.rows_in_order`: a power of two, and no more than a vector's lanes."""
+    return isa().lanes if shapes_vary() else min(isa().lanes, 1 << (rows - 1).bit_length())
 
 
 def extreme_of(combine: Callable[[Value, Value], Value], dtype: DType) -> Fold:
@@ -192,25 +213,21 @@ def _fold_columns(
 def _rows(
     fold: Fold, x: Expression, groups: Sequence[Sequence[int]], ending: ReductionOutput, in_order: bool
 ) -> list[Native]:
-    is_sum, steps = fold.combine is arithmetic.add, []
-    if in_order and x.terms:  # the loop below takes one value at a time, and this takes vectors
-        order = [*groups[0], *groups[1]]
-        order += [axis for axis in range(len(x.shape)) if axis not in order]
-        turned = x.with_operands([operand.transpose(order) for operand in x.operands])
-        stored = scratch(turned.shape, fold.dtype)
-        steps, x = compute(turned, stored), Expression.of(stored.transpose(np.argsort(order)))
-    copies, source, (rows, count) = _regrouped(x, groups)
-    staging, then = as_stages(ending.then, 1)
-    arguments = fold, source, [*ending.stages, *then], start_of(ending.out)
-    if in_order and is_sum:
-        items, cost = ceil_div(rows, _ROW_TILE), rows * count / 2
-        native = Native(_fold_rows_in_order, *arguments, Size(rows), Size(count), items=items, cost=cost)
+    steps, source, (rows, count) = _regrouped(x, groups)
+    takes_tiles = in_order and fold.combine is arithmetic.add
+    staging, then = as_stages(ending.then, rows if takes_tiles else 1)
+    arguments = fold, source, [*ending.stages, *then], start_of(ending.out), varying(count)
+    cost = rows * count / isa().lanes * (1 + len(x.terms))
+    if takes_tiles:
+        height = tile_height(rows)
+        native = Native(
+            _sum_rows, *arguments, Size(rows), height, items=ceil_div(rows, height), cost=2 * cost
+        )
     else:
         width = isa().lanes * (4 if count >= _LONG_ROW else 2)
         width = 2 * isa().lanes if shapes_vary() else min(width, count)
-        cost = rows * count / isa().lanes * (1 + len(x.terms))
-        native = Native(_fold_rows, *arguments, varying(count), width, in_order, items=rows, cost=cost)
-    return [*steps, *copies, *staging, native]
+        native = Native(_fold_rows, *arguments, width, in_order, items=rows, cost=cost)
+    return [*steps, *staging, native]
 
 
 def _fold_rows(
@@ -231,25 +248,26 @@ def _fold_rows(
         total = Variable(totals.get().fold(fold.combine))
         if first_zero_wins:
             with when(total.get().equals(0)):
-                total.set(_in_order(fold, x, [row], count)[0])
+                total.set(fold.initial)
+                for column in loop(count):
+                    fold.add(total, x.vector([row], column, 1).lane(0))
         Site((0, 1), row, 0, 1).finish(total.get().splat(1), stages, out)
 
 
-def _fold_rows_in_order(
-    work: Work, fold: Fold, x: _Input, stages: Sequence[Stage], out: Memory, rows: Index, count: Index
+def _sum_rows(
+    work: Work,
+    fold: Fold,
+    x: _Input,
+    stages: Sequence[Stage],
+    out: Memory,
+    count: Index,
+    rows: Value,
+    height: int,
 ) -> None:
+    """A tile's sums are one vector, so the epilogue sees them as the channels of a single row."""
     for (tile,) in work.items(0):
-        top = tile * _ROW_TILE  # a tile that overhangs the last row repeats it
-        sums = _in_order(fold, x, [minimum(top + k, rows - 1) for k in range(_ROW_TILE)], count)
-        totals = on_stack(concatenate([total.splat(1) for total in sums]))
-        for k in loop(minimum(rows - top, _ROW_TILE)):
-            Site((0, 1), top + k, 0, 1).finish((totals + k).load(1), stages, out)
-
-
-def _in_order(fold: Fold, x: _Input, rows: Sequence[Index], count: Index) -> list[Value]:
-    (operand,) = x.operands
-    starts, totals = [operand.at(row) for row in rows], [fold.start(SCALAR) for _ in rows]
-    for column in loop(count):
-        for total, start in zip(totals, starts, strict=True):
-            fold.add(total, (start + column * operand.step).load())
-    return [total.get() for total in totals]
+        top = tile * height
+        used = minimum(rows - top, height)
+        totals = fold.rows_in_order(lambda k, *span: x.vector([top + k], *span), used, count, height)  # noqa: B023
+        for _, lanes in spans(used, height):
+            Site((0, rows), 0, top, lanes).finish(totals, stages, out)
