@@ -3,7 +3,6 @@
 import argparse
 import importlib.util
 import math
-import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -29,6 +28,7 @@ from .common.options import (
     note_other_signatures,
     open_interpreter,
 )
+from .common.shapes import add_shapes, input_position
 from .common.terminal import note, print_json, print_table, say
 
 _PEERS = {"LiteRT with XNNPACK": "AUTO", "LiteRT's reference kernels": "BUILTIN_REF"}
@@ -38,14 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_inputs(parser)
     add_signature(parser)
-    parser.add_argument(
-        "--shape",
-        type=_named_shape,
-        action="append",
-        default=[],
-        metavar="[NAME=]SIZES",
-        help="the shape of a random input, as in tokens=1,128; may be repeated",
-    )
+    add_shapes(parser, "the shape of a random input")
     parser.add_argument("--seconds", type=_duration, default=0.5, help="how long to time each runtime (0.5)")
     parser.add_argument("--alone", action="store_true", help="do not time LiteRT")
     add_json(parser)
@@ -108,30 +101,10 @@ def _inputs(args: argparse.Namespace, model: Model) -> tuple[list[Array], list[i
     names, specs = [name for name, _ in declared], [spec for _, spec in declared]
     tensors = [model.subgraphs[0].tensors[index] for index in fed_inputs(model)[: len(names)]]
     free = [k for k, tensor in enumerate(tensors) if FREE in tensor.shape_signature]
-    shapes = {_position(name, names, free): shape for name, shape in args.shape}
+    shapes = {input_position(name, names, free): shape for name, shape in args.shape}
     for position, shape in shapes.items():
         specs[position] = replace(specs[position], signature=shape)
     return random_inputs(specs, args.seed, args.max_bytes), [k for k in free if k not in shapes]
-
-
-def _position(name: str, names: Sequence[str], free: Sequence[int]) -> int:
-    """The input that a shape is for. It needs no name if only one input could be meant."""
-    if name in names:
-        return names.index(name)
-    if name in map(str, range(len(names))):
-        return int(name)
-    candidates = free or range(len(names))
-    if not name and len(candidates) == 1:
-        return candidates[0]
-    raise UsageError(f"--shape takes NAME=SIZES, where NAME is one of the inputs {list(names)}")
-
-
-def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    parts = re.split("[,x]", sizes.strip("[]() "))
-    if not all(part.strip().isdecimal() for part in parts):
-        raise argparse.ArgumentTypeError(f"{sizes!r} is not a shape, such as 1,128")
-    return name, tuple(map(int, parts))
 
 
 def _duration(text: str) -> float:

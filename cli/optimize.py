@@ -1,5 +1,6 @@
 """Fold constants, drop dead operators and needless reshapes, and check that the outputs are unchanged.
 
+The new model follows any resize that the old one did, unless --shape or --static fixes its inputs' sizes.
 The status is 1, and nothing is written, if an output changes.
 """
 
@@ -10,12 +11,15 @@ from oneop.interpreter.passes import PASSES, optimize
 from oneop.schema.atomic import write_atomically
 from oneop.schema.errors import InvokeError, PrepareError, UsageError
 from oneop.schema.reader import read
+from oneop.schema.spec import FREE
 from oneop.schema.tables import Model
 from oneop.testing.comparing.equivalence import first_difference
+from oneop.testing.models.endpoints import endpoints
 
 from .common.inputs import add_inputs, read_inputs
 from .common.options import add_json, add_model, positive
 from .common.outputs import add_output
+from .common.shapes import add_shapes, input_position
 from .common.terminal import print_json, say
 
 _PASSES = {transform.__name__: transform for transform in PASSES}
@@ -34,6 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="passes",
         help="run only this one; may be repeated",
     )
+    add_shapes(parser, "fix an input's size")
+    parser.add_argument(
+        "--static", action="store_true", help="fix each input with no free dimension at its size in the file"
+    )
     parser.add_argument("--runs", type=positive, default=3, metavar="N", help="for the check (default 3)")
     parser.add_argument("--no-check", action="store_true", help="for a model that oneop cannot run")
     add_json(parser)
@@ -41,9 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     model, content = read(args.model)
-    optimized, changes = optimize(model, [_PASSES[name] for name in args.passes or _PASSES])
+    shapes, passes = _shapes(args, model), [_PASSES[name] for name in args.passes or _PASSES]
+    optimized, changes = optimize(model, passes, shapes=shapes, static=args.static)
     new_content = optimized.to_bytes() if changes else content
-    difference = None if args.no_check else _difference(args, model, optimized)
+    difference = (
+        None if args.no_check else _difference(args, optimize(model, [], shapes=shapes)[0], optimized)
+    )
     if difference is None:
         write_atomically(args.output, [new_content])
     operators = [sum(len(graph.operators) for graph in m.subgraphs) for m in (model, optimized)]
@@ -67,6 +78,17 @@ def run(args: argparse.Namespace) -> int:
         else:
             say(f"outputs {verdict}; saved {args.output}")
     return int(difference is not None)
+
+
+def _shapes(args: argparse.Namespace, model: Model) -> dict[str | int, tuple[int, ...]]:
+    """A name goes to `optimize` as it is, since it may be one in a signature."""
+    inputs = endpoints(model)[0]
+    names = [name for name, _ in inputs]
+    free = [k for k, (_, spec) in enumerate(inputs) if FREE in (spec.signature or ())]
+    return {
+        name if name and not name.isdecimal() else input_position(name, names, free): shape
+        for name, shape in args.shape
+    }
 
 
 def _difference(args: argparse.Namespace, model: Model, optimized: Model) -> str | None:

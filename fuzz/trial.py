@@ -44,7 +44,7 @@ def try_model(content: bytes, target: str, **limits: int) -> bool:
                 named = {name: _input(spec, random, 0) for name, spec in endpoints(model, key)[0]}
                 interpreter.get_signature_runner(key)(**named)
         if random.random() < 0.2:
-            oneop.optimize(model)[0].to_bytes()
+            oneop.optimize(model, static=True)[0].to_bytes()
         if random.random() < 0.1:
             str(quantization_error(content, content, target=target, max_bytes=MAX_BYTES // 8, **limits))
     return ran

@@ -14,9 +14,10 @@ _ALLOWED_GROWTH = 1024  # bytes: enough for shapes and indices, too few to expan
 @GraphPass
 def fold_constants(graph: Editor) -> Iterator[str]:
     """Replaces operators on constants by their results, unless those are much larger than the operands."""
+    moved = graph.moved_by_resize()  # such as what SHAPE and RANK give
     for task in graph.surveyed.tasks:
         operator, results = task.operator, [slot.operand for slot in task.outputs]
-        if not task.is_folded or graph.exposed.intersection(operator.outputs):
+        if not task.is_folded or any(i in graph.exposed or i in moved for i in operator.outputs):
             continue
         if any(x.type == TensorType.RESOURCE or not x.size for x in results):
             continue

@@ -1,6 +1,7 @@
 """One subgraph as a pass sees it: who writes and reads each tensor, and what is certain about it."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from functools import cached_property
 
 from oneop.interpreter.engine.graph import Graph
@@ -11,15 +12,20 @@ from oneop.schema.spec import FREE
 from oneop.schema.tables import Buffer, Model, OperatorCode, Tensor
 from oneop.schema.values import Array, encode
 
+from .shapes import reached_from
 from .sweep import scale_tensors
 
 
 class Editor:
-    """Operators go by their index, which holds until `commit`."""
+    """Operators go by their index, which holds until `commit`.
 
-    def __init__(self, model: Model, index: int, is_called: bool) -> None:
+    `fixed` has the positions of the inputs that the user has promised never to resize.
+    """
+
+    def __init__(self, model: Model, index: int, is_called: bool, fixed: Collection[int] = ()) -> None:
         self._model, self._index, self._table = model, index, model.subgraphs[index]
         self._is_called = is_called  # by an operator, which then chooses the inputs' shapes
+        self._resizable = [i for position, i in enumerate(self._table.inputs) if position not in fixed]
         self.tensors, self.operators = self._table.tensors, dict(enumerate(self._table.operators))
         self.writer = {i: k for k, operator in self.operators.items() for i in operator.outputs}
         self.readers: defaultdict[int, set[int]] = defaultdict(set)
@@ -43,10 +49,14 @@ class Editor:
         graph.survey(unknown=[graph.slots[i] for i in free])
         return graph
 
-    def static(self, index: int) -> Operand | None:
-        """A tensor, if its shape depends neither on values nor on a free dimension."""
+    def inferred(self, index: int) -> Operand | None:
+        """A tensor at the inputs' present sizes, unless its shape depends on values or a free dimension."""
         slot = self.surveyed.slots[index]
         return None if slot.is_dynamic or FREE in self.tensors[index].shape_signature else slot.operand
+
+    def moved_by_resize(self, settled: Collection[int] = ()) -> set[int]:
+        """The tensors that a resize of an input may change. The `settled` ones keep their shapes anyway."""
+        return reached_from(self._table, self._resizable, barriers=settled)
 
     def op(self, k: int) -> Op | str:
         return self._model.op(self.operators[k])

@@ -1,21 +1,24 @@
 """Runs passes on a copy of a model, and collects what they did."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Self
 
 from oneop.schema.errors import UsageError
-from oneop.schema.options.base import subgraph_fields
+from oneop.schema.options.base import called_subgraphs
 from oneop.schema.records import dataclass
+from oneop.schema.spec import FREE
 from oneop.schema.tables import Model
 from oneop.schema.validate import validate
 
 from .editor import Editor
-from .metadata import Snapshot, obstacle, unknown_names
+from .metadata import Snapshot, unknown_names, why_uneditable
+from .shapes import Input, Shapes, fix_inputs, store_shapes
 from .sweep import constant_buffers, sweep
 
 Transform = Callable[[Model], Model]
 _METADATA = "metadata"  # in place of a pass's name, in a change that is about the metadata
+_SHAPES = "shapes"  # likewise
 
 
 @dataclass(frozen=True)
@@ -34,20 +37,20 @@ class GraphPass:
     def __init__(self, rewrite: Callable[[Editor], Iterator[str]]) -> None:
         self._rewrite, self.__name__, self.__doc__ = rewrite, rewrite.__name__, rewrite.__doc__
 
-    def __call__(self, model: Model) -> Model:
-        model, changes = PassManager([self]).run(model)
+    def __call__(self, model: Model, *, shapes: Shapes | None = None, static: bool = False) -> Model:
+        model, changes = PassManager([self]).run(model, shapes=shapes, static=static)
         for change in changes:
             if change.name == _METADATA:  # the caller gets no list of changes to find it in
                 warnings.warn(f"{self.__name__}: {change.description}", stacklevel=2)
         return model
 
-    def edit(self, model: Model) -> list[Change]:
-        if reason := obstacle(model):
+    def edit(self, model: Model, fixed: Collection[Input]) -> list[Change]:
+        if reason := why_uneditable(model):
             return [Change(_METADATA, 0, f"left the model as it is, because {reason}")]
-        changes, called = [], _called_subgraphs(model)
+        changes, called = [], subgraphs_with_callers(model)
         snapshot, constants = Snapshot(model), constant_buffers(model)
         for index in range(len(model.subgraphs)):
-            editor = Editor(model, index, index in called)
+            editor = Editor(model, index, index in called, [k for graph, k in fixed if graph == index])
             changes += [Change(self.__name__, index, line) for line in self._rewrite(editor)]
             editor.commit()
         if changes:
@@ -66,13 +69,18 @@ class PassManager:
         self.passes.append(transform)
         return self
 
-    def run(self, model: Model) -> tuple[Model, list[Change]]:
-        """The new model, and what each pass did. The given model is left as it was."""
-        original, model = model, _copied(_checked(model, "passes take"))
-        changes: list[Change] = []
+    def run(
+        self, model: Model, *, shapes: Shapes | None = None, static: bool = False
+    ) -> tuple[Model, list[Change]]:
+        """The new model, and what each pass did. The given model is left as it was.
+
+        `shapes` and `static` fix the sizes of inputs, as for `optimize`.
+        """
+        original, model = model, copied(_checked(model, "passes take"))
+        fixed, changes = _fix_shapes(model, {} if shapes is None else shapes, static)
         for transform in self.passes:
             if isinstance(transform, GraphPass):
-                made = transform.edit(model)
+                made = transform.edit(model, fixed)
             else:
                 model, made = _apply(transform, model)
             changes += [change for change in made if change.name != _METADATA or change not in changes]
@@ -82,9 +90,29 @@ class PassManager:
         return model, changes
 
 
+def _fix_shapes(model: Model, shapes: Shapes, static: bool) -> tuple[set[Input], list[Change]]:
+    if not (shapes or static):
+        return set(), []
+    before, snapshot = copied(model), Snapshot(model)
+    fixed, changes = fix_inputs(model, shapes, static), []
+    for index, position in sorted(fixed):
+        new, old = (m.subgraphs[index].tensors[m.subgraphs[index].inputs[position]] for m in (model, before))
+        if new.shape != old.shape or FREE in old.shape_signature:
+            changes.append(Change(_SHAPES, index, f"fixed input {new.name or ''!r} at {new.shape}"))
+    if changes and (reason := why_uneditable(model)):
+        raise UsageError(f"the model's shapes cannot be changed, because {reason}")
+    for index in sorted({change.subgraph for change in changes}):
+        tasks = store_shapes(model, index).tasks
+        if unknown := next((task for task in tasks if any(x.is_dynamic for x in task.outputs)), None):
+            doubt = f"the shapes from {unknown} on cannot be inferred, and stay as the file had them"
+            changes.append(Change(_SHAPES, index, doubt))
+    losses = snapshot.reconcile(model) if changes else ()
+    return fixed, changes + [Change(_METADATA, 0, line) for line in losses]
+
+
 def _apply(transform: Transform, before: Model) -> tuple[Model, list[Change]]:
     """Runs a user's function."""
-    name, copy = getattr(transform, "__name__", repr(transform)), _copied(before)
+    name, copy = getattr(transform, "__name__", repr(transform)), copied(before)
     snapshot = Snapshot(copy)
     model = _checked(transform(copy), f"pass {name} must return")
     if model == before:
@@ -108,15 +136,14 @@ def _checked(model: Any, demand: str) -> Model:
     return model
 
 
-def _called_subgraphs(model: Model) -> set[int]:
+def subgraphs_with_callers(model: Model) -> set[int]:
     operators = (operator for graph in model.subgraphs for operator in graph.operators)
-    named = [value for operator in operators for value in subgraph_fields(operator.options).values()]
-    return {index for value in named for index in (value if isinstance(value, list) else [value])}
+    return {index for operator in operators for index in called_subgraphs(operator.options)}
 
 
-def _copied(value: Any) -> Any:
+def copied(value: Any) -> Any:
     """New tables and lists around the same constant bytes."""
     if isinstance(value, list):
-        return [_copied(item) for item in value]
+        return [copied(item) for item in value]
     names = getattr(type(value), "__dataclass_fields__", None)
-    return value if names is None else type(value)(**{name: _copied(getattr(value, name)) for name in names})
+    return value if names is None else type(value)(**{name: copied(getattr(value, name)) for name in names})

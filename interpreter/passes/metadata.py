@@ -22,7 +22,7 @@ _WITHOUT_INDICES = {
 _KNOWN = {memory_plan.NAME, _COMPRESSION, _CONTROL_EDGES, _DESCRIPTION, *_WITHOUT_INDICES}
 
 
-def obstacle(model: Model) -> str | None:
+def why_uneditable(model: Model) -> str | None:
     """Why oneop's passes must leave this model as it is, if they must."""
     names = {entry.name for entry in model.metadata}
     if _COMPRESSION in names:

@@ -10,10 +10,10 @@ def ops(model, subgraph=0):
     return [str(model.op(operator)) for operator in model.subgraphs[subgraph].operators]
 
 
-def rewritten(transform, graph, target):
+def rewritten(transform, graph, target, **fixing):
     """The pass's result, after checking that it has the same inputs and outputs, and computes the same."""
     model = graph.build()
-    result = load(transform(model).to_bytes())
+    result = load(transform(model, **fixing).to_bytes())
     assert model == graph.build()
     old, new = (Interpreter(each, target=target) for each in (model, result))
     assert new.get_signature_list() == old.get_signature_list()

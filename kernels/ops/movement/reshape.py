@@ -18,13 +18,17 @@ _WHOLE_BYTES = ANY - STRING - SUB_BYTE
 
 @prepare(Op.RESHAPE, inputs=("input",), optional=("shape",), example="f32[2, 3], shape=[3, -1]")
 def reshape(node: Node) -> None:
-    (x,), sizes = node.inputs, node.optional("shape")
-    if sizes and sizes.rank == 1 and sizes.type == Type.INT32:
-        wanted = node.integers(sizes)
-    else:
-        wanted = [] if node.options.new_shape == [0] else list(node.options.new_shape)
+    (x,), wanted = node.inputs, requested_shape(node)
     require(len(wanted) <= node.limits.max_rank, f"{len(wanted)} dimensions are above max_rank")
     node.output(_filled(wanted, x), x)
+
+
+def requested_shape(node: Node) -> list[int]:
+    """A RESHAPE's sizes, from its operand or else its options. One may be -1."""
+    sizes = node.optional("shape")
+    if sizes and sizes.rank == 1 and sizes.type == Type.INT32:
+        return node.integers(sizes)
+    return [] if node.options.new_shape == [0] else list(node.options.new_shape)
 
 
 def _filled(wanted: list[int], x: Operand) -> list[int]:

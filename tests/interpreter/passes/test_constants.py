@@ -15,9 +15,9 @@ def test_operators_on_constants_become_constants(target):
 
 
 @pytest.mark.parametrize(("spec", "left"), [(f32[2, 3], ["FILL"]), (f32[-1, 3], ["SHAPE", "FILL"])])
-def test_a_shape_is_a_constant_unless_it_is_free(target, spec, left):
+def test_a_static_shape_is_a_constant_unless_it_is_free(target, spec, left):
     graph = graph_of(lambda g, x: g.op("FILL", g.op("SHAPE", x), 1.0), x=spec)
-    assert ops(rewritten(fold_constants, graph, target)) == left
+    assert ops(rewritten(fold_constants, graph, target, static=True)) == left
 
 
 def test_compressed_weights_stay_compressed(target):

@@ -50,13 +50,13 @@ TIGHT = APART | {"c": 32}
 
 
 def test_a_plan_keeps_the_offsets_of_the_tensors_that_are_left():
-    smaller, changes = optimize(planned(**APART))
+    smaller, changes = optimize(planned(**APART), static=True)
     assert offsets_of(smaller) == {"x": 0, "a": 32, "c": 64, "d": 80, "y": 112}
     assert not notes(changes)
 
 
 def test_a_tensor_that_now_lives_into_anothers_place_loses_its_offset():
-    smaller, changes = optimize(planned(**TIGHT))
+    smaller, changes = optimize(planned(**TIGHT), static=True)
     assert offsets_of(smaller) == {"x": 0, "c": 32, "d": 80, "y": 112}
     assert notes(changes) == [f"took 'a' out of {PLAN}, as it would now overlap another"]
 
@@ -67,7 +67,7 @@ def test_tflite_micro_runs_the_new_plan(offsets, passes):
     runtime = pytest.importorskip(
         "tflite_micro.python.tflite_micro.runtime", reason="tflite-micro is not installed"
     )
-    micro = runtime.Interpreter.from_bytes(optimize(planned(**offsets), passes)[0].to_bytes())
+    micro = runtime.Interpreter.from_bytes(optimize(planned(**offsets), passes, static=True)[0].to_bytes())
     micro.set_input(X, 0)
     micro.invoke()
     assert micro.get_output(0).tolist() == Interpreter(network()).run(X)[0].tolist()
@@ -75,18 +75,18 @@ def test_tflite_micro_runs_the_new_plan(offsets, passes):
 
 @pytest.mark.parametrize(("name", "data"), [(PLAN, b"\1\0"), ("model_control_dependencies", b"\1\1\1\2\6")])
 def test_what_cannot_be_kept_true_is_dropped_and_reported(name, data):
-    smaller, changes = optimize(attach(network(), name, data))
+    smaller, changes = optimize(attach(network(), name, data), static=True)
     assert not load(smaller.to_bytes()).metadata
     assert notes(changes)[0].startswith(f"dropped the metadata {name!r}")
     with pytest.warns(UserWarning, match="dropped"):
-        remove_noop_reshapes(attach(network(), name, data))
+        remove_noop_reshapes(attach(network(), name, data), static=True)
 
 
 @pytest.mark.parametrize(("name", "doubts"), [("TFLITE_METADATA", 0), ("debug_metadata", 0), ("ours", 1)])
 def test_other_metadata_is_kept_with_a_note_if_unknown(name, doubts):
     model = attach(network(), name, b"data")
     model.buffers.append(Buffer(b"that it points to"))
-    smaller, changes = optimize(model)
+    smaller, changes = optimize(model, static=True)
     kept = smaller.metadata[0].buffer
     assert [buffer.data for buffer in smaller.buffers[kept : kept + 2]] == [b"data", b"that it points to"]
     assert len(notes(changes)) == doubts

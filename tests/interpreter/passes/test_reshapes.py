@@ -31,7 +31,7 @@ def test_only_the_reshape_that_changes_nothing_goes_with_its_constant(target):
 
 
 def test_the_passes_need_no_kernel_for_a_custom_operator_and_say_what_they_did():
-    model, changes = optimize(detour().build())
+    model, changes = optimize(detour().build(), static=True)
     assert ops(model) == ["SINH"]
     assert [change.name for change in changes] == ["collapse_reshape_chains"] * 3 + ["remove_noop_reshapes"]
     assert str(changes[-1]) == "remove_noop_reshapes: removed RESHAPE 'kept', which kept shape [2, 2, 2, 2]"
@@ -45,7 +45,7 @@ def test_outputs_and_signatures_keep_their_tensors(target):
 
     graph = graph_of(function, x=f32[2])
     graph.signature()
-    model = rewritten(remove_noop_reshapes, graph, target)
+    model = rewritten(remove_noop_reshapes, graph, target, static=True)
     assert ops(model) == ["NEG", "ABS"]
     assert Interpreter(model).get_signature_runner()(x=np.float32([1, 2]))["y"].tolist() == [-1, -2]
 
@@ -78,13 +78,13 @@ def in_a_subgraph(graph, x):
 )
 def test_reshapes_that_may_matter_stay(function, spec):
     model = graph_of(function, x=spec).build()
-    assert optimize(model) == (model, [])
+    assert optimize(model, static=True) == (model, [])
 
 
 def test_the_shapes_in_a_file_are_not_trusted():
     model = graph_of(lambda g, x: g.op("NEG", g.op("RESHAPE", x, [2, 1])), x=f32[1, 2]).build()
     model.subgraphs[0].tensors[2].shape = [1, 2]
-    assert remove_noop_reshapes(model) == model
+    assert remove_noop_reshapes(model, static=True) == model
 
 
 @pytest.mark.parametrize(("shape", "final"), [((2, 1, 3), (1, 2, 3)), ((1, 1), ())])
@@ -93,7 +93,7 @@ def test_a_chain_becomes_one_reshape_that_litert_runs(target, shape, final):
         x = graph.op("EXPAND_DIMS", graph.op("SQUEEZE", x), [0])
         return x if final else graph.op("SQUEEZE", x)
 
-    model = rewritten(collapse_reshape_chains, graph_of(function, x=f32[shape]), target)
+    model = rewritten(collapse_reshape_chains, graph_of(function, x=f32[shape]), target, static=True)
     assert ops(model) == ["RESHAPE"]
     x = np.ones(shape, np.float32)
     assert_same(run(litert(model.to_bytes()), [x]), [x.reshape(final)])
@@ -104,5 +104,5 @@ def test_a_chain_is_not_collapsed_over_a_tensor_that_is_needed(target):
         middle = graph.op("SQUEEZE", x)
         return graph.op("EXPAND_DIMS", middle, [1]), graph.op("NEG", middle)
 
-    model = rewritten(collapse_reshape_chains, graph_of(function, x=f32[1, 2]), target)
+    model = rewritten(collapse_reshape_chains, graph_of(function, x=f32[1, 2]), target, static=True)
     assert ops(model) == ["SQUEEZE", "EXPAND_DIMS", "NEG"]
