@@ -1,7 +1,6 @@
-"""Integer DIV. One step looks for a zero among the divisors, so that the next cannot trap."""
+"""DIV of integers and 8-bit codes. One step looks for a zero among the divisors, so the next cannot trap."""
 
 from functools import partial
-from operator import or_
 
 from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.isa import isa
@@ -14,25 +13,36 @@ from oneop.kernels.jit.fusion.stages import Clamp
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.jit.runtime.scheduler import hand_back
 from oneop.kernels.ops.elementwise.arithmetic import PlainArithmetic
-from oneop.kernels.ops.elementwise.quantized_binary import refuse_zero
+from oneop.kernels.ops.elementwise.quantized_binary import QuantizedBinary, refuse_zero
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import INDICES
+from oneop.kernels.types import EIGHT_BIT, INDICES
 from oneop.schema.enums import Op
 from oneop.schema.values import Array
+
+from .lookup import table_of_pairs
 
 
 @kernel(Op.DIV, INDICES, target="jit", in_place=(0, 1), plan=PlainArithmetic)
 def divide_integers(plan: PlainArithmetic, a: Array, b: Array, out: Array) -> Steps:
     assert plan.bounds
-    check = Native(_find_zero, start_of(b), Size(b.size), fallback=partial(refuse_zero, b))
-    return [check, *pointwise(Staged(_quotient, [Clamp(*plan.bounds)]), [a, b], out)]
+    return [_check(b), *pointwise(Staged(_quotient, [Clamp(*plan.bounds)]), [a, b], out)]
 
 
-def _find_zero(work: Work, divisors: Memory, count: Value) -> None:
+@kernel(Op.DIV, EIGHT_BIT, target="jit", in_place=(0, 1), plan=QuantizedBinary)
+def divide_codes(plan: QuantizedBinary, a: Array, b: Array, out: Array) -> Steps:
+    return [_check(b, plan.b_zero_point), *pointwise(table_of_pairs(plan, a.dtype, out.dtype), [a, b], out)]
+
+
+def _check(divisors: Array, zero: int = 0) -> Native:
+    refuse = partial(refuse_zero, divisors, zero)
+    return Native(_find_zero, start_of(divisors), Size(divisors.size), Size(zero), fallback=refuse)
+
+
+def _find_zero(work: Work, divisors: Memory, count: Value, zero: Value) -> None:
     found = Variable(constant(0, BOOL, isa().lanes))
     for start, lanes in spans(count, isa().lanes):
-        found.set(found.get() | (divisors + start).load(lanes).or_else(1).equals(0))
-    with when(found.get().fold(or_)):
+        found.set(found.get() | (divisors + start).load(lanes).to(I64).equals(zero).or_else(0))
+    with when(found.get().any()):
         hand_back(work)
 
 

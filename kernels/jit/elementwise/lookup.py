@@ -6,7 +6,7 @@ import numpy as np
 
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory
-from oneop.kernels.jit.codegen.values import I8, Value, call, concatenate, constant, intrinsic, select
+from oneop.kernels.jit.codegen.values import I8, DType, Value, call, concatenate, constant, intrinsic, select
 from oneop.kernels.jit.fusion.expression import Function
 from oneop.kernels.jit.fusion.rules import Tensor, elementwise
 from oneop.kernels.machine.scratch import private
@@ -106,6 +106,10 @@ def _is_irregular(plan: QuantizedBinary, node: Node) -> bool:
 
 @elementwise((Op.SQUARED_DIFFERENCE, Op.PRELU), EIGHT_BIT, plan=QuantizedBinary, when=_is_irregular)
 def tabulated(plan: QuantizedBinary, a: Tensor, b: Tensor, out: Tensor) -> Function:
-    codes = all_codes(a.dtype)
+    return table_of_pairs(plan, a.dtype, out.dtype)
+
+
+def table_of_pairs(plan: QuantizedBinary, operands: DType, result: DType) -> Function:
+    codes = all_codes(operands)
     table = plan(codes[:, None], codes)
-    return _Gather(Memory(private((table.size,), out.dtype, table.ravel())))
+    return _Gather(Memory(private((table.size,), result, table.ravel())))

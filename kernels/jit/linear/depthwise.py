@@ -6,6 +6,7 @@ their sums are exact there, since floats multiply and add in one instruction. At
 several times, so it is converted once, into a ring of staged rows.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,16 +27,17 @@ from oneop.kernels.jit.codegen.values import (
     unify,
 )
 from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
+from oneop.kernels.jit.numerics.dynamic_range import QuantizedRows
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, is_constant, private
-from oneop.kernels.ops.linear.plans import FloatSum, IntegerSum
+from oneop.kernels.ops.linear.plans import UNBOUNDED, DynamicRangeSum, FloatSum, IntegerSum
 from oneop.kernels.ops.window import Axis, Window
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
 from .gemm import any_batch, as_rows, multiply_and_add
 from .launch import add_bias, requantizing
-from .panels import CACHE_LINE
+from .panels import CACHE_LINE, as_floats
 from .staging import Staging, pitch, reach
 
 MAX_TAPS = 81  # the window is unrolled
@@ -58,15 +60,24 @@ class Filter:
 
 
 def depthwise(
-    plan: FloatSum | IntegerSum,
+    plan: FloatSum | IntegerSum | DynamicRangeSum,
     window: Window,
     x: Array,
     weights: Array,
     bias: Array | None,
     out: Array,
     then: Sequence[Stage],
-) -> Native:
+) -> list[Native]:
     """Integer weights must be constant."""
+    if isinstance(plan, DynamicRangeSum):  # sums of so few codes are exact in float32
+        images = QuantizedRows.of(x.reshape(len(x), -1), plan.symmetric, F32)
+        scale = images.dequantize(plan, None, bias, math.prod(window.output))
+        codes, taps, then = (
+            images.codes.reshape(x.shape),
+            cached(as_floats, weights),
+            [scale, Clamp(*plan.bounds), *then],
+        )
+        return [images.step, *depthwise(FloatSum(UNBOUNDED), window, codes, taps, None, out, then)]
     (rows, columns), channels = window.axes, x.shape[3]
     stages: list[Stage]
     if isinstance(plan, FloatSum):
@@ -88,13 +99,14 @@ def depthwise(
             Memory(private((min(reach(columns, width), columns.input), channels), x.dtype, zero)),
             0,
         )
-    return Native(
+    native = Native(
         _convolve,
         *(rows, columns, any_batch(x), source, filter, [*stages, *then], as_rows(out)),
         items=len(x) * rows.output,
         cost=out.size / lanes * (rows.size * columns.size / 2 + 4),
         local=local,
     )
+    return [native]
 
 
 def _pack(

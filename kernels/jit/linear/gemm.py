@@ -5,6 +5,8 @@ the tile (a float, two int16 or four bytes) against that step's vectors of packe
 """
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import mul
 
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable, Work, loop, spans, tiles, when
@@ -164,6 +166,8 @@ def _micro_kernel(
     places = [layout.offset(y, x) for y in range(layout.tile.height) for x in range(layout.tile.width)]
     initial = [_initial(layout, panels.bias, site.channel + k, min(width, site.lanes - k)) for k in starts]
     totals = [[Variable(value) for value in initial] for _ in places]
+    parts = [site._replace(channel=site.channel + k, lanes=min(width, site.lanes - k)) for k in starts]
+    scales = [panels.term_scales.fetch(part) if panels.term_scales else [] for part in parts]
     for y in loop(rows.size):
         for run in loop(layout.runs):
             inputs = corner + (y * (rows.dilation * layout.pitch) + run * (columns.dilation * layout.pixel))
@@ -177,7 +181,9 @@ def _micro_kernel(
                     ]
                     step_inputs = inputs + (first + step) * layout.per_step
                     for place, pixel_totals in zip(places, totals, strict=True):
-                        accumulate(pixel_totals, broadcast_step(step_inputs + place), vectors, layout.exact)
+                        shared = broadcast_step(step_inputs + place)
+                        for total, factor, by in zip(pixel_totals, vectors, scales, strict=True):
+                            total.set(multiply_and_add(total.get(), shared, factor, layout.exact, by))
     return [[total.get() for total in pixel_totals] for pixel_totals in totals]
 
 
@@ -221,7 +227,9 @@ def accumulate(totals: Sequence[Variable], shared: Value, factors: Sequence[Valu
         total.set(multiply_and_add(total.get(), shared, factor, exact))
 
 
-def multiply_and_add(total: Value, inputs: Value, weights: Value, exact: bool) -> Value:
+def multiply_and_add(
+    total: Value, inputs: Value, weights: Value, exact: bool, scales: Sequence[Value] = ()
+) -> Value:
     if inputs.lanes > total.lanes:
         return isa().dot(total, inputs, weights)
-    return total + inputs * weights if exact else multiply_add(inputs, weights, total)
+    return total + reduce(mul, scales, inputs * weights) if exact else multiply_add(inputs, weights, total)

@@ -12,20 +12,20 @@ from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import F32, I8, I16, I32, U8, DType, Value
 from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
 from oneop.kernels.jit.movement.copies import native_copy
-from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows
+from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows, TermScales
 from oneop.kernels.jit.numerics.requantize import requantize
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, is_constant, private, shapes_vary
 from oneop.kernels.numerics.dynamic_range import signed
 from oneop.kernels.operand import Operand
-from oneop.kernels.ops.linear.plans import DynamicRangeSum, FloatSum, IntegerSum
+from oneop.kernels.ops.linear.plans import Dequantization, DynamicRangeSum, FloatSum, IntegerSum
 from oneop.kernels.ops.window import Axis, Window
 from oneop.kernels.steps import Step
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
 from .gemm import Layout, any_batch, as_rows, gemm_kernel
-from .panels import STREAMS, Packing, Panels, pack, plan_packing
+from .panels import STREAMS, Packing, Panels, as_floats, pack, plan_packing
 from .staging import Staging, pitch, reach
 from .tiling import band_height, best_tile, nominal_rows
 
@@ -72,7 +72,9 @@ def supports(arithmetic: object, x: Operand, weights: Operand, bias: Operand | N
         return all(operand.dtype == F32 for operand in (x, weights, bias or x))
     if isinstance(arithmetic, DynamicRangeSum):
         fits = weights.dtype.itemsize == 1 and _depth(weights, axis) < 2**15
-        return fits and weights.is_constant and arithmetic.dequantization in ORDERS
+        return (
+            fits and weights.is_constant and arithmetic.dequantization in (*ORDERS, Dequantization.EACH_TERM)
+        )
     if not isinstance(arithmetic, IntegerSum) or weights.dtype.itemsize > 1:
         return False
     if x.dtype == I16 and arithmetic.input_zero_point:
@@ -114,7 +116,13 @@ def plain_gemm(factors: Factors, out: Array) -> Step:
 
 
 def float_product(
-    factors: Factors, bias: Array | None, stages: Sequence[Stage], out: Array, *, exact: bool = False
+    factors: Factors,
+    bias: Array | None,
+    stages: Sequence[Stage],
+    out: Array,
+    *,
+    exact: bool = False,
+    term_scales: TermScales | None = None,
 ) -> list[Step]:
     """If `exact`, the sums are those of an exact `FloatSum`, provided that padding meets finite weights."""
     layout = _layout(factors, F32, out, exact)
@@ -122,7 +130,7 @@ def float_product(
     staging = Staging.of(F32) if factors.window.is_padded else None
     if exact and bias is not None:
         stages, bias = [add_bias(bias), *stages], None
-    panels = replace(panels, bias=None if bias is None else Memory(bias))
+    panels = replace(panels, bias=None if bias is None else Memory(bias), term_scales=term_scales)
     return [*packing, _launch(layout, factors.x, staging, panels, stages, out)]
 
 
@@ -172,6 +180,11 @@ def _dynamic_range_gemm(
     x, factors = factors.x, replace(factors, weights=signed(factors.weights))
     # Each row of a matrix has its own scale and zero point, and so has each image of a batch.
     pixels = 1 if factors.is_matrix else math.prod(factors.window.output)
+    if plan.dequantization is Dequantization.EACH_TERM:
+        rows = QuantizedRows.of(x.reshape(len(x), -1), plan.symmetric, F32)
+        floats = replace(factors, x=rows.codes.reshape(x.shape), weights=cached(as_floats, factors.weights))
+        stages, scales = [Clamp(*plan.bounds), *then], rows.term_scales(plan, pixels)
+        return [rows.step, *float_product(floats, bias, stages, out, exact=True, term_scales=scales)]
     dtype, offset = _staged_type(I8, may_use_bytes=True)
     rows = QuantizedRows.of(x.reshape(out.size // out.shape[-1] // pixels, -1), plan.symmetric, dtype, offset)
     layout = _layout(factors, dtype, out)

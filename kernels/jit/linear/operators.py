@@ -24,7 +24,7 @@ from oneop.kernels.ops.linear.plans import (
     IntegerSum,
     sums_in_order,
 )
-from oneop.kernels.steps import Copy, Steps
+from oneop.kernels.steps import Copy, Step, Steps
 from oneop.kernels.types import FLOAT32, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.values import Array
@@ -34,6 +34,7 @@ from .launch import Factors, gemm, is_finite, supports
 
 _TYPES = FLOAT32 | QUANTIZED
 _SMALL_IMAGE = 1 << 16
+_MAX_SEPARATE_PRODUCTS = 256
 _with_epilogue = partial(TakesEpilogue, any_output_type=True)
 
 
@@ -106,8 +107,8 @@ def depthwise_convolution(
     arithmetic = plan.arithmetic
     is_ready = isinstance(arithmetic, FloatSum) or is_constant(weights)
     fits = plan.multiplier == 1 and math.prod(plan.window.sizes) <= depthwise.MAX_TAPS
-    if fits and is_ready and isinstance(arithmetic, FloatSum | IntegerSum):
-        return [depthwise.depthwise(arithmetic, plan.window, x, weights, bias, out, then)]
+    if fits and is_ready and not isinstance(arithmetic, BlockwiseSum):
+        return depthwise.depthwise(arithmetic, plan.window, x, weights, bias, out, then)
     # Otherwise it is a convolution with a group for each input channel.
     factors = Factors(x, np.moveaxis(weights, (0, 3), (3, 0))[None], plan.window, groups=x.shape[3])
     return gemm(arithmetic, factors, bias, out, then)
@@ -124,9 +125,7 @@ def _is_batched(plan: BatchMatMul, node: Node) -> bool:
     return batched.supports(plan.arithmetic, x, y, plan.depth) and not _has_constant_matrix(plan, node)
 
 
-@kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_has_constant_matrix)
-@_with_epilogue
-def matmul_by_constant(plan: BatchMatMul, x: Array, y: Array, out: Array, then: Sequence[Stage]) -> Steps:
+def _by_constant(plan: BatchMatMul, x: Array, y: Array, out: Array, then: Sequence[Stage]) -> Steps:
     steps = []
     if plan.adj_x:
         x, source = scratch(x.mT.shape, x.dtype), x.mT
@@ -134,6 +133,29 @@ def matmul_by_constant(plan: BatchMatMul, x: Array, y: Array, out: Array, then: 
     y = y.reshape(1, *y.shape[-2:])
     factors = Factors.of_matrices(x.reshape(1, -1, x.shape[-1]), y if plan.adj_y else y.mT)
     return [*steps, *gemm(plan.arithmetic, factors, None, out, then)]
+
+
+kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_has_constant_matrix)(_with_epilogue(_by_constant))
+
+
+def _has_dynamic_range_batch(plan: BatchMatMul, node: Node) -> bool:
+    (x, y), (out,) = node.inputs, node.outputs
+    is_few = math.prod(y.shape[:-2]) > 1 and math.prod(out.shape[:-2]) <= _MAX_SEPARATE_PRODUCTS
+    is_dynamic = isinstance(plan.arithmetic, DynamicRangeSum)
+    return is_few and is_dynamic and supports(plan.arithmetic, x, y, None, -2 if plan.adj_y else -1)
+
+
+@kernel(Op.BATCH_MATMUL, FLOAT32, target="jit", when=_has_dynamic_range_batch)
+def matmul_by_constants(plan: BatchMatMul, x: Array, y: Array, out: Array) -> Steps:
+    """Dynamic-range weights with a batch of their own, as in relative attention: one product for each."""
+    steps: list[Step] = []
+    for index in np.ndindex(out.shape[:-2]):
+        left, right = (
+            z[tuple(k % n for k, n in zip(index[len(index) + 2 - z.ndim :], z.shape, strict=False))]
+            for z in (x, y)
+        )
+        steps += _by_constant(plan, left, right, out[index], ())
+    return steps
 
 
 @kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_is_batched, strided=(0, 1))

@@ -7,8 +7,10 @@ the number of rows, and one copy of a constant serves every signature and every 
 import math
 
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable
-from oneop.kernels.jit.codegen.values import DType, Index, select, unify
+from oneop.kernels.jit.codegen.values import F32, DType, Index, select, unify
+from oneop.kernels.jit.numerics.dynamic_range import TermScales
 from oneop.kernels.machine.scratch import private
+from oneop.kernels.numerics.dynamic_range import signed
 from oneop.kernels.steps import Copy
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
@@ -26,6 +28,7 @@ class Panels:
     weights: Memory
     bias: Memory | None = None
     zero_point: int = 0  # still to be taken from the weights
+    term_scales: TermScales | None = None
 
     @property
     def size(self) -> int:
@@ -74,6 +77,11 @@ def pack(weights: Array, packing: Packing, zero_point: int = 0) -> Array:
     if zero_point:
         packed -= zero_point
     return packed
+
+
+def as_floats(codes: Array) -> Array:
+    """Constant weights for a sum that is taken in float32."""
+    return private(codes.shape, F32, signed(codes))
 
 
 def _whole_and_rest(count: int, size: int) -> list[tuple[slice, slice, int]]:

@@ -25,6 +25,8 @@ _LARGEST_BLOCK = 64
 
 def _is_supported(plan: TransposedConvolution, node: Node) -> bool:
     x, weights, bias = node.operand("input"), node.operand("weights"), node.optional("bias")
+    if isinstance(plan.arithmetic, DynamicRangeSum) and not all(map(_is_covered, plan.window.axes)):
+        return False  # an image with a NaN must leave the outputs alone that no input reaches
     if sums_in_order(plan.arithmetic):
         has_gaps = any(axis.size < axis.stride for axis in plan.window.axes)
         if has_gaps or not is_finite(weights):
@@ -32,9 +34,13 @@ def _is_supported(plan: TransposedConvolution, node: Node) -> bool:
     return (
         all(operand.constant is not None for operand in (weights, bias or weights))
         and math.prod(axis.stride for axis in plan.window.axes) <= _LARGEST_BLOCK
-        and not isinstance(plan.arithmetic, DynamicRangeSum)
         and supports(plan.arithmetic, x, weights, bias)
     )
+
+
+def _is_covered(forward: Axis) -> bool:
+    reach = (forward.output - 1) * forward.stride + forward.size
+    return forward.size >= forward.stride and reach >= forward.before + forward.input
 
 
 @kernel(Op.TRANSPOSE_CONV, FLOAT32 | QUANTIZED, target="jit", when=_is_supported)
@@ -94,6 +100,8 @@ def _convolve_phases(
     if isinstance(arithmetic, IntegerSum):
         arithmetic = replace(arithmetic, rescale=arithmetic.rescale[repeated])
         zero = arithmetic.weight_zero_point
+    elif isinstance(arithmetic, DynamicRangeSum):
+        arithmetic = replace(arithmetic, weight_scales=arithmetic.weight_scales[repeated])
     strides, ranges = (axis.stride for axis in plan.window.axes), (range(p.start, p.stop) for p in phases)
     factors = Factors(x, cached(_phase_filters, weights, zero, *strides, *ranges), window)
     results = scratch((len(x), *window.output, len(repeated)), out.dtype)

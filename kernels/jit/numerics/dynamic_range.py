@@ -32,7 +32,10 @@ ORDERS = (Dequantization.ONE_SCALE, Dequantization.SCALES_IN_TURN, Dequantizatio
 
 @dataclass(frozen=True, eq=False)
 class QuantizedRows:
-    """The step that quantizes each row of a matrix by itself, and the scratch that it fills."""
+    """The step that quantizes each row of a matrix by itself, and the scratch that it fills.
+
+    Codes that are stored as floats are less their zero point, so that their products need no correction.
+    """
 
     step: Native
     codes: Array
@@ -42,16 +45,16 @@ class QuantizedRows:
     has_zero_points: bool
 
     @classmethod
-    def of(cls, x: Array, symmetric: bool, dtype: DType, offset: int) -> Self:
+    def of(cls, x: Array, symmetric: bool, dtype: DType, offset: int = 0) -> Self:
         results = scratch(x.shape, dtype), scratch((len(x),), F32), scratch((len(x),), I32)
         rows = (Memory(array, free=(0,)) for array in (x, *results))
         step = Native(_quantize, symmetric, offset, *rows, items=len(x), cost=x.size / 2)
-        return cls(step, *results, offset, has_zero_points=bool(offset) or not symmetric)
+        return cls(step, *results, offset, has_zero_points=dtype != F32 and (bool(offset) or not symmetric))
 
     def dequantize(
         self, plan: DynamicRangeSum, weight_sums: Array | None, bias: Array | None, pixels: int = 1
     ) -> Stage:
-        """For int32 sums. `weight_sums` are needed if it `has_zero_points`. Each row gives `pixels` sites."""
+        """For whole sums. `weight_sums` are needed if it `has_zero_points`. Each row gives `pixels` sites."""
         return _Dequantize(
             self._rows(pixels),
             plan.dequantization,
@@ -60,6 +63,9 @@ class QuantizedRows:
             _per_channel(weight_sums),
             _per_channel(bias),
         )
+
+    def term_scales(self, plan: DynamicRangeSum, pixels: int) -> "TermScales":
+        return TermScales(self._rows(pixels), Memory(plan.weight_scales))
 
     def dequantize_blocks(self, weight_sums: Array, bias: Array | None) -> Stage:
         """For the float sums of a `BlockwiseSum`."""
@@ -85,6 +91,19 @@ class _Rows(NamedTuple):
     def fetch(self, site: Site) -> tuple[Value, Value]:
         row = site.row // self.pixels
         return self.scales.at(row).load(), self.zero_points.at(row).load()
+
+
+class TermScales(NamedTuple):
+    """What each product is multiplied by, in turn, under `Dequantization.EACH_TERM`."""
+
+    rows: _Rows
+    weight_scales: Memory
+
+    def fetch(self, site: Site) -> list[Value]:
+        return [
+            site.fetch(self.weight_scales).splat(site.lanes).resize(isa().lanes),
+            self.rows.fetch(site)[0],
+        ]
 
 
 @dataclass(frozen=True)
@@ -141,7 +160,8 @@ def _quantize(
             for start, lanes in spans(count, width):
                 steps = _clamp_nan_too((x.at(row) + first + start).load(lanes) * gain, lowest, highest)
                 whole = round_away(steps) if first == in_eights else _round_by_adding_half(steps)
-                (codes.at(row) + first + start).store((whole + (zero_point - offset)).to(codes.dtype))
+                stored = whole if codes.dtype == F32 else whole + (zero_point - offset)
+                (codes.at(row) + first + start).store(stored.to(codes.dtype))
 
 
 def _extremes(row: Pointer, count: int, width: int) -> tuple[Value, Value]:

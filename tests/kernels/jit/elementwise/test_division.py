@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oneop import InvokeError, SingleOpModel, i32, i64
+from oneop import InvokeError, SingleOpModel, i8, i32, i64, u8
 
 
 @pytest.mark.parametrize("t", [i32, i64], ids=str)
@@ -23,3 +23,18 @@ def test_a_zero_divisor_gets_the_reference_kernel_s_error(position):
     with pytest.raises(InvokeError, match=rf"op 0 \(DIV\): division by zero.*index \[{position}\]"):
         model(np.full(37, 7), np.where(np.arange(37) == position, 0, divisors))
     assert model(np.full(37, 7), divisors).raw == [-3] * 37
+
+
+@pytest.mark.parametrize("type", [i8, u8], ids=str)
+def test_every_pair_of_codes(type):
+    spec, codes = type.range(-3, 5), np.arange(256).astype(type.dtype)
+    divisors = codes[codes != spec.quantization.zero_points[0]]
+    jit, reference = (
+        SingleOpModel("DIV", spec[256, 1], spec[255], output=spec, target=target)
+        for target in ("jit", "reference")
+    )
+    assert jit(codes[:, None], divisors).raw == reference(codes[:, None], divisors).raw
+    assert jit.interpreter.nodes[0].target == "jit"
+    divisors[200] = spec.quantization.zero_points[0]
+    with pytest.raises(InvokeError, match=r"zero point.*\[200\]"):
+        jit(codes[:, None], divisors)
