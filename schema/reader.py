@@ -68,6 +68,7 @@ def _parse(data: Bytes, check_tensors: bool) -> Model:
     if model.version != VERSION:
         raise ModelError(f"the model has schema version {model.version}; only {VERSION} is supported")
     _fetch_appended_data(model, reader)
+    _drop_stale_scales(model)
     if check_tensors:
         validate(model)
     else:
@@ -76,6 +77,16 @@ def _parse(data: Bytes, check_tensors: bool) -> Model:
     model.trailer = trailer if re.search(rb"[^\0]", trailer) else b""  # zeros alone are padding
     model.unknown_fields = sorted(reader.unknown)
     return model
+
+
+def _drop_stale_scales(model: Model) -> None:
+    """tflite-micro's compressor leaves a constant's scale for each channel on the bits that replace it."""
+    decoders = {k for k, code in enumerate(model.operator_codes) if code.custom_code == "TFLM_DECODE"}
+    for graph in model.subgraphs if decoders else ():
+        encoded = {i for each in graph.operators if each.opcode_index in decoders for i in each.inputs}
+        for i, tensor in enumerate(graph.tensors):
+            if i in encoded and tensor.quantization and len(tensor.quantization.scale) > 1:
+                tensor.quantization = None
 
 
 def _fetch_appended_data(model: Model, reader: Reader) -> None:

@@ -27,6 +27,7 @@ from oneop.schema.values import Array, Shape
 
 DECODE = "TFLM_DECODE"
 _HEADER_BYTES = 16
+_NO_AXIS = 15  # in a LUT's header: one table serves every channel
 _LUT, _HUFFMAN, _PRUNING = range(3)
 _TYPES = (Type.BOOL, Type.FLOAT32, Type.INT8, Type.INT16, Type.INT32, Type.INT64)
 _LONGEST_CODE = 64  # in tables looked up; no tensor has enough values to need more
@@ -109,6 +110,10 @@ def _method(node: Node, encoded: Operand, ancillary: Operand) -> Method:
         zero_points = out.quantization.zero_points.ravel() if out.quantization else np.zeros(1, np.int64)
         require(out.type == Type.INT8 or not zero_points.any(), f"{out} must have the zero point 0")
         return Pruning(table, zero_points.take(channels, mode="clip"))
+    if channels.ndim and stride * channels.size > len(table):
+        # tflite-micro would read past the table. The header has the axis that its compressor meant.
+        axis = parameters >> 4
+        channels = _indices_along(out, None if axis == _NO_AXIS else axis)
     return Lut(table, width, stride, channels)
 
 
@@ -123,9 +128,14 @@ def _table(data: Array, dtype: DTypeLike) -> Array:
 
 def _channels(out: Operand) -> Array:
     """The channel of each value. As in tflite-micro, the scales decide, and not a LUT's own axis."""
-    if out.quantization is None or out.quantization.per_tensor:
+    scales = out.quantization
+    return _indices_along(out, None if scales is None or scales.per_tensor else scales.axis)
+
+
+def _indices_along(out: Operand, axis: int | None) -> Array:
+    if axis is None:
         return np.zeros((), np.int64)
-    axis = out.axis(out.quantization.axis)
+    axis = out.axis(axis)
     return np.arange(out.shape[axis]).reshape(-1, *[1] * (out.rank - 1 - axis))
 
 

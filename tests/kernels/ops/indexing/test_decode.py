@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oneop import Error, i8, i16, u8
+from oneop import Error, Interpreter, SingleOpModel, i8, i16, u8
 
 
 def decoder(model, bits, method, parameters, table, output):
@@ -43,3 +43,17 @@ def test_a_huffman_code_may_end_with_its_last_bit(model):
 def test_refusals(model, arguments, message):
     with pytest.raises(Error, match=message):
         decoder(model, *arguments)()
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("axis", [0, None], ids=["a table for each channel", "one table"])
+def test_weights_with_a_scale_for_each_channel_from_the_compressor(target, axis):
+    tool = pytest.importorskip("tflite_micro.tensorflow.lite.micro.compression", reason="no tflite-micro")
+    weights = i8.quantized([1.0, 2.0], axis=0).constant(np.int8([[1, 1, 2, 2], [3, 4, 3, 4]]))
+    dense = SingleOpModel("FULLY_CONNECTED", i8.quantized(1.0)[1, 4], weights, output=i8.quantized(1.0))
+    mode = tool.spec.PerTensor() if axis is None else tool.spec.PerChannel(axis)
+    method = tool.spec.LookUpTableCompression(3, mode)
+    content = bytes(tool.compress(dense.to_bytes(), [tool.spec.Tensor(0, 1, [method])]))
+    assert Interpreter(model_content=content, target=target).run(np.ones((1, 4), np.int8))[0].tolist() == [
+        [6, 28]
+    ]
