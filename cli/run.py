@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,6 +24,10 @@ from .common.outputs import add_output
 from .common.terminal import note, print_json, say, to_json
 
 _FORMATS = (".npz", ".npy", ".bin", ".json")
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\\\ud800-\udfff]"
+)  # controls, Windows' separator, and bytes that are not UTF-8
+_LONGEST_NAME = 10_000  # a zip allows 65,535 bytes
 Outputs = Mapping[str, tuple[Spec, Array]]
 
 
@@ -53,7 +58,9 @@ def run(args: argparse.Namespace) -> int:
     outputs: dict[str, tuple[Spec, Array]] = {}
     for k, ((name, spec), result) in enumerate(zip(declared, results, strict=True)):
         array = np.asarray(result, object if isinstance(result, bytes) else None)
-        outputs[f"{name}#{k}" if name in outputs else name] = spec[array.shape], array
+        while name in outputs:
+            name += f"#{k}"
+        outputs[name] = spec[array.shape], array
     if args.output:
         write_atomically(args.output, [_encoded(outputs, args.output.suffix.lower())])
     if args.json:
@@ -106,15 +113,20 @@ def _encoded(outputs: Outputs, suffix: str) -> bytes:
         file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:
             for name, (_, array) in outputs.items():
-                archive.writestr(f"{_member_name(name)}.npy", _npy(array))
+                key = _member_name(name)
+                while key != name and (key in outputs or f"{key}.npy" in archive.NameToInfo):
+                    key += "%"
+                if key != name:
+                    note(f"output {name!r:.200} is saved as {key!r:.200}, which is safe to unpack")
+                archive.writestr(f"{key}.npy", _npy(array))
         return file.getvalue()
     ((spec, array),) = outputs.values()
     return _npy(array) if suffix == ".npy" else encode(array, spec.type)
 
 
 def _member_name(name: str) -> str:
-    """A name that stays inside the folder where the archive is unpacked."""
-    parts = name[:1000].encode("unicode_escape").decode().replace("\\", "%").split("/")
+    """The name itself, unless it is no file name or would leave the folder where the archive is unpacked."""
+    parts = _UNSAFE.sub(lambda odd: f"%{ord(odd[0]):02x}", name[:_LONGEST_NAME]).split("/")
     return "/".join(part if part.strip(".") else f"%{part}" for part in parts)
 
 

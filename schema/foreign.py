@@ -1,11 +1,11 @@
 """What people give in place of a `.tflite` file: a C array of one, or something else altogether."""
 
-import json
 import re
 
 from .codec import Bytes
 from .errors import ModelError
 from .tables import IDENTIFIER
+from .text import as_text
 
 # Possessive, and closed by the end of the text, so that no input makes the search backtrack.
 _COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)|#[^\n]*+", re.DOTALL)
@@ -41,16 +41,16 @@ def describe_foreign(data: Bytes) -> str:
             return f"it is {description}"
     if len(head) < 8:
         return f"it is cut short, at {len(head)} bytes" if head else "it is empty"
-    if re.search(r"\[[^\[\]]*\][^;{]*\{|\bextern\b", _text(head)):
+    if re.search(r"\[[^\[\]]*\][^;{]*\{|\bextern\b", as_text(head)):
         return "it is C source with no model among its arrays. Give the file that lists the model's bytes"
     return f"bytes 4 to 8 are {head[4:8]!r}, not {IDENTIFIER!r}"
 
 
 def from_c_array(data: Bytes) -> bytes | None:
     """The model in C source such as `xxd -i` writes, or None if there is none."""
-    if "\0" in _text(data[:1024]):
+    if "\0" in as_text(bytes(data[:1024])):
         return None
-    source = _COMMENT.sub(" ", _text(data))
+    source = _COMMENT.sub(" ", as_text(bytes(data)))
     # Reading from a pipe, xxd writes the bytes with no declaration round them.
     arrays = _INITIALIZER.findall(source) if "{" in source else [(source, "}")]
     models = [(body, brace) for body, brace in arrays if _starts_a_model(body)]
@@ -68,10 +68,6 @@ def from_c_array(data: Bytes) -> bytes | None:
             f"item {items.index(wrong[0])} of the C array, {wrong[0].strip()!r:.20}, is not a byte"
         )
     return bytes(values[item] or 0 for item in items)
-
-
-def _text(data: Bytes) -> str:
-    return str(data, json.detect_encoding(bytes(data[:4])), "replace").replace("\r", "\n")
 
 
 def _starts_a_model(body: str) -> bool:

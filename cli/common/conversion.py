@@ -13,7 +13,7 @@ from oneop.schema.quantization import Quantization, round_away
 from oneop.schema.spec import FREE, Spec, fits
 from oneop.schema.values import PACKED_BITS, Array, decode, integer_range, is_integer, stored_size
 
-from .files import Picture, Raw, Sound, Written
+from .files import Picture, Raw, Sound, Written, require_unicode
 from .images import read_pixels
 from .numbers import Numbers, parse_number
 from .sound import read_samples
@@ -87,15 +87,15 @@ class Conversion:
         return self._shaped(self._numbers(numbers).reshape(items.shape))
 
     def _from_lines(self, text: str) -> Array:
-        if "\N{REPLACEMENT CHARACTER}" in text:
-            raise UsageError("it is not valid Unicode. Save it as UTF-8")
-        return self._filled(np.array(text.splitlines(), object), "lines")
+        require_unicode(text)
+        lines = text.removesuffix("\n").split("\n") if text else []  # splitlines also cuts at other controls
+        return self._filled(np.array(lines, object), "lines")
 
     def _from_numbers(self, numbers: Numbers) -> Array:
         array = self._numbers(numbers.values).reshape(numbers.shape)
         is_free = FREE in (self.spec.signature or ())
-        if is_free and numbers.unevenness:
-            raise UsageError(numbers.unevenness)
+        if is_free and numbers.doubt:
+            raise UsageError(numbers.doubt)
         if array.ndim > 2:
             return self._shaped(array)
         if array.ndim == 2 and array.shape[1] > 1:

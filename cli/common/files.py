@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from oneop.schema.errors import UsageError
+from oneop.schema.text import as_text
 
 _RAW = (".bin", ".raw")
 _IMAGES = (".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
@@ -64,7 +65,7 @@ def read_file(path: Path) -> object:
         return Picture(data)
     if suffix == ".wav":
         return Sound(data)
-    text = data.decode(json.detect_encoding(data), "replace")
+    text = as_text(data)
     if "\0" in text:
         raise UsageError(
             f"it is not text. Name raw values .bin, sound .wav, and an image one of {' '.join(_IMAGES)}"
@@ -87,7 +88,14 @@ def _numpy(data: bytes) -> object:
     return arrays
 
 
+def require_unicode(text: str) -> None:
+    """For text that is itself the value. A header or a comment may be in any encoding."""
+    if "\N{REPLACEMENT CHARACTER}" in text:
+        raise UsageError("it is not valid Unicode. Save it as UTF-8")
+
+
 def _json(text: str) -> object:
+    require_unicode(text)
     try:
         return json.loads(text, object_pairs_hook=_named)
     except UsageError:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from oneop.schema.values import Array, Shape
 
 _FORMATS = ["BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP"]  # for some others, Pillow starts programs
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_BITS_PER_SAMPLE = 258  # a TIFF tag
 
 
 def read_pixels(data: bytes, signature: Shape) -> tuple[Array, list[str]]:
@@ -23,9 +25,10 @@ def read_pixels(data: bytes, signature: Shape) -> tuple[Array, list[str]]:
     try:
         with warnings.catch_warnings(record=True, action="always") as doubts:
             opened = Image.open(io.BytesIO(data), formats=_FORMATS)
+            is_deep = _is_deep(opened)  # before Pillow loads it, and drops the low bits
             image = ImageOps.exif_transpose(opened) or opened
         changes = list(dict.fromkeys(str(doubt.message) for doubt in doubts))
-        if image.mode in ("I", "F") or image.mode.startswith("I;"):
+        if is_deep:
             raise UsageError("the image has more than 8 bits a channel. Save its values as .npy")
         if getattr(opened, "n_frames", 1) > 1:
             changes.append("took the first frame")
@@ -52,6 +55,18 @@ def read_pixels(data: bytes, signature: Shape) -> tuple[Array, list[str]]:
     elif signature[-1] != channels:
         pixels = pixels[..., 0]
     return pixels.reshape((1,) * (len(signature) - pixels.ndim) + pixels.shape), changes
+
+
+def _is_deep(image: Any) -> bool:
+    """Whether the file has more than 8 bits a channel. Pillow's mode shows that only for grey."""
+    if image.mode in ("I", "F") or image.mode.startswith("I;"):
+        return True
+    if image.format == "TIFF":
+        return bool(np.max(image.tag_v2.get(_BITS_PER_SAMPLE, 1)) > 8)
+    layouts = [tile[3] for tile in image.tile]  # the decoder's arguments
+    if image.format == "PPM":  # the last is the largest value
+        return any(isinstance(layout[-1], int) and layout[-1] > 255 for layout in layouts)
+    return image.format == "PNG" and any(";16" in layout for layout in layouts)
 
 
 def _geometry(signature: Shape) -> tuple[int, int, int, bool]:

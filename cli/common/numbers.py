@@ -17,7 +17,7 @@ class Numbers:
     remarks: list[str] = field(default_factory=list)
     type_name: str | None = None  # as NumPy names it, if the text declares an integer type
     is_bytes: bool = False  # all are pairs of hex digits, as xxd writes them
-    unevenness: str | None = None  # how the lines differ in length, if they do
+    doubt: str | None = None  # why the lines cannot be trusted to size a free dimension
 
 
 def parse_number(text: str) -> Number | None:

@@ -10,6 +10,8 @@ from oneop.schema.spec import fits
 from oneop.schema.values import Array, Shape
 
 _WIDEST = 8  # bytes in a sample
+# A program that writes to a pipe cannot go back to fill in the size, so it states one of about 2 or 4 GiB.
+_STREAMED = 0x7FF0_0000
 
 
 def read_samples(data: bytes, signature: Shape) -> tuple[Array, str]:
@@ -21,6 +23,9 @@ def read_samples(data: bytes, signature: Shape) -> tuple[Array, str]:
     except (wave.Error, EOFError, RuntimeError) as error:
         reason = str(error) or "it is damaged"
         raise UsageError(f"the WAV file cannot be read ({reason}). Save it as plain 16-bit PCM") from None
+    if frames * channels * width > _STREAMED:
+        frames = len(pcm) // (channels * width)
+        pcm = pcm[: frames * channels * width]
     if len(pcm) != frames * channels * width:
         raise UsageError(f"it is cut short: it has {len(pcm) // (channels * width):,} of {frames:,} frames")
     described = f"{frames:,} frames of {channels}-channel {8 * width}-bit sound at {rate:,} Hz"

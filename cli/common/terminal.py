@@ -75,7 +75,7 @@ def _jsonable(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_jsonable(item) for item in value]
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+        return value.decode(errors="surrogateescape")  # which no valid text can be mistaken for
     if isinstance(value, Enum | complex) or (isinstance(value, float) and not math.isfinite(value)):
         return str(value)
     return value

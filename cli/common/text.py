@@ -11,6 +11,7 @@ from .numbers import Number, Numbers, number_on_line, parse_number
 _SPREADSHEET_ERROR = r"#(?:N/\w|NV\b|[^\sa-z]+[!?])"  # such as #N/A and #DIV/0!
 _COMMENT = re.compile(
     rf"/\*[\s\S]*?(?:\*/|\Z)|//.*|(?<!\S)(?!{_SPREADSHEET_ERROR})#.*"
+    r"|\ufeff"  # where files with byte order marks were joined
     r"|^```\w*|^(?=.*\|)(?=.*---)[-|: ]+$",  # Markdown's fence, and the rule below a table's header
     re.MULTILINE,
 )
@@ -24,7 +25,7 @@ Rows = dict[int, list[str]]  # cells by line number
 
 
 def parse_text(text: str) -> Numbers:
-    text = _COMMENT.sub(_blanked, "\n".join(text.replace("\ufeff", "").splitlines()))
+    text = _COMMENT.sub(_blanked, text)
     return find_literal(text) or _parse_table(text)
 
 
@@ -60,8 +61,23 @@ def _parse_table(text: str) -> Numbers:
         return Numbers(values, (len(values),), remarks, is_bytes=is_bytes)
     if uneven:
         flaw = f"line {first} has {width} values and line {uneven} has {len(rows[uneven])}"
-        return Numbers(values, (len(values),), remarks, is_bytes=is_bytes, unevenness=flaw)
-    return Numbers(values, (len(rows), width), remarks, is_bytes=is_bytes)
+        return Numbers(values, (len(values),), remarks, is_bytes=is_bytes, doubt=flaw)
+    doubt = None if header else _pandas_header(rows)
+    return Numbers(values, (len(rows), width), remarks, is_bytes=is_bytes, doubt=doubt)
+
+
+def _pandas_header(rows: Rows) -> str | None:
+    """pandas heads unnamed columns 0, 1, 2 and so on. A table that counts on from there is data."""
+    (number, first), *others = rows.items()
+    below = [cell for _, row in others for cell in row]
+    if not below or first != list(map(str, range(len(first)))) or below[0] == str(len(first)):
+        return None
+    if len(first) == 1 and not all("." in cell for cell in below):
+        return None
+    return (
+        f"line {number} could be data, or the header that pandas writes. If it is a header, delete it or "
+        "save with header=False; if it is data, put a line of column names above it"
+    )
 
 
 def _separator(lines: list[str]) -> str:

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from oneop.schema.errors import ModelError, UsageError
+from oneop.schema.text import as_text
 from oneop.schema.values import Array, encode
 from oneop.testing.cases.case import Case, Outcome, tensor_types
 from oneop.testing.values.matchers import Result, like_golden
@@ -22,7 +23,8 @@ from oneop.testing.values.raw import from_raw
 
 Log = str | os.PathLike[str] | bytes
 NO_RESULT = "the log has no result for it"
-_LINE = re.compile(rb"(<oneop [^<>\r\n]{1,160}) #([0-9a-f]{8})>")
+_LINE = re.compile(r"(<oneop [^<>\n]{1,160}) #([0-9a-f]{8})>")
+_NOISE = bytes([0, *range(128, 256)])  # the runner prints none of these; a serial line may add any
 _RESULTS = ("equal", "differs", "overrun", "declined", "error")
 _WORST_FIRST = ("differs", "failed", "skipped", "equal")
 
@@ -67,10 +69,9 @@ def outcomes_in_logs(folders: Sequence[Path], logs: Sequence[Log]) -> list[Outco
 
 
 def _lines(content: bytes) -> Iterator[list[str]]:
-    # The lines are ASCII, so this also reads UTF-16, as PowerShell saves it.
-    for text, checksum in _LINE.findall(content.replace(b"\0", b"")):
-        if zlib.crc32(text) == int(checksum, 16):
-            yield text.decode(errors="replace").split(" ")[1:]
+    for text, checksum in _LINE.findall(as_text(content.translate(None, _NOISE))):
+        if zlib.crc32(text.encode()) == int(checksum, 16):
+            yield text.split(" ")[1:]
 
 
 def _parse(log: Log) -> tuple[Path, list[_Attempt], bool]:

@@ -53,7 +53,7 @@ def identifier(text: str) -> str:
 def c_header(prefix: str, entries: Mapping[str, Any], about: str) -> str:
     """Arrays are `prefix_name[PREFIX_NAME_SIZE]`; anything else is the macro `PREFIX_NAME`."""
     guard = f"ONEOP_{prefix.upper()}_H"
-    comment = re.sub(r"[^A-Za-z0-9 .,:;()_=-]", "_", about)
+    comment = "".join(c if c.isprintable() and c not in "*/\\?" else "_" for c in about)
     lines = [f"/* {comment} */", f"#ifndef {guard}", f"#define {guard}", "", PREAMBLE]
     arrays = {name: value for name, value in entries.items() if isinstance(value, np.ndarray)}
     aliases = {name: value.name for name, value in entries.items() if isinstance(value, Alias)}
@@ -73,7 +73,7 @@ def c_header(prefix: str, entries: Mapping[str, Any], about: str) -> str:
 def c_constant(value: Any) -> str:
     """A string or a number."""
     if isinstance(value, str):
-        data = value.encode(errors="backslashreplace")
+        data = value.encode(errors="surrogateescape")
         return '"' + re.sub(rb"[^\w .]", lambda odd: b"\\%03o" % ord(odd[0]), data).decode() + '"'
     literal = _literal(value)
     return f"({literal})" if literal.startswith("-") else literal
@@ -109,7 +109,12 @@ def _literal(value: Any) -> str:
     if isinstance(value, float | np.floating):
         if not math.isfinite(value):
             return "NAN" if math.isnan(value) else "-INFINITY" if value < 0 else "INFINITY"
-        return f"{value!s}f" if isinstance(value, np.float32) else str(value)
+        # Not str(), which drops digits under NumPy's legacy print options.
+        if value == 0 or 1e-4 <= abs(value) < 1e16:
+            digits = np.format_float_positional(value, trim="0")
+        else:
+            digits = np.format_float_scientific(value, trim="-")
+        return f"{digits}f" if isinstance(value, np.float32) else digits
     number = int(value)
     if number in (-(2**31), -(2**63)):  # C has no negative literals, and these have no positive twin
         return f"{number + 1} - 1"

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oneop.schema.enums import TensorType
-from oneop.schema.errors import ModelError
+from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.values import DTYPES, Array, Shape, decode, encode, stored_size
 
 
@@ -27,5 +27,9 @@ def packed(array: Array, type: TensorType) -> Array:
 def for_npy(array: Array) -> Array:
     """Strings would be pickled, and the format has no names for bfloat16 and float8."""
     if array.dtype.hasobject:
+        if cut := next((string for string in array.ravel() if string.endswith(b"\0")), None):
+            raise UsageError(
+                f"NumPy's format would drop the final NUL of {cut!r:.60}; save in another format"
+            )
         return array.ravel().astype(bytes).reshape(array.shape)  # NumPy casts text in up to 32 dimensions
     return array.astype(np.float32) if array.dtype.isbuiltin == 2 else array

@@ -97,3 +97,19 @@ def test_a_constant_among_the_inputs_takes_no_file(oneop, against):
     assert oneop("export", "m.tflite", "-o", "m.h").status == 0
     Case.record("m.tflite", [1, 2]).save("case")
     assert oneop("replay", "case", "--on", against).status == 0
+
+
+def test_names_in_any_script_are_saved_unchanged(oneop):
+    names = ["выход", "出力/確率:0", "50% sûr", "a\\b", "a%5cb"]
+    identity(*[f32[1]] * 5, names=names).save("m.tflite")
+    assert "saved as 'a%5cb%'" in oneop("run", "m.tflite", "-o", "y.npz").err
+    with np.load("y.npz") as saved:
+        assert list(saved) == [*names[:3], "a%5cb%", "a%5cb"]
+
+
+def test_strings_are_saved_whole_or_refused(oneop):
+    strings = [b"\xff", b"\\xff", "é\u2028".encode(), b"end\0"]
+    SingleOpModel("RESHAPE", string.constant(strings), [4]).save("m.tflite")
+    assert "final NUL" in oneop("run", "m.tflite", "-o", "y.npy").refusal
+    (output,) = oneop("run", "m.tflite", "--json").json["outputs"]
+    assert [text.encode(errors="surrogateescape") for text in output["values"]] == strings

@@ -1,3 +1,7 @@
+import io
+import struct
+import zlib
+
 import numpy as np
 import pytest
 
@@ -73,3 +77,41 @@ def test_what_is_transparent_is_white(fed, name, mode, ink, paper, options):
 def test_partial_transparency_is_blended(fed):
     Image.new("RGBA", (1, 1), (255, 0, 0, 51)).save("x.png")
     assert fed(u8[1, 1, 3], "x.png") == [[[255, 204, 204]]]
+
+
+def png(depth, colour, pixel):
+    chunks = [b"IHDR" + struct.pack(">2I5B", 1, 1, depth, colour, 0, 0, 0), b"IDAT" + zlib.compress(pixel)]
+    framed = (
+        struct.pack(">I", len(x) - 4) + x + struct.pack(">I", zlib.crc32(x)) for x in [*chunks, b"IEND"]
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def tiff_of_16_bits():
+    """Pillow writes only 8-bit colour, so this is that with the depth changed."""
+    Image.new("RGB", (1, 1)).save(file := io.BytesIO(), "TIFF")
+    return file.getvalue().replace(b"\10\0" * 3, b"\20\0" * 3) + bytes(3)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("rgb.png", png(16, 2, bytes(7))),
+        ("grey and alpha.png", png(16, 4, bytes(5))),
+        ("rgba.png", png(16, 6, bytes(9))),
+        ("binary.ppm", b"P6 1 1 65535 " + bytes(6)),
+        ("plain.ppm", b"P3 1 1 1023 1 2 3 "),
+        ("rgb.tiff", tiff_of_16_bits()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_deep_colour_is_refused(feed, name, content):
+    assert "more than 8 bits" in feed(f32[1, 1, 3], name, content).refusal
+
+
+@pytest.mark.parametrize(
+    ("name", "mode"), [("x.ppm", "RGB"), ("x.pbm", "1"), ("x.tiff", "1"), ("x.png", "1")]
+)
+def test_shallow_images_are_not_taken_for_deep_ones(fed, name, mode):
+    Image.new(mode, (1, 1), "white").save(name)
+    assert fed(u8[1, 1, 3], name) == [[[255] * 3]]

@@ -53,3 +53,9 @@ def test_channels_come_last_or_first(fed):
 )
 def test_refusals(feed, spec, data, message):
     assert message in feed(spec, "x.wav", data).refusal
+
+
+@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x7FFFF000, 0x80000000], ids=["ffmpeg", "sox", "arecord"])
+def test_a_streamed_file_ends_where_its_bytes_do(fed, size):
+    whole, stated = wav([0, 0.5, -1]), size.to_bytes(4, "little")
+    assert fed(f32[-1], "x.wav", whole[:4] + stated + whole[8:40] + stated + whole[44:]) == [0, 0.5, -1]

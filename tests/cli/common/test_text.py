@@ -115,3 +115,10 @@ def test_other_types(fed):
 @pytest.mark.parametrize("value", ["256", "-1", "0.5", "nan", "inf"])
 def test_an_integer_never_wraps_or_is_truncated(feed, value):
     assert f"cannot hold {value}" in feed(u8[1], "x.txt", value).refusal
+
+
+def test_pandas_header_is_not_taken_for_a_row(feed, fed):
+    assert "header that pandas writes" in feed(f32[-1, 3], "x.csv", "0,1,2\n0.5,1.0,7.0\n").refusal
+    assert "header that pandas writes" in feed(f32[-1], "x.csv", "0\n0.5\n7.0\n").refusal
+    assert fed(f32[-1, 2], "x.csv", "0,1\n2,3\n") == [[0, 1], [2, 3]]
+    assert fed(f32[-1, 2], "x.csv", "a,b\n0,1\n7,8\n") == fed(f32[2, 2], "x.csv", "0,1\n7,8\n")
