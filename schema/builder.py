@@ -2,7 +2,8 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -30,7 +31,7 @@ from .tables import (
 from .values import encode
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Wire:
     """A tensor of a graph under construction."""
 
@@ -46,6 +47,7 @@ class Assembler:
         self._graph = SubGraph(tensors=[], inputs=[], outputs=[], operators=[], name=name)
         self._model = Model(VERSION, [], [self._graph], "oneop", [Buffer()])
         self._wires: dict[str, Wire] = {}
+        self._untyped: set[Wire] = set()  # bare arrays, whose type is settled by the first reader
 
     def __getitem__(self, name: str) -> Wire:
         if name not in self._wires:
@@ -58,7 +60,7 @@ class Assembler:
         return [wires[index] for index in self._graph.inputs]
 
     def input(self, name: str, spec: Spec) -> Wire:
-        if spec.signature is None or spec.values is not None:
+        if not isinstance(spec, Spec) or spec.signature is None or spec.values is not None:
             raise UsageError(f"input {name!r} needs a shape and no values, as in f32[1, 4]; got {spec!r}")
         wire = self._tensor(name, spec)
         self._graph.inputs.append(wire.index)
@@ -69,7 +71,10 @@ class Assembler:
         spec = value if isinstance(value, Spec) else Spec.of(value)
         if spec.values is None:
             raise UsageError(f"constant {name!r} has no values; give them with .constant(values)")
-        return self._tensor(name, spec)
+        wire = self._tensor(name, spec)
+        if not isinstance(value, Spec):
+            self._untyped.add(wire)
+        return wire
 
     def output(self, *wires: Wire | str) -> None:
         self._graph.outputs += [self._wire(wire).index for wire in wires]
@@ -93,9 +98,33 @@ class Assembler:
     def save(self, path: str | os.PathLike[str]) -> None:
         self._model.save(path)
 
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Takes back whatever was added inside, if that fails."""
+        graph, model = self._graph, self._model
+        lists: list[list[Any]] = [graph.tensors, graph.inputs, graph.operators]
+        lists += [model.buffers, model.subgraphs, model.operator_codes]
+        lengths, wires = list(map(len, lists)), len(self._wires)
+        try:
+            yield
+        except BaseException:
+            for items, length in zip(lists, lengths, strict=True):
+                del items[length:]
+            while len(self._wires) > wires:
+                self._wires.popitem()
+            raise
+
+    def _retype(self, wire: Wire, spec: Spec) -> None:
+        """Stores an untyped constant in another type."""
+        tensor = self._graph.tensors[wire.index]
+        self._model.buffers[tensor.buffer] = Buffer(encode(spec.encode(spec.values), spec.type))
+        wire.spec, tensor.type = spec, spec.type
+
     def _wire(self, wire: Wire | str) -> Wire:
         if isinstance(wire, str):
             return self[wire]
+        if not isinstance(wire, Wire):
+            raise UsageError(f"a tensor of the graph is a wire or its name; got {wire!r:.80}")
         if self._wires.get(wire.name) is not wire:
             raise UsageError(f"tensor {wire.name!r} belongs to another graph")
         return wire
@@ -105,11 +134,11 @@ class Assembler:
             raise UsageError(f"the graph already has a tensor named {name!r}")
         tensor = Tensor(list(spec.shape), spec.type, name=name, is_variable=spec.is_variable)
         tensor.has_rank = spec.signature is not None
+        codes = None if spec.values is None else spec.encode_constant(repr(name))
         tensor.quantization = self._quantization(name, spec)
         if spec.signature and FREE in spec.signature:
             tensor.shape_signature = list(spec.signature)
-        if spec.values is not None:
-            codes = spec.encode(spec.values, repr(name))
+        if codes is not None:
             tensor.shape, tensor.buffer = list(codes.shape), len(self._model.buffers)
             if spec.sparsity:
                 codes, tensor.sparsity = sparsify(codes, spec.sparsity)

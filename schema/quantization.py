@@ -20,6 +20,11 @@ def round_away(x: Any) -> Array:
         return np.asarray(whole + np.copysign(np.abs(x - whole) >= 0.5, x).astype(whole.dtype))
 
 
+def _code_range(type: TensorType) -> tuple[int, int]:
+    """The codes that real values are rounded to."""
+    return (-7, 7) if type == TensorType.INT4 else integer_range(type)
+
+
 @dataclass(frozen=True, eq=False)
 class Quantization:
     """`real = scale * (code - zero_point)`.
@@ -50,10 +55,15 @@ class Quantization:
 
     @classmethod
     def from_range(cls, low: float, high: float, type: TensorType) -> Self:
-        """The parameters that LiteRT's kernel tests choose for a range, in the same float32 steps."""
+        """The parameters that LiteRT's kernel tests choose for a range, in the same float32 steps.
+
+        Unlike theirs, a symmetric range of 16 bits or more has the zero point 0.
+        """
         if not (low <= 0 <= high and low < high and np.isfinite([low, high]).all()):
             raise UsageError(f"a quantization range must be finite and contain 0; got {low}..{high}")
         first, last = _SYMMETRIC_RANGES.get(type) or integer_range(type)
+        if low == -high and first <= -(2**15):  # the 16-bit kernels refuse any other zero point
+            return cls.of(high / last)
         real, codes = np.array([low, high], np.float32), np.array([first, last], np.float32)
         scale = (real[1] - real[0]) / (codes[1] - codes[0])
         error = np.abs(codes) + np.abs(real / scale)
@@ -102,11 +112,20 @@ class Quantization:
         scales, zero_points = self.over(codes.shape)
         return np.asarray((codes.astype(np.float64) - zero_points) * scales, np.float32)
 
+    def clips(self, real: Array, type: TensorType) -> Array:
+        """Where a value lies beyond the codes, by more than the half step that rounding moves any."""
+        scales, zero_points = self.over(real.shape)
+        first, last = _code_range(type)
+        with np.errstate(all="ignore"):
+            codes = real.astype(np.float64) / scales + zero_points
+        margin = 0.501 + 1e-6 * last  # the scale is a rounded float32
+        return np.asarray((codes < first - margin) | (codes > last + margin))
+
     def quantize(self, real: Array, type: TensorType) -> Array:
         """Test data as codes, by the rules of LiteRT's kernel tests. QUANTIZE has its own."""
         scales, zero_points = self.over(real.shape)
         real, offsets = real.astype(np.float32), zero_points.astype(np.float32)
-        first, last = (-7, 7) if type == TensorType.INT4 else integer_range(type)
+        first, last = _code_range(type)
         with np.errstate(over="ignore"):
             if self.per_tensor:
                 codes = round_away(offsets + real / scales)

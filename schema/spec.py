@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -36,18 +37,17 @@ class Spec:
 
     @classmethod
     def of(cls, value: Any) -> Self:
-        """An array as a constant. Python's own numbers become int32 and float32."""
+        """An array as a constant. Python's own numbers become int32 and float32, if they fit."""
+        if isinstance(value, type | np.dtype):
+            raise UsageError(f"{value!r} is a type, and no tensor; give it a shape, as in f32[2, 3]")
         try:
             array = np.asarray(value)
         except ValueError as error:
             raise UsageError(f"{value!r:.80} is not a spec or a rectangular array") from error
-        type = type_of(array.dtype)
-        if not isinstance(value, np.ndarray | np.generic):
-            narrowed = {"i": TensorType.INT32, "f": TensorType.FLOAT32, "c": TensorType.COMPLEX64}
-            type = narrowed.get(array.dtype.kind, type) if array.size else TensorType.INT32
-        if type is None:
+        found = type_of(array.dtype) if isinstance(value, np.ndarray | np.generic) else _narrowed(array)
+        if found is None:
             raise UsageError(f"TFLite has no tensor type for {array.dtype}")
-        return cls(type, array.shape, values=value)
+        return cls(found, array.shape, values=value)
 
     def __getitem__(self, shape: Any) -> Self:
         """Gives the shape: `[()]` is a scalar, and -1 or None is a free dimension."""
@@ -76,7 +76,7 @@ class Spec:
         return tuple(1 if size == FREE else size for size in self.signature or ())
 
     def range(self, low: float, high: float) -> Self:
-        """Quantized so that the type's codes span `low..high`."""
+        """Quantized so that the type's codes span `low..high`. A symmetric int16 range has zero point 0."""
         self._require_integer()
         return replace(self, quantization=Quantization.from_range(low, high, self.type))
 
@@ -165,6 +165,24 @@ class Spec:
         with np.errstate(over="ignore"):
             return array.astype(self.dtype)
 
+    def encode_constant(self, name: str) -> Array:
+        """Its own values as it stores them. Unlike an input's, none may be clipped."""
+        stored = self.encode(self.values, name)
+        if self.dtype.hasobject or (hasattr(self.values, "dtype") and has_dtype(self.values, self.dtype)):
+            return stored
+        given = np.asarray(self.values).reshape(stored.shape)
+        if self.quantization:
+            clipped = self.quantization.clips(given, self.type)
+            held = self.quantization.dequantize(stored)
+        else:
+            clipped, held = np.isfinite(given) & ~np.isfinite(stored), stored
+        if clipped.any():
+            raise UsageError(
+                f"{name} is {self!r} and cannot hold {given[clipped].flat[0]}, "
+                f"which would become {held[clipped].flat[0]!s}"
+            )
+        return stored
+
     def _shaped(self, array: Array, name: str) -> Array:
         signature = self.signature or ()
         if fits(array.shape, signature):
@@ -178,6 +196,32 @@ class Spec:
     def _require_integer(self) -> None:
         if not is_integer(self.type):
             raise UsageError(f"only integer types are quantized, not {self.type}")
+
+
+def as_spec(kind: Any, name: str) -> Spec:
+    """A spec as it is, and the bare spec of a TensorType or of a NumPy type."""
+    if isinstance(kind, Spec):
+        return kind
+    if isinstance(kind, TensorType):
+        return Spec(kind)
+    is_numpy = isinstance(kind, np.dtype) or (isinstance(kind, type) and issubclass(kind, np.generic))
+    with suppress(TypeError):  # an abstract one, such as np.integer
+        if is_numpy and (found := type_of(np.dtype(kind))) is not None:
+            return Spec(found)
+    raise UsageError(f"{name} is a type, such as i32 or np.int32; got {kind!r:.80}")
+
+
+def _narrowed(array: Array) -> TensorType | None:
+    """The type for Python's own numbers."""
+    if not array.size:
+        return TensorType.INT32
+    if array.dtype.kind == "i" and array.min() >= -(2**31) and array.max() < 2**31:
+        return TensorType.INT32
+    narrow = {"f": TensorType.FLOAT32, "c": TensorType.COMPLEX64}.get(array.dtype.kind)
+    with np.errstate(over="ignore"):
+        if narrow is not None and (np.isfinite(array.astype(DTYPES[narrow])) == np.isfinite(array)).all():
+            return narrow
+    return type_of(array.dtype)
 
 
 f64 = Spec(TensorType.FLOAT64)

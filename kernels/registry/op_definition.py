@@ -52,7 +52,7 @@ class Definition:
     attributes: Mapping[str, type]
     complete: Callable[[Specs], Specs] | None
     type_options: Mapping[str, str]
-    result_range: Callable[[Node], ResultRange] | None
+    result_range: Callable[[Node], ResultRange | None] | None
     versions: Versions
     example: str | None
 

@@ -46,7 +46,7 @@ def prepare(
     attributes: Mapping[str, type] | None = None,
     complete: Callable[[Specs], Specs] | None = None,
     type_options: Mapping[str, str] | None = None,
-    result_range: Callable[[Node], ResultRange] | None = None,
+    result_range: Callable[[Node], ResultRange | None] | None = None,
     versions: Versions | None = None,
     example: str | None = None,
     macs: Callable[[Any, Node], int] | None = None,

@@ -19,20 +19,16 @@ class Extent:
         return cls(shape, shape, shape)
 
     @classmethod
+    def free(cls, rank: int) -> Self:
+        return cls((1,) * rank, (FREE,) * rank, (1,) * rank)
+
+    @classmethod
     def of(cls, spec: Spec) -> Self | None:
         return None if spec.signature is None else cls(spec.shape, spec.signature, spec.shape)
 
     @property
     def free_axes(self) -> list[int]:
         return [axis for axis, size in enumerate(self.signature) if size == FREE]
-
-    def __setstate__(self, state: dict[str, Shape]) -> None:
-        """An older pickle has the shape and a larger one, which differ where a dimension is free."""
-        if "larger" in state:
-            shape = state["shape"]
-            either = union([Extent.fixed(shape), Extent.fixed(state["larger"])])
-            state = vars(either or Extent.fixed(shape))
-        vars(self).update(state)
 
 
 def union(extents: Sequence[Extent | None]) -> Extent | None:

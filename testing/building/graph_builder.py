@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,22 +14,44 @@ from oneop.kernels import registry
 from oneop.kernels.node import Node
 from oneop.kernels.node.attributes import write_attributes
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
-from oneop.kernels.operand import KernelError, Operand
+from oneop.kernels.operand import KernelError, Operand, OperandTypeError
 from oneop.kernels.registry import Key
 from oneop.kernels.registry.op_definition import Definition
 from oneop.schema.builder import Assembler, Wire
+from oneop.schema.enums import TensorType
 from oneop.schema.errors import PrepareError
 from oneop.schema.options.base import Options
+from oneop.schema.options.unions import option_names
 from oneop.schema.reader import load
-from oneop.schema.spec import Spec
+from oneop.schema.records import dataclass
+from oneop.schema.spec import Spec, as_spec
 from oneop.schema.values import frozen
 
+from .conversion import conversions
 from .extent import Extent
-from .inference import infer_outputs, unchecked_outputs
-from .operands import completed, definition_for, in_order
+from .inference import Inferred, infer_outputs, unchecked_outputs
+from .operands import Given, completed, declared_outputs, definition_for, in_order, with_type_options
 from .options import build_options, has_option
+from .ranges import compounded
+from .shape_values import ShapeValues, ranks_only
 
-Outputs = Spec | Sequence[Spec | None] | None
+OutputType = Spec | TensorType | np.dtype[Any] | type[np.generic]
+Outputs = OutputType | Sequence[OutputType | None] | None
+
+_TYPED = (Spec, Wire, str, NoneType)  # operands that are not bare arrays or numbers
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Call:
+    """The arguments of `op`, apart from the operands."""
+
+    op: Key
+    definition: Definition | None
+    name: str
+    options: Mapping[str, Any]
+    custom_options: bytes | None
+    declared: Sequence[Spec | None]
+    intermediates: Sequence[Spec]
 
 
 class Built(ABC):
@@ -44,8 +68,6 @@ class GraphBuilder(Assembler):
     With `check=False`, an operator that its prepare rule refuses is written all the same.
     """
 
-    _check = True  # for a pickle that lacks it
-
     def __init__(
         self, name: str = "main", *, rounding: RoundingChoice = "litert", check: bool = True
     ) -> None:
@@ -53,6 +75,8 @@ class GraphBuilder(Assembler):
         self._check = check
         self._rounding = Rounding.of(rounding)
         self._extents: dict[Wire, Extent | None] = {}  # of the operators' outputs
+        self._slacks: dict[Wire, float] = {}
+        self._shape_values = ShapeValues()
 
     def op(
         self,
@@ -88,37 +112,110 @@ class GraphBuilder(Assembler):
         intermediates: Sequence[Spec],
         custom_options: bytes | Mapping[str, Any] | None,
     ) -> Any:
+        """Adds the operator, or leaves the graph as it was."""
         position = len(self._graph.operators)
-        name = name or f"{str(op).lower()}_{position}"
         if isinstance(custom_options, Mapping):
             options, custom_options = {**options, **custom_options}, None
         definition = definition_for(op, options)
-        given = completed(definition, [self._resolved(operand) for operand in operands])
+        declared = declared_outputs(output)
+        call = _Call(
+            op=op,
+            definition=definition,
+            name=name or f"{str(op).lower()}_{position}",
+            options=with_type_options(definition, options, declared),
+            custom_options=custom_options,
+            declared=declared,
+            intermediates=[as_spec(spec, "an intermediate") for spec in intermediates],
+        )
+        given = [self._resolved(operand) for operand in operands]
+        untyped = {x: x.spec for x in given if isinstance(x, Wire) and x in self._untyped}
+        bare = [k for k, x in enumerate(operands) if given[k] in untyped or not isinstance(x, _TYPED)]
+        try:
+            outputs = self._add_converting(call, given, bare)
+        except BaseException as error:
+            for wire, spec in untyped.items():
+                self._retype(wire, spec)
+            if isinstance(error, KernelError):
+                raise PrepareError(f"op {position} ({op}): {error}") from None
+            raise
+        self._untyped.difference_update(untyped)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _add_converting(self, call: _Call, given: list[Given], bare: Sequence[int]) -> list[Wire]:
+        """Converts the operands at the `bare` positions to the types that prepare asks for, one by one."""
+        tried: set[tuple[int, TensorType]] = set()
+        while True:
+            try:
+                with self._all_or_nothing():
+                    return self._write(call, completed(call.definition, given))
+            except OperandTypeError as refusal:
+                assert call.definition
+                roles = call.definition.signature.inputs.names(len(given))
+                specs = [x.spec if isinstance(x, Wire) else x for x in given]
+                tried |= {(k, spec.type) for k, spec in enumerate(specs) if spec}
+                ways = conversions(refusal, roles, specs, bare)
+                way = next(((k, spec) for k, spec in ways if (k, spec.type) not in tried), None)
+                if way is None:
+                    raise
+            position, spec = way
+            if isinstance(wire := given[position], Wire):
+                self._retype(wire, spec)
+            else:
+                given[position] = spec
+
+    def _write(self, call: _Call, given: Sequence[Given]) -> list[Wire]:
+        name = call.name
         wires = [self._wired(operand, f"{name}/input_{k}") for k, operand in enumerate(given)]
         inputs = [_operand(wire.name, wire.spec) if wire else None for wire in wires]
-        table = self._options(op, definition, inputs, options, custom_options)
-        extras = [
-            self._tensor(f"{name}/intermediate_{k}", _shaped(spec)) for k, spec in enumerate(intermediates)
-        ]
-        declared = [output] if isinstance(output, Spec) else list(output or [])
+        table = self._options(call, inputs)
+        numbered = enumerate(call.intermediates)
+        extras = [self._tensor(f"{name}/intermediate_{k}", _shaped(spec)) for k, spec in numbered]
+        extents = list(map(self._extent, wires))
         with closing(Runtime(self._model, rounding=self._rounding)) as context:
             node = Node(
-                op=op,
+                op=call.op,
                 operands=inputs,
                 options=table,
                 context=context,
-                declared=[_operand("output", spec) if spec else None for spec in declared],
+                declared=[_operand("output", spec) if spec else None for spec in call.declared],
                 custom_options=table if isinstance(table, bytes) else b"",
                 intermediates=[_operand(wire.name, wire.spec) for wire in extras],
             )
-            infer = infer_outputs if self._check else unchecked_outputs
-            try:
-                inferred = infer(node, list(map(self._extent, wires)), declared)
-            except KernelError as error:
-                raise PrepareError(f"op {position} ({op}): {error}") from None
-        outputs = [self._result(f"{name}:{k}" if k else name, *each) for k, each in enumerate(inferred)]
-        self._operator(op, wires, outputs, table, extras, self._version(node, wires, outputs))
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+            inferred = (infer_outputs if self._check else unchecked_outputs)(node, extents, call.declared)
+            if self._check and any(out.extent is None for out in inferred):
+                inferred = self._with_known_shapes(node, wires, extents, inferred)
+        slacks = [self._slack_of(call, wires, position, out) for position, out in enumerate(inferred)]
+        outputs = [self._result(f"{name}:{k}" if k else name, out) for k, out in enumerate(inferred)]
+        self._operator(call.op, wires, outputs, table, extras, self._version(replace(node), wires, outputs))
+        self._slacks.update(zip(outputs, slacks, strict=True))
+        self._shape_values.record(node, wires, extents, outputs)
+        return outputs
+
+    def _with_known_shapes(
+        self,
+        node: Node,
+        wires: Sequence[Wire | None],
+        extents: Sequence[Extent | None],
+        inferred: Sequence[Inferred],
+    ) -> list[Inferred]:
+        """Fills in what can be known of the shapes that depend on values."""
+        computed = self._shape_values.extents(node, wires, extents)
+        outputs = list(inferred)
+        for k, extent in enumerate((computed or ranks_only(node, extents))[: len(outputs)]):
+            if extent and outputs[k].extent is None:
+                # A spec has a shape only if the one in the file is right for the inputs in the file.
+                spec = replace(outputs[k].spec, signature=extent.signature if computed else None)
+                outputs[k] = outputs[k]._replace(spec=spec, extent=extent)
+        return outputs
+
+    def _slack_of(self, call: _Call, wires: Sequence[Wire | None], position: int, out: Inferred) -> float:
+        """How many times an output's range is wider than its typical values; 1 if the user gave it."""
+        given = call.declared[position] if position < len(call.declared) else None
+        if not out.spec.quantization or (given and given.quantization):
+            return 1
+        sources = [x for x in wires if x and (out.terms or x.spec.quantization == out.spec.quantization)]
+        slack = max((self._slacks.get(x, 1) for x in sources), default=1)
+        return compounded(call.op, out.spec, slack, out.terms) if out.terms else slack
 
     def _version(self, node: Node, inputs: Sequence[Wire | None], outputs: Sequence[Wire]) -> int:
         """It goes by the shapes that the file stores."""
@@ -142,9 +239,10 @@ class GraphBuilder(Assembler):
             return Extent.fixed(tuple(self._graph.tensors[wire.index].shape))
         return (self._extents.get(wire) or Extent.of(wire.spec)) if wire else None
 
-    def _result(self, name: str, spec: Spec, extent: Extent | None) -> Wire:
-        wire = self._tensor(name, spec)
-        self._extents[wire] = extent
+    def _result(self, name: str, out: Inferred) -> Wire:
+        spec, extent, _ = out
+        wire = self._tensor(name, spec[extent.signature] if extent and spec.signature is None else spec)
+        wire.spec, self._extents[wire] = spec, extent
         if extent:  # a free dimension starts at 1 only in an input
             self._graph.tensors[wire.index].shape = list(extent.shape)
         return wire
@@ -160,18 +258,16 @@ class GraphBuilder(Assembler):
         is_input = operand.values is None and not operand.is_variable
         return self.input(name, operand) if is_input else self._tensor(name, operand)
 
-    def _options(
-        self,
-        op: Key,
-        definition: Definition | None,
-        inputs: Sequence[Operand | None],
-        given: dict[str, Any],
-        raw: bytes | None,
-    ) -> Options | bytes | None:
+    def _options(self, call: _Call, inputs: Sequence[Operand | None]) -> Options | bytes | None:
+        op, definition, given, raw = call.op, call.definition, call.options, call.custom_options
         defaults = definition.default_options(inputs, given) if definition else {}
         if isinstance(op, str):
             return raw if raw is not None else write_attributes({**defaults, **given}) or None
-        embedded = {name: self._embedded(value) for name, value in given.items()}
+        # Subgraphs are numbered in the schema's order, not that of the keywords.
+        order = {name: k for k, name in enumerate(option_names(op))}
+        embedded = {
+            name: self._embedded(given[name]) for name in sorted(given, key=lambda x: order.get(x, 0))
+        }
         names = definition.signature.inputs.fixed if definition and definition.signature.is_named else ()
         return build_options(op, embedded, defaults, names)
 

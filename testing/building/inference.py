@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 
 from oneop.interpreter.engine.runtime import Runtime
 from oneop.interpreter.engine.tensors import operand_of
 from oneop.kernels import registry
 from oneop.kernels.node import Deferred, Like, Node
-from oneop.kernels.operand import KernelError, Operand
+from oneop.kernels.operand import KernelError, Operand, OperandTypeError
 from oneop.kernels.registry.op_definition import Definition
+from oneop.kernels.types import QUANTIZED
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import PrepareError, UsageError
 from oneop.schema.options.base import called_subgraphs
@@ -18,6 +22,7 @@ from oneop.schema.tables import OMITTED
 
 from .extent import Extent, union
 from .outline import Outlines
+from .ranges import fitted
 from .trials import Trials, prepared
 
 _ATTEMPTS = 20_000  # at finding sizes for the free dimensions, before an operator is refused
@@ -25,9 +30,14 @@ _TRIAL_RANKS = (1, 2, 4, 3, 0, 5)  # for an operand whose shape is unknown
 _ATTEMPTS_PER_RANK = 100
 _SCALAR = Extent.fixed(())
 
-Inferred = tuple[Spec, Extent | None]  # no extent where only running tells the shape
 _Extents = Sequence[Extent | None]
 _Outputs = list[tuple[Operand, Extent | None]]
+
+
+class Inferred(NamedTuple):
+    spec: Spec
+    extent: Extent | None  # None where only running tells the shape
+    terms: float | None = None  # of its `ResultRange`, if its quantization was fitted to one
 
 
 def infer_outputs(node: Node, extents: _Extents, declared: Sequence[Spec | None]) -> list[Inferred]:
@@ -35,12 +45,36 @@ def infer_outputs(node: Node, extents: _Extents, declared: Sequence[Spec | None]
     if registry.definition(node.op, node.options) is None:
         if not declared or None in declared:
             raise PrepareError(f"{registry.describe_missing([node.op])}. To write it anyway, give output=")
-        return [(spec, Extent.of(spec)) for spec in declared if spec]
+        return [Inferred(spec, Extent.of(spec)) for spec in declared if spec]
     outputs = _outputs(node, extents)
     if len(declared) > len(outputs):
         raise KernelError(f"it gives {len(outputs)} outputs; got {len(declared)}")
     wanted = [*declared, *[None] * (len(outputs) - len(declared))]
-    return [_reconciled(node, *output, spec) for output, spec in zip(outputs, wanted, strict=True)]
+    inferred = [_reconciled(node, *output, spec) for output, spec in zip(outputs, wanted, strict=True)]
+    if not inferred or (wanted[0] and wanted[0].quantization):
+        return inferred
+    return _with_fitted_range(node, extents, inferred)
+
+
+def _with_fitted_range(node: Node, extents: _Extents, inferred: list[Inferred]) -> list[Inferred]:
+    """So far, the first output has the quantization of the input."""
+    definition, first = _definition(node), inferred[0]
+    if not (definition.result_range and first.spec.quantization and first.spec.type in QUANTIZED):
+        return inferred
+    pairs = zip(node.operands, extents, strict=True)
+    operands = [x and replace(x, shape=extent.signature if extent else (FREE,)) for x, extent in pairs]
+    named = replace(node, operands=operands)
+    named.name_operands(definition.signature)
+    with np.errstate(all="ignore"):
+        reach = definition.result_range(named)
+    if reach is None:
+        return inferred
+    quantization = fitted(node.op, first.spec, reach)
+    # The rule has to accept the new scale too.
+    declared = Operand("output", first.spec.type, (), quantization)
+    _outputs(replace(node, declared=[declared, *node.declared[1:]]), extents)
+    spec = replace(first.spec, quantization=quantization)
+    return [Inferred(spec, first.extent, reach.terms), *inferred[1:]]
 
 
 def unchecked_outputs(node: Node, extents: _Extents, declared: Sequence[Spec | None]) -> list[Inferred]:
@@ -53,13 +87,13 @@ def unchecked_outputs(node: Node, extents: _Extents, declared: Sequence[Spec | N
             break
     outputs = []
     for position, spec in enumerate(declared):
-        like, extent = inferred[position] if position < len(inferred) else _like_data(node, extents)
+        like, extent, _ = inferred[position] if position < len(inferred) else _like_data(node, extents)
         if spec is None:
-            outputs.append((like, extent))
+            outputs.append(Inferred(like, extent))
             continue
         quantization = spec.quantization or (like.quantization if like.type == spec.type else None)
         signature = like.signature if spec.signature is None else spec.signature
-        outputs.append((Spec(spec.type, signature, quantization), Extent.of(spec) or extent))
+        outputs.append(Inferred(Spec(spec.type, signature, quantization), Extent.of(spec) or extent))
     return outputs or inferred
 
 
@@ -68,16 +102,16 @@ def _like_data(node: Node, extents: _Extents) -> Inferred:
     position = entry.data if entry else 0
     data = node.optional(position)
     if data is None:
-        return Spec(TensorType.FLOAT32, ()), _SCALAR
+        return Inferred(Spec(TensorType.FLOAT32, ()), _SCALAR)
     quantization = data.quantization if data.quantization and data.quantization.per_tensor else None
     extent = extents[position]
-    return Spec(data.type, extent.signature if extent else None, quantization), extent
+    return Inferred(Spec(data.type, extent.signature if extent else None, quantization), extent)
 
 
 def _reconciled(node: Node, out: Operand, extent: Extent | None, wanted: Spec | None) -> Inferred:
     said = wanted.signature if wanted else None
     if said is None:
-        return Spec(out.type, extent.signature if extent else None, out.quantization), extent
+        return Inferred(Spec(out.type, extent.signature if extent else None, out.quantization), extent)
     if extent:
         pairs = list(zip(extent.signature, said, strict=False))
         if len(said) != len(extent.signature) or any(a != b and FREE not in (a, b) for a, b in pairs):
@@ -86,7 +120,7 @@ def _reconciled(node: Node, out: Operand, extent: Extent | None, wanted: Spec | 
             )
         said = tuple(FREE if FREE in pair else pair[0] for pair in pairs)
     spec = Spec(out.type, said, out.quantization, is_variable=bool(wanted and wanted.is_variable))
-    return spec, extent or Extent.of(spec)
+    return Inferred(spec, extent or Extent.of(spec))
 
 
 def _outputs(node: Node, extents: _Extents) -> _Outputs:
@@ -112,10 +146,13 @@ def _without_shapes(node: Node, extents: _Extents) -> _Outputs:
     if _definition(node).calls:
         node = replace(node, context=Outlines(_runtime(node)))
     for rank in _TRIAL_RANKS:
-        anything = Extent(shape=(1,) * rank, signature=(FREE,) * rank, least=(1,) * rank)
-        trials = Trials(node, [extent or anything for extent in extents])
-        with suppress(KernelError, PrepareError):
+        trials = Trials(node, [extent or Extent.free(rank) for extent in extents])
+        try:
             return [(out, None) for out in trials.node_at(trials.search(_ATTEMPTS_PER_RANK)).outputs]
+        except OperandTypeError:
+            raise
+        except (KernelError, PrepareError):
+            continue
     return _deferred(node, None)
 
 

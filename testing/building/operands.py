@@ -8,7 +8,7 @@ from oneop.kernels.registry.op_definition import Definition, Key
 from oneop.schema.builder import Wire
 from oneop.schema.enums import Op
 from oneop.schema.errors import UsageError
-from oneop.schema.spec import Spec
+from oneop.schema.spec import Spec, as_spec
 
 from .options import build_options
 
@@ -52,3 +52,19 @@ def completed(definition: Definition | None, operands: list[Given]) -> list[Give
     given = dict(zip(names, operands, strict=False))
     specs = definition.complete({name: x.spec if isinstance(x, Wire) else x for name, x in given.items()})
     return [given[name] if isinstance(given.get(name), Wire) else spec for name, spec in specs.items()]
+
+
+def declared_outputs(output: Any) -> list[Spec | None]:
+    listed = output if isinstance(output, list | tuple) else [] if output is None else [output]
+    return [None if each is None else as_spec(each, "output=") for each in listed]
+
+
+def with_type_options(
+    definition: Definition | None, options: Mapping[str, Any], declared: Sequence[Spec | None]
+) -> Mapping[str, Any]:
+    """With the options that repeat the types of the declared outputs."""
+    if definition is None:
+        return options
+    named = dict(zip(definition.signature.outputs.fixed, declared, strict=False))
+    implied = {option: spec for name, option in definition.type_options.items() if (spec := named.get(name))}
+    return {**implied, **options}

@@ -10,11 +10,11 @@ from typing import Annotated, Any, get_args, get_origin
 import numpy as np
 
 from oneop.kernels.node.attributes import write_attributes
-from oneop.schema.enums import Op
+from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.options.base import Options
 from oneop.schema.options.unions import option_names, options_table
-from oneop.schema.spec import Spec
+from oneop.schema.spec import as_spec
 
 # A shorthand takes one value for all its fields, or one each, outermost axis first.
 _SHORTHANDS = {
@@ -43,7 +43,10 @@ def build_options(
     kinds = {field.name: field.type for field in fields(table)} if table else {}
     shorthands = shorthands_of(op)
     values = dict.fromkeys(shorthands["stride"], 1)
-    for name, value in (*defaults.items(), *given.items()):
+    if {"activation", "fused_activation_function"} <= given.keys() and "activation" not in kinds:
+        raise UsageError(f"{op} got both activation and fused_activation_function, which are one option")
+    # An option's own name wins over a shorthand, whichever comes first.
+    for name, value in (*defaults.items(), *sorted(given.items(), key=lambda item: item[0] in kinds)):
         if name in kinds:
             values[name] = _converted(value, kinds[name], f"{op}'s {name}")
         elif names := shorthands.get(name):
@@ -68,7 +71,8 @@ def _converted(value: Any, kind: Any, name: str) -> Any:
             raise UsageError(f"{name} is a list; got {value!r:.80}")
         return [_converted(item, get_args(kind)[0], name) for item in value]
     if isinstance(kind, type) and issubclass(kind, IntEnum):
-        value = value.type if isinstance(value, Spec) else value
+        if kind is TensorType and not isinstance(value, str | numbers.Integral):
+            return as_spec(value, name).type
         member = kind.__members__.get(value.upper()) if isinstance(value, str) else value
         if member not in list(kind):
             raise UsageError(f"{name} is one of {', '.join(kind.__members__)}; got {value!r:.80}")

@@ -15,7 +15,7 @@ from typing import Any
 
 from oneop.kernels import registry
 from oneop.kernels.node import Deferred, Node
-from oneop.kernels.operand import KernelError
+from oneop.kernels.operand import KernelError, OperandTypeError
 from oneop.schema.spec import FREE
 from oneop.schema.validate import MAX_DIMENSION
 from oneop.schema.values import Shape
@@ -25,7 +25,7 @@ from .extent import Extent
 Sizes = tuple[int, ...]  # one for each free dimension of the operands
 
 _USUAL_SIZES = (1, 2, 3, 4, 12, 60, 840, 5040)  # for a rule whose numbers are in its own code
-_LARGEST_LIST = 64  # a longer constant holds data, not sizes
+LARGEST_LIST = 64  # a longer constant holds data, not sizes
 _LARGE = 1 << 13  # a size above this is tried only while smaller ones have shown nothing
 _CUSTOM_VALUES = 1 << 22  # a custom operator's rule may run its function, so its trials stay small
 
@@ -82,7 +82,7 @@ class Trials:
                 return None
             try:
                 self._accepted[sizes] = prepared(self._node, list(map(tuple, shapes)))
-            except Deferred:
+            except (Deferred, OperandTypeError):  # no other size would help
                 raise
             except Exception as error:  # a user's function refuses a size with any error that it likes
                 self._refused[sizes] = error
@@ -97,6 +97,8 @@ class Trials:
         """The likeliest first: one size for all the dimensions, then exceptions for one, two and more."""
         count = len(self._free)
         yield (1,) * count
+        if not count:
+            return
         matched = [self._counterpart(k, axis) for k, axis in self._free]
         likely = {1, 2, *self._hints, *_numbers_in(next(iter(self._refused.values())))}
         for size in sorted({*_USUAL_SIZES, *likely}):
@@ -177,7 +179,7 @@ class Trials:
 
 def _numbers_in(refusal: Exception) -> set[int]:
     """A refusal often names the size that the rule wants, such as a dilated window's."""
-    return {int(number) for number in re.findall(r"\b[1-9]\d{0,8}\b", str(refusal))[:_LARGEST_LIST]}
+    return {int(number) for number in re.findall(r"\b[1-9]\d{0,8}\b", str(refusal))[:LARGEST_LIST]}
 
 
 def _with_named_shapes(sizes: Sizes, refusal: Exception) -> Iterator[Sizes]:
@@ -217,7 +219,7 @@ def _hints(node: Node, extents: Sequence[Extent]) -> set[int]:
     for x in node.operands:
         if x is None or x.constant is None or x.quantization:
             continue
-        if x.dtype.kind in "iu" and 0 < x.size <= _LARGEST_LIST:
+        if x.dtype.kind in "iu" and 0 < x.size <= LARGEST_LIST:
             lists += x.constant.reshape(-1, x.shape[-1] if x.shape else 1).tolist()
     for value in _options(node):
         if type(value) is int:

@@ -9,7 +9,9 @@ from oneop.kernels.builtin import formula, kernel, prepare
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.libm import RealFunction, apply_c, c_function, widened
 from oneop.kernels.numerics.lut import Lookup, tabulate
+from oneop.kernels.ops import ranges
 from oneop.kernels.ops.elementwise.lookup import lookup_kernel
+from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import EIGHT_BIT, FLOAT32, FLOATS
 from oneop.schema.enums import Op
@@ -47,7 +49,17 @@ class Gelu:
     scalar_tail: int
 
 
-@prepare(Op.GELU, inputs=("input",), versions={3: Type.FLOAT16, 2: EIGHT_BIT}, example="f32[1, 4]")
+def _result_range(node: Node) -> ResultRange:
+    return ranges.unary(partial(_through_c, node.options.approximate))(node)
+
+
+@prepare(
+    Op.GELU,
+    inputs=("input",),
+    versions={3: Type.FLOAT16, 2: EIGHT_BIT},
+    result_range=_result_range,
+    example="f32[1, 4]",
+)
 def gelu(node: Node) -> Gelu | Lookup:
     (x,), approximate = node.inputs, node.options.approximate
     out = node.output(x.shape, x)

@@ -10,7 +10,7 @@ from oneop.kernels.numerics.fixed_math import product, shift_left
 from oneop.kernels.numerics.fixed_point import Rescale, Rule, shift_right
 from oneop.kernels.numerics.libm import widened
 from oneop.kernels.numerics.lut import Lookup, centred_codes, tabulate_exactly
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.elementwise.lookup import lookup_kernel
 from oneop.kernels.ops.elementwise.unary import Unary
 from oneop.kernels.plan import Plan
@@ -35,7 +35,11 @@ class OrderedHardSwish(Plan):
     sixth: Sixth
 
 
-@prepare(Op.HARD_SWISH, inputs=("input",), example="f32[1, 4]")
+def _hard_swish(x: Array) -> Array:
+    return np.asarray(x * np.clip(x + 3, 0, 6) / 6)
+
+
+@prepare(Op.HARD_SWISH, inputs=("input",), result_range=ranges.unary(_hard_swish), example="f32[1, 4]")
 def hard_swish(node: Node) -> Unary | Plan:
     (x,) = node.inputs
     out = node.output(x.shape, x)
@@ -70,10 +74,6 @@ def _hard_swish_steps(codes: Array, to_output: Rescale, to_gate: Rescale) -> Arr
     gate = shift_left(gate, 1, 16) if exponent > 0 else shift_right(gate, -exponent)
     gated = ((gate + 2**15) >> 1) * product(codes, to_output.short_fraction, 16)
     return shift_right(np.sign(gated) * (np.abs(gated) >> 15), -to_output.exponent)
-
-
-def _hard_swish(x: Array) -> Array:
-    return np.asarray(x * np.clip(x + 3, 0, 6) / 6)
 
 
 @formula(Op.HARD_SWISH, [Type.FLOAT32], in_place=(0,), plan=OrderedHardSwish)

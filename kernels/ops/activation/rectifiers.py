@@ -18,11 +18,12 @@ from oneop.kernels.numerics.lut import (
     tabulate_to_even,
 )
 from oneop.kernels.operand import Operand, broadcast, require, same_type
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.elementwise.lookup import lookup_kernel
 from oneop.kernels.ops.elementwise.quantized_binary import QuantizedBinary, bind_quantized
 from oneop.kernels.ops.elementwise.unary import Unary
 from oneop.kernels.plan import Parameters
+from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import EIGHT_BIT, FLOATS, QUANTIZED
 from oneop.schema.enums import Op
@@ -70,11 +71,16 @@ class LeakyRelu:
     alpha: float
 
 
+def _leaky_range(node: Node) -> ResultRange:
+    return ranges.unary(lambda x: np.where(x < 0, x * node.options.alpha, x))(node)
+
+
 @prepare(
     Op.LEAKY_RELU,
     inputs=("input",),
     defaults={"alpha": 0.2},
     versions={2: Type.INT16},
+    result_range=_leaky_range,
     example="f32[1, 4], alpha=0.1",
 )
 def leaky_relu(node: Node) -> LeakyRelu | Lookup:
@@ -110,7 +116,12 @@ class QuantizedPrelu(QuantizedBinary):
         return super().parameters() | self.rescale.parameters() | self.alpha_rescale.parameters("alpha_")
 
 
-@prepare(Op.PRELU, inputs=("input", "alpha"), example="f32[1, 2, 2, 3], alpha=f32[3]")
+@prepare(
+    Op.PRELU,
+    inputs=("input", "alpha"),
+    result_range=ranges.binary(lambda x, alpha: np.where(x < 0, x * alpha, x)),
+    example="f32[1, 2, 2, 3], alpha=f32[3]",
+)
 def prelu(node: Node) -> QuantizedPrelu | None:
     x, alpha = node.inputs
     if (x.type, alpha.type) != (Type.INT16, Type.INT8):

@@ -11,7 +11,7 @@ from oneop.kernels.numerics.fixed_math import bit_length, reciprocal
 from oneop.kernels.numerics.fixed_point import Rescale, Rule, high_product, shift_right
 from oneop.kernels.numerics.lut import exact_log2, tabulate_to_even
 from oneop.kernels.operand import Operand, broadcast, require, same_type
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.versions import all_of, any_of, has_option, has_type, scales_of
 from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.steps import Steps
@@ -120,12 +120,14 @@ _is_general_int16 = all_of(has_type("input0", Type.INT16), has_option("pot_scale
     Op.ADD,
     inputs=OPERANDS,
     versions={6: Type.FLOAT16, 5: _is_unquantized_int16, 4: Type.INT64, 3: _is_general_int16, 2: Type.INT8},
+    result_range=ranges.binary(np.add),
     example=EXAMPLE,
 )
 @prepare(
     Op.SUB,
     inputs=OPERANDS,
     versions={5: _is_general_int16, 4: Type.INT64, 3: broadcasts_above_rank_4, 2: Type.INT8},
+    result_range=ranges.binary(np.subtract),
     example=EXAMPLE,
 )
 @prepare(
@@ -140,9 +142,16 @@ _is_general_int16 = all_of(has_type("input0", Type.INT16), has_option("pot_scale
         3: _multiplier_reaches_one,
         2: Type.INT8,
     },
+    result_range=ranges.binary(np.multiply),
     example=EXAMPLE,
 )
-@prepare(Op.DIV, inputs=OPERANDS, versions={2: broadcasts_above_rank_4}, example=EXAMPLE)
+@prepare(
+    Op.DIV,
+    inputs=OPERANDS,
+    versions={2: broadcasts_above_rank_4},
+    result_range=ranges.binary(np.divide),
+    example=EXAMPLE,
+)
 def arithmetic(node: Node) -> Plan:
     a, b = node.inputs
     shape = broadcast(a.shape, b.shape)

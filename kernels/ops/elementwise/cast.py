@@ -48,6 +48,8 @@ def from_or_to(*types: Type) -> Test:
         3: from_or_to(Type.INT8),
         2: from_or_to(Type.UINT32),
     },
+    defaults=lambda operands, given: {"in_data_type": operands[0].type} if operands[0] else {},
+    type_options={"output": "out_data_type"},
     example="f32[1, 4], output=i32",
 )
 def cast(node: Node) -> Cast:

@@ -10,6 +10,7 @@ from oneop.kernels.numerics.fixed_math import inverse_sqrt
 from oneop.kernels.numerics.fixed_point import multiply, split_multiplier
 from oneop.kernels.numerics.lut import Lookup, centred_codes, real_value, tabulate
 from oneop.kernels.operand import KernelError
+from oneop.kernels.ops import ranges
 from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOATS, QUANTIZED
@@ -41,7 +42,13 @@ class QuantizedRoot(Plan):
             )
 
 
-@prepare(Op.SQRT, inputs=("input",), versions={2: (Type.INT8, Type.INT16)}, example="f32[1, 4]")
+@prepare(
+    Op.SQRT,
+    inputs=("input",),
+    versions={2: (Type.INT8, Type.INT16)},
+    result_range=ranges.unary(np.sqrt),
+    example="f32[1, 4]",
+)
 def sqrt(node: Node) -> QuantizedRoot | None:
     (x,) = node.inputs
     out = node.output(x.shape, x)
@@ -54,7 +61,13 @@ def sqrt(node: Node) -> QuantizedRoot | None:
     return QuantizedRoot(Lookup.of(steps + out.zero_point, out), x.zero_point)
 
 
-@prepare(Op.RSQRT, inputs=("input",), versions={3: Type.INT16, 2: Type.INT8}, example="f32[1, 4]")
+@prepare(
+    Op.RSQRT,
+    inputs=("input",),
+    versions={3: Type.INT16, 2: Type.INT8},
+    result_range=ranges.unary(lambda x: 1 / np.sqrt(x)),
+    example="f32[1, 4]",
+)
 def rsqrt(node: Node) -> QuantizedRoot | None:
     (x,) = node.inputs
     out = node.output(x.shape, x)

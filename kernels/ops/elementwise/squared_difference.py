@@ -9,6 +9,7 @@ from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.operand import broadcast, same_type
+from oneop.kernels.ops import ranges
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import EIGHT_BIT, NUMBERS, QUANTIZED
 from oneop.schema.enums import Op
@@ -34,7 +35,13 @@ class QuantizedSquaredDifference(CommonScaleBinary):
         return self.rescale((a - b) ** 2)
 
 
-@prepare(Op.SQUARED_DIFFERENCE, inputs=OPERANDS, versions={2: Type.INT8}, example=EXAMPLE)
+@prepare(
+    Op.SQUARED_DIFFERENCE,
+    inputs=OPERANDS,
+    versions={2: Type.INT8},
+    result_range=ranges.binary(lambda a, b: (a - b) ** 2),
+    example=EXAMPLE,
+)
 def squared_difference(node: Node) -> QuantizedBinary | None:
     a, b = node.inputs
     out = node.output(broadcast(a.shape, b.shape), same_type(a, b))

@@ -9,7 +9,9 @@ from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import Rescale, Rule
 from oneop.kernels.numerics.libm import apply_c, c_function_for
 from oneop.kernels.numerics.lut import Lookup, centred_codes, real_value, tabulate, tabulate_exactly
+from oneop.kernels.ops import ranges
 from oneop.kernels.ops.versions import has_type, scales_of
+from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import BOOL, COMPLEX, FLOATS, NUMBERS
 from oneop.schema.enums import Op
@@ -59,6 +61,10 @@ def sign(node: Node) -> Unary:
     return on_stored_values(node)
 
 
+def _result_range(node: Node) -> ResultRange:
+    return ranges.unary(_UFUNCS[node.op])(node)
+
+
 def _is_unquantized_int16(node: Node) -> object:
     return has_type("input", Type.INT16)(node) and not scales_of(node, "input")
 
@@ -67,9 +73,10 @@ def _is_unquantized_int16(node: Node) -> object:
     Op.ABS,
     inputs=("input",),
     versions={5: Type.INT32, 4: _is_unquantized_int16, 3: Type.INT16, 2: (Type.INT8, Type.UINT8)},
+    result_range=_result_range,
     example=_EXAMPLE,
 )
-@prepare(Op.SQUARE, inputs=("input",), example=_EXAMPLE)
+@prepare(Op.SQUARE, inputs=("input",), result_range=_result_range, example=_EXAMPLE)
 def algebraic(node: Node) -> Unary | Lookup:
     (x,), ufunc = node.inputs, _UFUNCS[node.op]
     out = node.output(x.shape, x)
@@ -82,8 +89,22 @@ def algebraic(node: Node) -> Unary | Lookup:
     return Lookup.of(rescale(ufunc(centred_codes(x))) + out.zero_point, out, constants=rescale.parameters())
 
 
-@prepare(Op.EXP, Op.LOG, inputs=("input",), versions={2: (Type.INT8, Type.INT16)}, example=_EXAMPLE)
-@prepare(Op.SIN, Op.COS, inputs=("input",), versions={2: Type.FLOAT16}, example=_EXAMPLE)
+@prepare(
+    Op.EXP,
+    Op.LOG,
+    inputs=("input",),
+    versions={2: (Type.INT8, Type.INT16)},
+    result_range=_result_range,
+    example=_EXAMPLE,
+)
+@prepare(
+    Op.SIN,
+    Op.COS,
+    inputs=("input",),
+    versions={2: Type.FLOAT16},
+    result_range=_result_range,
+    example=_EXAMPLE,
+)
 def transcendental(node: Node) -> Unary | Lookup:
     (x,) = node.inputs
     out = node.output(x.shape, x)

@@ -7,8 +7,9 @@ from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.dynamic_range import exact_type
 from oneop.kernels.operand import Operand, broadcast, require
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.plan import Parameters, Plan
+from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOATS, QUANTIZED
 from oneop.schema.enums import Op
@@ -38,10 +39,15 @@ class BatchMatMul(Plan):
         return {"depth": self.depth, **self.arithmetic.parameters()}
 
 
+def _result_range(node: Node) -> ResultRange:
+    return ranges.weighted(over=(-1 if node.options.adj_y else -2,))(node)
+
+
 @prepare(
     Op.BATCH_MATMUL,
     inputs=("input", "weights"),
     versions={3: Type.INT16, 2: Type.INT8, 4: ASYMMETRIC_DYNAMIC_RANGE},
+    result_range=_result_range,
     example="f32[2, 3, 4], weights=f32[2, 4, 5]",
     macs=lambda plan, node: node.outputs[0].size * plan.depth,
     is_sum=True,

@@ -12,7 +12,7 @@ from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import activation_bounds
 from oneop.kernels.operand import Operand, require
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.versions import all_of, has_option, has_scale_for_each, shape_of
 from oneop.kernels.ops.window import Window
 from oneop.kernels.plan import Plan
@@ -63,6 +63,7 @@ def _depthwise_defaults(operands: Sequence[Operand | None], given: Mapping[str, 
         5: all_of(versions.DYNAMIC_RANGE, has_scale_for_each("weights", 0)),
         2: versions.DYNAMIC_RANGE,
     },
+    result_range=ranges.weighted(over=(1, 2, 3)),
     example="f32[1, 8, 8, 3], weights=f32[4, 3, 3, 3], bias=f32[4], stride=2",
     macs=_macs,
     is_sum=True,
@@ -112,6 +113,7 @@ def conv_2d(node: Node) -> Convolution:
         7: versions.INT8_BY_INT4,
         2: has_option("dilation_w_factor", "dilation_h_factor", other_than=1),
     },
+    result_range=ranges.weighted(over=(0, 1, 2)),
     example="f32[1, 8, 8, 4], weights=f32[1, 3, 3, 4], bias=f32[4]",
     macs=_macs,
     is_sum=True,

@@ -10,7 +10,7 @@ from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import REAL_BOUNDS, Bounds, activation_bounds
 from oneop.kernels.operand import Operand, require
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.versions import all_of, has_option, has_scale_for_each, has_type
 from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.registry.op_definition import Condition
@@ -118,6 +118,7 @@ _VERSIONS: dict[int, Condition] = {
     exports_positions=False,
     defaults=default_options,
     versions=_VERSIONS,
+    result_range=ranges.weighted(over=(1,)),
     example="f32[1, 4], weights=f32[3, 4], bias=f32[3]",
     macs=_macs,
     is_sum=True,

@@ -11,7 +11,7 @@ from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import activation_bounds
 from oneop.kernels.operand import Operand, require
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.versions import all_of, has_option, has_type, has_types
 from oneop.kernels.ops.window import Axis, Window
 from oneop.kernels.plan import Parameters, Plan
@@ -70,6 +70,7 @@ def _macs(plan: Plan, node: Node) -> int:
         3: lambda node: node.optional("bias"),
         2: has_type("weights", Type.INT8),
     },
+    result_range=ranges.weighted(over=(1, 2, 3)),
     example="[1, 8, 8, 2], weights=f32[2, 3, 3, 4], input=f32[1, 4, 4, 4], stride=2",
     macs=_macs,
     is_sum=True,

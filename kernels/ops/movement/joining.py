@@ -10,6 +10,7 @@ from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
 from oneop.kernels.node.signature import Many
 from oneop.kernels.operand import Operand, require, same_type
+from oneop.kernels.ops import ranges
 from oneop.kernels.ops.copying import (
     along,
     copies,
@@ -20,6 +21,7 @@ from oneop.kernels.ops.copying import (
     scale_and_zero_point,
     with_size,
 )
+from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.kernels.types import FLOAT8
 from oneop.schema.enums import Activation, Op
@@ -44,10 +46,18 @@ class Join(Parts):
     tables: tuple[Array | None, ...]  # for each input that is rescaled, the output's code for each of its own
 
 
+def _joined_range(node: Node) -> ResultRange | None:
+    """Only uint8 is rescaled."""
+    first = node.inputs[0]
+    rescales = first.type == Type.UINT8 and any(x.quantization != first.quantization for x in node.inputs)
+    return ranges.union(node) if rescales else None
+
+
 @prepare(
     Op.CONCATENATION,
     inputs=(Many("input"),),
     versions={7: FLOAT8, 6: Type.FLOAT16, 5: Type.INT4, 4: Type.UINT32, 3: Type.INT16, 2: Type.INT8},
+    result_range=_joined_range,
     example="f32[2, 3], f32[2, 1], axis=1",
 )
 def concatenation(node: Node) -> Join:

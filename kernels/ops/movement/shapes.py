@@ -17,7 +17,14 @@ from oneop.schema.enums import TensorType as Type
 from oneop.schema.values import Array, blank, frozen
 
 
-@prepare(Op.SHAPE, inputs=("input",), shape_only=True, defaults={"out_type": Type.INT32}, example="f32[2, 3]")
+@prepare(
+    Op.SHAPE,
+    inputs=("input",),
+    shape_only=True,
+    defaults={"out_type": Type.INT32},
+    type_options={"output": "out_type"},
+    example="f32[2, 3]",
+)
 def shape(node: Node) -> Array:
     (x,), type = node.inputs, node.options.out_type if node.has_options else Type.INT32
     require(type in INDICES, f"out_type is INT32 or INT64; got {type}")

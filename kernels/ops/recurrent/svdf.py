@@ -1,6 +1,7 @@
 """SVDF: each filter turns a frame into one feature, and weighs the latest `memory` of them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import Rescale, wrap32
 from oneop.kernels.operand import Operand, require
+from oneop.kernels.ops import ranges
 from oneop.kernels.plan import Parameters
+from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import Activation, Op, TensorType
@@ -77,6 +80,16 @@ def _macs(plan: Svdf, node: Node) -> int:
     return plan.batch * (plan.feature_weights.size + plan.time_weights.size)
 
 
+def _result_range(node: Node) -> ResultRange:
+    """Each unit adds `rank` filters over the state, which saturates at its own range."""
+    state, time, rank = node.operand("state"), node.operand("time_weights"), node.options.rank
+    shape = time.shape[0] // rank, rank * time.shape[1]
+    by_unit = replace(
+        time, shape=shape, constant=None if time.constant is None else time.constant.reshape(shape)
+    )
+    return ranges.weighted_sums(node, state, by_unit, summed=(1,))
+
+
 @prepare(
     Op.SVDF,
     inputs=("input", "feature_weights", "time_weights", "bias", "state"),
@@ -84,6 +97,7 @@ def _macs(plan: Svdf, node: Node) -> int:
     pure=False,
     defaults=_defaults,
     versions={3: TensorType.INT8, **hybrid_versions("feature_weights", asymmetric=4)},
+    result_range=_result_range,
     example="f32[1, 3], feature_weights=f32[2, 3], time_weights=f32[2, 4], bias=f32[2], "
     "state=f32[1, 8].variable()",
     macs=_macs,

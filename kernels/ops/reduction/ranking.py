@@ -48,6 +48,7 @@ def _comparable(x: Array) -> Array:
     inputs=("input", "axis"),
     defaults={"output_type": Type.INT32},
     versions={3: Type.BOOL, 2: Type.INT8},
+    type_options={"output": "output_type"},
     example="f32[2, 3], axis=1",
 )
 def arg_extreme(node: Node) -> ArgExtreme:
@@ -97,7 +98,13 @@ def largest(plan: TopK, x: Array, count: Array) -> tuple[Array, Array]:
     return np.take_along_axis(rows, indices, 1), indices
 
 
-@prepare(Op.UNIQUE, inputs=("input",), outputs=("values", "indices"), example="i32[5]")
+@prepare(
+    Op.UNIQUE,
+    inputs=("input",),
+    outputs=("values", "indices"),
+    type_options={"indices": "idx_out_type"},
+    example="i32[5]",
+)
 def unique(node: Node) -> None:
     (x,) = node.inputs
     x.require_rank(1)

@@ -14,8 +14,9 @@ from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import INT32_MAX, Rescale, Rule, round_saturating, wrap32
 from oneop.kernels.numerics.reductions import Reducer, first_zero_wins, reduce_in_order, working_float
 from oneop.kernels.operand import Operand, require
-from oneop.kernels.ops import delegation
+from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.plan import Parameters, Plan
+from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import BOOL, EIGHT_BIT, FLOATS, INTEGERS, QUANTIZED
@@ -54,7 +55,32 @@ class Reduction(Plan):
         }
 
 
-@prepare(Op.SUM, inputs=_INPUTS, versions={2: Type.INT8}, is_sum=True, example=_EXAMPLE)
+def _most_terms(node: Node) -> float:
+    """Axes that only running tells may be any."""
+    x, listed = node.inputs
+    is_known = listed.is_constant and x.rank > 1
+    axes = {x.axis(axis) for axis in node.integers(listed)} if is_known else range(x.rank)
+    return ranges.count_of(x.shape[axis] for axis in axes)
+
+
+def _sum_range(node: Node) -> ResultRange:
+    terms = max(_most_terms(node), 1)
+    low, high = (end and end * terms for end in ranges.ends(node.inputs[0]))
+    return ResultRange(low, high, terms)
+
+
+def _product_range(node: Node) -> ResultRange:
+    terms, (low, high) = _most_terms(node), ranges.ends(node.inputs[0])
+    largest = max(-low, high)
+    # Factors below 1 give the most when there are fewest.
+    is_counted = node.inputs[1].is_constant and math.isfinite(terms)
+    reach = float(np.power(largest, terms)) if is_counted or largest > 1 else 1.0
+    return ResultRange(-reach if low else 0, reach, max(terms, 1))
+
+
+@prepare(
+    Op.SUM, inputs=_INPUTS, versions={2: Type.INT8}, is_sum=True, result_range=_sum_range, example=_EXAMPLE
+)
 def reduce_sum(node: Node) -> Plan:
     plan = _with_rescale(node, _plan(node, Reducer.SUM), _sum_rescale)
     node.offer(delegation.reduction)
@@ -74,7 +100,13 @@ def mean(node: Node) -> Plan:
     return _image_mean(node, plan) if node.profile.image_mean_rounds_offset else plan
 
 
-@prepare(Op.REDUCE_PROD, inputs=_INPUTS, versions={2: (Type.INT8, Type.INT16)}, example=_EXAMPLE)
+@prepare(
+    Op.REDUCE_PROD,
+    inputs=_INPUTS,
+    versions={2: (Type.INT8, Type.INT16)},
+    result_range=_product_range,
+    example=_EXAMPLE,
+)
 def reduce_product(node: Node) -> Reduction:
     plan = _plan(node, Reducer.PRODUCT)
     if node.profile.product_of_one_copies and plan.count == 1:

@@ -51,7 +51,7 @@ def test_the_file_holds_the_real_size_of_a_free_dimension():
 
 def test_types_are_inferred_where_shapes_cannot_be():
     graph = GraphBuilder()
-    unknown = graph.op("RESHAPE", f32[4], i32[1])
+    unknown = graph.op("RESHAPE", f32[4], i32[None])
     outputs = [graph.op("LESS", unknown, floats(0)), *graph.op("TOPK_V2", unknown, 1)]
     assert [wire.spec.type for wire in outputs] == [TensorType.BOOL, TensorType.FLOAT32, TensorType.INT32]
     assert [wire.spec.signature for wire in outputs] == [None] * 3

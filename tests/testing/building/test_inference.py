@@ -14,7 +14,6 @@ from oneop import (
     i32,
     temporary_kernels,
 )
-from oneop.testing.building.extent import Extent
 
 IMAGE, VALID = f32[1, None, None, 1], {"padding": "VALID"}
 
@@ -130,9 +129,3 @@ def test_a_custom_function_may_refuse_some_sizes():
         frames = SingleOpModel("Frames", f32[None], length=23)
         assert GraphBuilder().op("Frames", f32[None], length=23).spec.signature == (-1, 23)
         assert "FLOAT32[-1, 23]" in repr(frames)
-
-
-def test_an_extent_from_an_older_pickle_is_migrated():
-    extent = Extent.__new__(Extent)
-    extent.__setstate__({"shape": (3, 2), "larger": (36, 2)})
-    assert extent == Extent((3, 2), (-1, 2), (3, 2))

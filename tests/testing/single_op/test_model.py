@@ -115,4 +115,4 @@ def test_it_is_built_with_the_rounding_that_it_runs_with():
     operands = q[1, 1], q.constant([[2]]), oneop.i16.quantized(1).constant([[3]]), None, state
     with pytest.raises(PrepareError, match="RELU or NONE"):
         SingleOpModel("SVDF", *operands, rank=1, activation="TANH")
-    assert SingleOpModel("SVDF", *operands, rank=1, activation="TANH", rounding="tflm")([1]) == [6]
+    assert SingleOpModel("SVDF", *operands, rank=1, activation="TANH", rounding="tflm", output=q)([1]) == [6]

@@ -33,7 +33,7 @@ def test_relu_passes_infinity_and_nan(model):
 
 @TYPES
 def test_prelu_has_a_slope_for_each_channel(model, t):
-    prelu = model("PRELU", t[2, 2], t[2].constant([0.5, -2]))
+    prelu = model("PRELU", t[2, 2], t[2].constant([0.5, -2]), output=t)
     assert prelu([-3, -1, 3, 1]) == [-1.5, 2, 3, 1]
 
 

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -79,7 +80,7 @@ def test_integer_div_by_a_scalar(model, shape):
 @SIX
 def test_quantized_div(model, t, shape):
     q = t.range(-3, 3)[shape]
-    y = model("DIV", q, q)([-2.4, 0.6, 1.8, 3, 0.4, -2], [1.2, 1.2, 0.9, 2, -1.6, -2])
+    y = model("DIV", q, q, output=q)([-2.4, 0.6, 1.8, 3, 0.4, -2], [1.2, 1.2, 0.9, 2, -1.6, -2])
     assert y == near([-2, 0.5, 2, 1.5, -0.25, 1], atol=0.05)
 
 
@@ -94,7 +95,7 @@ def test_quantized_div_clamps_to_its_activation(model, t):
 @EIGHT
 def test_quantized_div_by_a_scalar(model, t, shape):
     q = t.range(-3, 3)
-    y = model("DIV", q[shape], q[()])([-2, 0.2, 0.8, 1, -0.4, 1.2, -1.6, 2.2], 0.8)
+    y = model("DIV", q[shape], q[()], output=q)([-2, 0.2, 0.8, 1, -0.4, 1.2, -1.6, 2.2], 0.8)
     assert y == near([-2.5, 0.25, 1, 1.25, -0.5, 1.5, -2, 2.75], atol=0.05)
 
 
@@ -141,9 +142,10 @@ def test_every_pair_of_codes_equals_litert(model, op, t):
 def test_power_of_two_scales_only_shift(model):
     coarse, fine = i16.quantized(1)[3], i16.quantized(0.5)[3]
     codes = np.int16([1, -1, 32767]), np.int16([-1, 1, 9])
-    assert model("ADD", coarse, fine)(*codes).raw == [0, 0, 32767]  # the half is rounded before the sum
-    assert model("ADD", coarse, fine, pot_scale_int16=False)(*codes).raw == [1, -1, 32767]
-    assert model("ADD", coarse, fine, rounding="tflm")(*codes).raw == [1, -1, 32767]
+    add = partial(model, "ADD", coarse, fine, output=coarse)
+    assert add()(*codes).raw == [0, 0, 32767]  # the half is rounded before the sum
+    assert add(pot_scale_int16=False)(*codes).raw == [1, -1, 32767]
+    assert add(rounding="tflm")(*codes).raw == [1, -1, 32767]
 
 
 def test_an_output_scale_finer_than_the_terms_keeps_the_small_term(model):
@@ -167,7 +169,7 @@ def test_complex_product(model):
 @pytest.mark.parametrize("shape", [(), (0, 3), (1,) * 64], ids=["scalar", "empty", "rank 64"])
 def test_unusual_shapes(model, t, shape):
     count = math.prod(shape)
-    y = model("SUB", t[shape], t[()])([5] * count, 2)
+    y = model("SUB", t[shape], t[()], output=t)([5] * count, 2)
     assert y == [3] * count
     assert y.shape == shape
 

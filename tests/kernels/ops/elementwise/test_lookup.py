@@ -58,4 +58,4 @@ def assert_like_tflite_micro(ours, codes):
 
 def test_a_table_serves_in_place_and_for_a_scalar(model):
     assert model("RELU", i8.quantized(0.5, 3)[3], in_place=0)([-4, 0, 4]) == [0, 0, 4]
-    assert model("ABS", i8.quantized(0.5, 3)[()])(-4) == [4]
+    assert model("ABS", i8.quantized(0.5, 3)[()], output=i8.quantized(0.5))(-4) == [4]

@@ -39,7 +39,8 @@ def test_integers_and_booleans(model):
     ("op", "expected"), [("SQUARE", [0.0625, 4]), ("SQRT", [0.5, 1.375]), ("RSQRT", [2, 0.6875])]
 )
 def test_codes(model, op, expected):
-    assert model(op, i8.quantized(1 / 16, -100)[2])([0.25, 2]) == expected
+    q = i8.quantized(1 / 16, -100)
+    assert model(op, q[2], output=q)([0.25, 2]) == expected
 
 
 def test_neg_ignores_quantization(model):

@@ -35,7 +35,7 @@ def test_three_dimensions(model):
 
 def test_padding_is_the_zero_point(model):
     q = u8.quantized(1, 100)
-    assert model("CONV_2D", q[1, 1, 2, 1], q[1, 1, 3, 1].constant([1, 2, 3]))([1, 10]) == [32, 21]
+    assert model("CONV_2D", q[1, 1, 2, 1], q[1, 1, 3, 1].constant([1, 2, 3]), output=q)([1, 10]) == [32, 21]
 
 
 @pytest.mark.parametrize(("rounding", "expected"), [("litert", [1, -1]), ("single", [0, 0])])
@@ -54,7 +54,9 @@ def test_sums_past_float32_are_exact(model):
 @pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D"])
 @pytest.mark.parametrize("t", [f32, Q])
 def test_huge_dilations_and_strides_need_no_memory(model, op, t):
-    conv = model(op, t[1, 2, 2, 1], t[1, 3, 3, 1].constant(range(9)), dilation=2**29, stride=(1, 2**31 - 1))
+    conv = model(
+        op, t[1, 2, 2, 1], t[1, 3, 3, 1].constant(range(9)), dilation=2**29, stride=(1, 2**31 - 1), output=t
+    )
     assert conv([1, 2, 3, 4]) == [8, 16]
 
 

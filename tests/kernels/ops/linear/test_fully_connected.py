@@ -23,7 +23,7 @@ def test_keep_num_dims(model):
 
 
 def test_weights_may_change_between_runs(model):
-    dense = model(FC, Q[1, 2], Q[1, 2])
+    dense = model(FC, Q[1, 2], Q[1, 2], output=Q)
     assert dense([1, 2], [3, 4]) == [11]
     assert dense([1, 2], [5, 6]) == [17]
 

@@ -20,7 +20,9 @@ def test_windows_overlap(model, padding, expected):
 def test_pixels_that_no_window_reaches_hold_the_bias(model):
     q = i8.quantized(1, 5)
     weights = i8.quantized(1)[1, 1, 1, 1].constant([3])
-    spread = model("TRANSPOSE_CONV", [1, 1, 4, 1], weights, q[1, 1, 2, 1], i32.constant([7]), stride=2)
+    spread = model(
+        "TRANSPOSE_CONV", [1, 1, 4, 1], weights, q[1, 1, 2, 1], i32.constant([7]), stride=2, output=q
+    )
     assert spread([1, 2]) == [10, 7, 13, 7]
 
 

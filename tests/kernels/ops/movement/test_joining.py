@@ -21,7 +21,8 @@ def test_scalars_concatenate_into_a_vector(model):
 
 
 def test_uint8_inputs_are_rescaled_with_ties_away_from_zero(model):
-    join = model("CONCATENATION", u8.quantized(1, 10)[1], u8.quantized(0.5, 100)[4])
+    q = u8.quantized(1, 10)
+    join = model("CONCATENATION", q[1], u8.quantized(0.5, 100)[4], output=q)
     assert join([2], [-0.5, 0.5, 1.5, -40]).raw == [12, 9, 11, 12, 0]
 
 

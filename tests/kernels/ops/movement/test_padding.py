@@ -69,7 +69,7 @@ def test_dilate(model):
         ("PAD", (f32[2], [[1.0, 1.0]]), {}, "must hold integers"),
         ("PAD", (f32[2], [[2**31 - 1, 1]]), {}, "sizes are"),
         ("PADV2", (f32[2], [[1, 1]], [1.0, 2.0]), {}, "one value"),
-        ("PADV2", (f32[2], [[1, 1]], 1), {}, "same type"),
+        ("PADV2", (f32[2], [[1, 1]], True), {}, "same type"),
         ("PADV2", (Q[2], [[1, 1]], i8.quantized(1)[()]), {}, "quantized alike"),
         ("MIRROR_PAD", (f32[2], [[2, 0]]), {"mode": "REFLECT"}, "by at most 1"),
         ("STABLEHLO_PAD", (f32[2], 0.0), {"interior_padding": [-1]}, "negative"),

@@ -98,7 +98,7 @@ def test_a_quantized_sum_and_product(model):
     ],
 )
 def test_an_empty_axis(model, op, t, expected):
-    assert model(op, t[0, 2], [0])([]) == near([expected] * 2, 0, nan_ok=True)
+    assert model(op, t[0, 2], [0], output=t)([]) == near([expected] * 2, 0, nan_ok=True)
 
 
 @pytest.mark.parametrize("op", ["REDUCE_MAX", "REDUCE_MIN"])

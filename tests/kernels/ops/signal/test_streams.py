@@ -68,7 +68,9 @@ def test_a_strided_buffer_runs_the_rest_of_the_graph_only_in_its_turn(target):
     graph, codes = GraphBuilder(), i8.quantized(1.0)
     x = graph.input("x", codes[1, 1, 1, 1])
     early = graph.op("ADD", x, x, output=codes)
-    slots = graph.op("CIRCULAR_BUFFER", graph.op("ADD", early, x), output=codes[1, 3, 1, 1].variable())
+    slots = graph.op(
+        "CIRCULAR_BUFFER", graph.op("ADD", early, x, output=codes), output=codes[1, 3, 1, 1].variable()
+    )
     graph.output(early, graph.op("ADD", slots, slots, output=codes))
     interpreter = Interpreter(model_content=graph.to_bytes(), target=target)
     for _ in range(2):
