@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ from oneop.kernels.machine.limits import Budget, Limits, usual_work
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
 from oneop.kernels.target import resolve_target
 from oneop.schema.errors import InvokeError, UsageError
+from oneop.schema.process.forks import cached_property
+from oneop.schema.process.subnormals import SMALLEST_NORMAL
 from oneop.schema.reader import load
 from oneop.schema.tables import Model
 from oneop.schema.validate import MAX_RANK
@@ -81,6 +82,7 @@ class Interpreter:
         runtime = Runtime(
             _model(model_path, model_content),
             target=resolve_target(target),
+            may_fall_back=target == "auto",
             rounding=Rounding.of(rounding),
             exact_floats=is_exact(floats),
             budget=Budget(limits),
@@ -134,7 +136,7 @@ class Interpreter:
             if access.views or access.displaced:
                 access.require_no_views()
                 access.require_own_inputs()
-            if native_call := self._runtime.native_call:
+            if (native_call := self._runtime.native_call) and SMALLEST_NORMAL * 0.5:  # nothing flushes
                 native_call()
             else:
                 exchange.require_sized(self._main)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import Error
+from oneop.schema.process.forks import cached_property
 from oneop.schema.quantization import Quantization
 from oneop.schema.records import dataclass
 from oneop.schema.values import DTYPES, Array, Shape, decode, integer_range, is_integer

@@ -7,10 +7,13 @@ from functools import cache
 from typing import Any, TypeVar
 
 from oneop.schema.errors import UsageError
+from oneop.schema.process.forks import delays_forks
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.records import dataclass
 
 from . import registry
 from .machine import host
+from .machine.host import JitUnavailableError
 from .node import Node
 from .operand import KernelError
 from .registry import Kernel
@@ -82,6 +85,7 @@ class Target:
 
 REFERENCE = Target("reference")
 _targets = {"reference": REFERENCE}
+_fallback_reasons: list[str] = []
 
 
 def add_target(target: Target) -> None:
@@ -91,11 +95,12 @@ def add_target(target: Target) -> None:
 def resolve_target(name: str) -> Target:
     """The target that a user names."""
     if name == "auto":
-        name = _automatic_target()
+        try:
+            return REFERENCE if _fallback_reasons else resolve_target("jit")
+        except JitUnavailableError as error:
+            return fall_back(error)
     if name == "jit":
-        if not host.has_jit():
-            raise UsageError(host.jit_unavailable_reason())
-        importlib.import_module("oneop.kernels.jit.target")
+        _start_jit()
     if isinstance(name, str) and name in _targets:
         return _targets[name]
     known = sorted({"auto", *registry.target_names()})
@@ -104,10 +109,23 @@ def resolve_target(name: str) -> Target:
     return Target(name)
 
 
+def fall_back(error: JitUnavailableError) -> Target:
+    """Makes "auto" the reference target from now on."""
+    _fallback_reasons.append(str(error))
+    if len(_fallback_reasons) == 1 and host.is_installed():  # so its user expects the jit target's speed
+        warnings.warn(f"using the slower reference target, as {error}", stacklevel=4)
+    return REFERENCE
+
+
 @cache
-def _automatic_target() -> str:
-    if host.has_jit():
-        return "jit"
-    if host.is_installed():  # so its user expects the jit target's speed
-        warnings.warn(f"using the slower reference target, as {host.jit_unavailable_reason()}", stacklevel=4)
-    return "reference"
+@delays_forks
+@keeps_subnormals
+def _start_jit() -> None:
+    if not host.has_jit():
+        raise JitUnavailableError(host.jit_unavailable_reason())
+    try:
+        importlib.import_module("oneop.kernels.jit.target").load_scheduler()
+    except UsageError as error:
+        raise JitUnavailableError(str(error)) from None
+    except Exception as error:  # a broken LLVM fails in many ways
+        raise JitUnavailableError(f"the jit target cannot make machine code: {error}") from error

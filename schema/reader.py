@@ -3,18 +3,25 @@
 import mmap
 import os
 import re
+from contextlib import suppress
 from functools import cache
+from typing import BinaryIO
 
 from .codec import Bytes, read_table
-from .collector import collector_paused
 from .errors import ModelError, UsageError
 from .flatbuffer import Reader
+from .process.collector import pauses_collector
+from .process.forks import delays_forks
+from .process.subnormals import keeps_subnormals
 from .tables import IDENTIFIER, VERSION, Model
 from .validate import validate, validate_indices
 
 Source = str | os.PathLike[str] | Bytes | bytearray
-# A mapped file crashes its reader if another program truncates it, so only large ones are mapped.
 _MAP_ABOVE = 64 << 20
+
+
+class _Snapshot(mmap.mmap):
+    """A mapped copy of a file. The copy has no name, so nothing can change it."""
 
 
 def load(source: Source) -> Model:
@@ -34,6 +41,7 @@ def read(source: Source, check_tensors: bool = True) -> tuple[Model, Bytes]:
         raise ModelError(f"{origin}{error}") from None
 
 
+@delays_forks
 def _converted(data: Bytes) -> Bytes:
     from .foreign import describe_foreign, from_c_array
 
@@ -47,21 +55,36 @@ def _contents(source: Source) -> Bytes:
     if isinstance(source, bytes):
         return source
     if isinstance(source, memoryview | bytearray):
-        view = memoryview(source)  # copied if the caller could still change it
-        return view.cast("B") if view.readonly and view.c_contiguous and view.nbytes else bytes(view)
+        view = memoryview(source)  # even a read-only one may show memory or a file that changes
+        is_fixed = isinstance(view.obj, bytes | _Snapshot) and view.c_contiguous and view.nbytes
+        return view.cast("B") if is_fixed else bytes(view)
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"a model is a path or bytes, not {type(source).__name__}")
     try:
         with open(source, "rb") as file:
-            # Windows would refuse to save over a file that is mapped.
             if os.name == "posix" and os.fstat(file.fileno()).st_size > _MAP_ABOVE:
-                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+                with suppress(OSError):  # there is no room for a temporary file
+                    return _snapshot(file)
+                file.seek(0)
             return file.read()
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read {os.fspath(source)!r}: {getattr(error, 'strerror', error)}") from error
 
 
-@collector_paused()
+@delays_forks
+def _snapshot(file: BinaryIO) -> memoryview:
+    """Unlike bytes that were read, mapped weights can leave the process's memory once they are packed."""
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy, 1 << 20)
+        copy.flush()
+        return memoryview(_Snapshot(copy.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+@pauses_collector
+@keeps_subnormals
 def _parse(data: Bytes, check_tensors: bool) -> Model:
     reader = Reader(memoryview(data))
     model = read_table(reader, Model, 0)

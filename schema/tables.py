@@ -8,6 +8,7 @@ from .codec import NOT_A_SLOT, Bytes, HoldsViews, Int64, OneOf, UInt8, UInt16, U
 from .enums import CustomOptionsFormat, DimensionType, Op, TensorType
 from .options.base import Options
 from .options.unions import BUILTIN_OPTIONS, BUILTIN_OPTIONS_2
+from .process.forks import delays_forks
 from .records import dataclass
 
 IDENTIFIER = b"TFL3"
@@ -219,6 +220,7 @@ class Model(HoldsViews):
         """A constant's stored bytes; None for any other tensor."""
         return self.buffers[tensor.buffer].data if tensor.buffer else None
 
+    @delays_forks
     def to_bytes(self) -> bytes:
         from .writer import to_bytes
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from .codec import Bytes
 from .enums import TensorType as Type
 from .errors import ModelError, UsageError
+from .process.forks import delays_forks
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -51,6 +52,7 @@ PACKED_BITS = {Type.INT4: 4, Type.UINT4: 4, Type.INT2: 2}
 class _DTypes(dict[Type, np.dtype[Any]]):
     """For looking a type up. Those of ml_dtypes join when they are first asked for."""
 
+    @delays_forks
     def __missing__(self, type: Type) -> np.dtype[Any]:
         name = _SCALAR_TYPES[type]
         try:

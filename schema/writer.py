@@ -9,6 +9,7 @@ from .atomic import write_atomically
 from .codec import BUFFER_ALIGNMENT, Bytes, flat_bytes, write_table
 from .errors import ModelError
 from .packer import Packer
+from .process.subnormals import keeps_subnormals
 from .tables import IDENTIFIER, Buffer, Model, Operator, SubGraph
 
 # A flatbuffer holds under 2 GiB, tables included; beyond this, constants are stored after it.
@@ -23,6 +24,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     write_atomically(path, _chunks(model))
 
 
+@keeps_subnormals
 def _chunks(model: Model) -> list[Bytes]:
     if model.unknown_fields:
         raise ModelError(

@@ -7,6 +7,7 @@ import numpy as np
 from oneop.interpreter.engine.graph import Graph
 from oneop.interpreter.engine.task import Task, inlined
 from oneop.schema.enums import DimensionType, TensorType
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.records import dataclass
 from oneop.schema.tables import OMITTED, DimensionMetadata, SparsityParameters, Tensor
 from oneop.schema.values import DTYPES
@@ -56,6 +57,7 @@ def operator_details(graph: Graph, index: int) -> Details:
     }
 
 
+@keeps_subnormals
 def tensor_details(graph: Graph, index: int) -> Details:
     tensor, operand = graph.table.tensors[index], graph.slots[index].operand
     parameters = _quantization_parameters(

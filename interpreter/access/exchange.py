@@ -12,6 +12,7 @@ from oneop.interpreter.engine.tensors import Slot
 from oneop.kernels.operand import Operand
 from oneop.kernels.types import ANY, STRING, SUB_BYTE
 from oneop.schema.errors import InvokeError, PrepareError, UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec, fits
 from oneop.schema.validate import MAX_DIMENSION
 from oneop.schema.values import PACKED_BITS, Array, as_strings, has_dtype, integer_range
@@ -104,6 +105,7 @@ def as_array(operand: Operand, value: Any) -> Array:
     return array
 
 
+@keeps_subnormals
 def _from_python(operand: Operand, value: Any) -> Any:
     """Python's own numbers take the tensor's type, unless they could be either codes or real values."""
     if not isinstance(value, list | tuple | int | float | complex) or operand.dtype.hasobject:

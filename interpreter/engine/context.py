@@ -4,18 +4,19 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import field
-from functools import cached_property
 from typing import Any, Self, TypeVar, cast
 
 from oneop.kernels import registry
+from oneop.kernels.machine.host import JitUnavailableError
 from oneop.kernels.machine.limits import Budget, Limits, Meter
 from oneop.kernels.machine.scratch import ConstantCache
 from oneop.kernels.node import Subgraph
 from oneop.kernels.numerics.rounding import Rounding
 from oneop.kernels.operand import KernelError
 from oneop.kernels.steps import Step
-from oneop.kernels.target import REFERENCE, Target
+from oneop.kernels.target import REFERENCE, Target, fall_back
 from oneop.schema.options.base import called_subgraphs
+from oneop.schema.process.forks import cached_property
 from oneop.schema.records import dataclass
 from oneop.schema.tables import Model
 
@@ -29,6 +30,7 @@ T = TypeVar("T")
 class ModelContext(ABC):
     model: Model
     target: Target = REFERENCE
+    may_fall_back: bool = False  # the user left the choice of target to us
     rounding: Rounding = field(default_factory=Rounding)
     budget: Budget = field(default_factory=lambda: Budget(Limits()))
     threads: int = 1
@@ -55,6 +57,12 @@ class ModelContext(ABC):
     def may_rewrite(self) -> bool:
         """Whether operators may be fused, inlined or replaced, so that their tensors are never stored."""
         return self.current_target.fuses and not self.preserve
+
+    def give_up_jit(self, error: JitUnavailableError) -> None:
+        """Cached kernels need no LLVM, so a broken one may show only at the first that must be compiled."""
+        if not self.may_fall_back:
+            raise error
+        self.target = fall_back(error)
 
     def is_exact(self, key: Hashable) -> bool:
         return self.exact_floats or key in self._exact_operators

@@ -4,6 +4,7 @@ import weakref
 
 import numpy as np
 
+from oneop.kernels.machine.host import JitUnavailableError
 from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import Target
@@ -25,7 +26,12 @@ class DeferredStep:
 
     def __call__(self) -> None:
         if not self._is_current():
-            self._bind()
+            try:
+                self._bind()
+            except JitUnavailableError as error:
+                self._context.give_up_jit(error)
+                self._target = self._context.target
+                self._bind()
         for step in self._steps:
             step()
 

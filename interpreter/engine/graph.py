@@ -12,8 +12,9 @@ from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.node import BoundGraph, Deferred
 from oneop.kernels.operand import KernelError, Operand
 from oneop.kernels.target import Target
-from oneop.schema.collector import collector_paused
 from oneop.schema.errors import PrepareError
+from oneop.schema.process.collector import pauses_collector
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import FREE
 from oneop.schema.values import Array, Shape
 
@@ -35,7 +36,8 @@ _ALLOCATION_COST = 10  # in iterations: a loop whose shapes grow must meet max_i
 
 
 class Graph:
-    @collector_paused()
+    @pauses_collector
+    @keeps_subnormals
     def __init__(self, context: ModelContext, index: int) -> None:
         model, budget = context.model, context.budget
         self.context, self.index, self.table = context, index, model.subgraphs[index]
@@ -93,6 +95,7 @@ class Graph:
             slot.declared = slot.operand = replace(slot.declared, shape=shape)
         self.unsized.discard(slot)
 
+    @keeps_subnormals
     def survey(self, unknown: Iterable[Slot]) -> None:
         """Infers what it can without the shapes of some inputs. Whatever is uncertain is left dynamic."""
         self._create_tasks()
@@ -102,7 +105,8 @@ class Graph:
             with suppress(*FAILURES):
                 self._prepare(task)
 
-    @collector_paused()
+    @pauses_collector
+    @keeps_subnormals
     def allocate(self) -> None:
         if self.is_allocated:
             return

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from oneop.kernels.operand import Operand
 from oneop.schema.enums import Activation, Op, TensorType
+from oneop.schema.process.forks import cached_property
 from oneop.schema.tables import Operator
 from oneop.schema.values import Array, frozen
 

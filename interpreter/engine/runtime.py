@@ -4,10 +4,12 @@ from dataclasses import field
 
 import numpy as np
 
+from oneop.kernels.machine.host import JitUnavailableError
 from oneop.kernels.node.state import InvokeEnded
 from oneop.kernels.operand import KernelError
 from oneop.kernels.ops.control.resources import Resources
 from oneop.schema.errors import InvokeError
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.records import dataclass
 
 from .context import ModelContext
@@ -32,7 +34,11 @@ class Runtime(ModelContext):
         """Allocates a graph that the user runs."""
         if not graph.is_allocated:
             self._begin(is_invoking=False)
-            self._recent.setdefault(graph.index, RecentShapes(graph)).allocate()
+            try:
+                self._recent.setdefault(graph.index, RecentShapes(graph)).allocate()
+            except JitUnavailableError as error:
+                self.give_up_jit(error)
+                graph.allocate()
 
     def reallocate(self, graph: Graph) -> None:
         """Allocates anew after a change that is not a resize."""
@@ -40,6 +46,7 @@ class Runtime(ModelContext):
         self._recent.pop(graph.index, None)
         self.allocate(graph)
 
+    @keeps_subnormals
     def invoke(self, graph: Graph) -> None:
         """Runs a graph for the user."""
         if not graph.is_allocated:

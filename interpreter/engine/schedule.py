@@ -1,11 +1,12 @@
 """The steps of a bound graph in running order, with native neighbours joined into one call."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from oneop.kernels.steps import Guard, Step
 from oneop.kernels.target import REFERENCE, Target
 from oneop.schema.errors import InvokeError
+from oneop.schema.process.forks import cached_property
+from oneop.schema.process.subnormals import SMALLEST_NORMAL, keeps_subnormals
 
 from .task import FAILURES, Task, failure
 
@@ -27,7 +28,8 @@ class Schedule:
         task = None
         try:
             for task, step in self.steps:  # noqa: B007 - the handler names the task
-                step()
+                # A user's kernel may have just loaded a library that flushes.
+                (step if SMALLEST_NORMAL * 0.5 else keeps_subnormals(step))()
         except FAILURES as error:
             raise failure(InvokeError, task, error) from None
 

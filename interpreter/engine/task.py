@@ -17,6 +17,7 @@ from oneop.kernels.target import KernelCall, Target
 from oneop.schema.enums import Op
 from oneop.schema.errors import Error, InvokeError, PrepareError
 from oneop.schema.options.unions import options_table
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.records import dataclass
 from oneop.schema.tables import OMITTED, Operator
 from oneop.schema.values import Array
@@ -92,6 +93,7 @@ class Task(KernelCall):
             raise KernelError(registry.describe_missing([self.op]))
         return entry
 
+    @keeps_subnormals
     def attempt(self, step: Step) -> None:
         try:
             step()
@@ -103,6 +105,7 @@ class Task(KernelCall):
         entry = registry.definition(self.op, self.operator.options)
         return bool(entry and entry.has_state)
 
+    @keeps_subnormals
     def prepare(
         self, context: Context, target: Target, current: Mapping[Operand, Array] | None = None
     ) -> Node:

@@ -6,7 +6,10 @@ from typing import Any
 from oneop.kernels.steps import OwnedStep, Step
 from oneop.kernels.target import REFERENCE, Call, Fused, Target, add_target
 
+from .codegen.compiler import code_for
+from .codegen.source import Source
 from .fusion.grouping import fuse
+from .runtime import scheduler
 from .runtime.program import Block, Native, join, rows_of
 
 
@@ -25,6 +28,11 @@ class JitTarget(Target):
 
     def join(self, steps: Sequence[OwnedStep], threads: int) -> Step:
         return join(rows_of(steps), threads)
+
+
+def load_scheduler() -> None:
+    """Every program needs it, and loading it shows that this process may run generated code."""
+    code_for(Source(scheduler.lead))
 
 
 add_target(JitTarget("jit"))

@@ -1,11 +1,11 @@
 """The names and the order of an operator's operands."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Self
 
 from oneop.kernels.operand import KernelError
 from oneop.schema.errors import UsageError
+from oneop.schema.process.forks import cached_property
 from oneop.schema.records import dataclass
 
 MANY = -1  # as a count of inputs: one or more

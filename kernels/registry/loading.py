@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from functools import cache
 from types import FrameType
 
+from oneop.schema.process.forks import delays_forks
+from oneop.schema.process.subnormals import keeps_subnormals
+
 from .catalog import MODULES
 
 _ROOT = "oneop.kernels"
@@ -17,8 +20,13 @@ _lock = threading.RLock()
 
 def load(target: str, op: object = None) -> None:
     """Those of one operator, or of all. For an operator that the catalog lacks, all are searched."""
-    if (target, op) in _loaded or target not in PACKAGES:
-        return
+    if (target, op) not in _loaded and target in PACKAGES:
+        _load(target, op)
+
+
+@delays_forks
+@keeps_subnormals
+def _load(target: str, op: object) -> None:
     with _lock:
         listed, folder = _modules_by_operator().get(str(op)), PACKAGES[target]
         if op is None:

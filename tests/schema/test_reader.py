@@ -1,12 +1,14 @@
+import mmap
 import os
 import struct
+import tempfile
 
 import numpy as np
 import pytest
 from graphs import classifier, identity
 
 import oneop
-from oneop import ModelError, UsageError, f32
+from oneop import ModelError, UsageError
 from oneop.schema import codec, reader
 from oneop.schema.flatbuffer import CHILD
 from oneop.schema.packer import Packer
@@ -40,13 +42,21 @@ def test_a_bytearray_may_change_after_loading(content):
     assert model.to_bytes() == content
 
 
-def test_a_large_file_is_mapped_and_may_be_saved_over(content, tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_room", [True, False])
+def test_a_large_model_does_not_depend_on_its_file(content, tmp_path, monkeypatch, has_room):
     monkeypatch.setattr(reader, "_MAP_ABOVE", 0)
-    path = tmp_path / "model.tflite"
-    path.write_bytes(content)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path if has_room else tmp_path / "absent"))
+    (path := tmp_path / "model.tflite").write_bytes(content)
     model = oneop.load(path)
-    assert type(model.buffers[1].data.obj).__name__ == ("mmap" if os.name == "posix" else "bytes")
-    identity(f32[1]).save(path)
+    assert isinstance(model.buffers[1].data.obj, mmap.mmap) == (has_room and os.name == "posix")
+    assert list(tmp_path.iterdir()) == [path]
+    path.write_bytes(bytes(len(content)))
+    assert model.to_bytes() == content
+
+
+def test_a_read_only_view_of_changing_memory_is_copied(content):
+    model = oneop.load(memoryview(changing := bytearray(content)).toreadonly())
+    changing[:] = bytes(len(changing))
     assert model.to_bytes() == content
 
 

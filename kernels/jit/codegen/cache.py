@@ -6,6 +6,10 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from oneop.schema.atomic import write_atomically
+from oneop.schema.errors import Error
+from oneop.schema.process.forks import delays_forks
+
 MAX_BYTES = 128 << 20
 _DIGEST = hashlib.sha256().digest_size
 
@@ -23,15 +27,10 @@ def read(key: str) -> bytes | None:
 
 
 def write(key: str, code: bytes) -> None:
-    with suppress(OSError):
+    with suppress(OSError, Error):
         folder = _folder()
-        partial = folder / f"{os.urandom(8).hex()}.partial"
-        try:
-            with open(partial, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(_checksum(key, code) + code)
-            partial.replace(folder / f"{key}.o")
-        finally:
-            partial.unlink(missing_ok=True)
+        write_atomically(path := folder / f"{key}.o", [_checksum(key, code), code])
+        path.chmod(0o600)
         if int(key[:2], 16) < 4:  # listing the folder is slow, so one write in 64 does it
             trim(folder)
 
@@ -51,6 +50,8 @@ def _checksum(key: str, code: bytes) -> bytes:
 
 def _folder() -> Path:
     folder = _location(os.environ.get("ONEOP_CACHE"))
+    if folder is None:
+        raise FileNotFoundError("the user has no home folder")
     try:
         status = folder.stat()
     except FileNotFoundError:
@@ -63,9 +64,14 @@ def _folder() -> Path:
 
 
 @cache
-def _location(chosen: str | None) -> Path:
+@delays_forks
+def _location(chosen: str | None) -> Path | None:
     if chosen:
         return Path(chosen, "code")
     from platformdirs import user_cache_dir
 
-    return Path(user_cache_dir("oneop", appauthor=False), "code")
+    with suppress(RuntimeError, KeyError):  # some versions raise these where others leave the "~"
+        folder, home = Path(user_cache_dir("oneop", appauthor=False), "code"), os.path.expanduser("~")
+        if folder.is_absolute() and (os.path.isdir(home) or not folder.is_relative_to(home)):
+            return folder
+    return None

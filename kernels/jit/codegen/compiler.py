@@ -1,35 +1,33 @@
 """From kernels and their arguments to machine code, through the caches in memory and on disk."""
 
 import hashlib
-import os
-import threading
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from oneop.schema.process.forks import delays_forks
 
 from . import cache as disk
 from . import toolchain
+from .isa import Isa
 from .loader import Code, load
 from .source import Source
 
 _KEPT_IN_MEMORY = 512
 
-_loaded: OrderedDict[str, Code] = OrderedDict()
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a lock that another thread holds
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+# The most recently used last. It has no lock: at worst, two threads both load a kernel.
+_loaded: dict[str, Code] = {}
 
 
 def codes_for(sources: Sequence[Source], threads: int = 1) -> list[Code]:
     """Those that no cache has are compiled together, on up to this many threads."""
-    with _lock:
-        absent = {source.description: source for source in sources if source.description not in _loaded}
-        _loaded.update(zip(absent, map(load, _object_codes([*absent.values()], threads)), strict=True))
-        codes = [_loaded[source.description] for source in sources]
-        for source in sources:
-            _loaded.move_to_end(source.description)
-        while len(_loaded) > _KEPT_IN_MEMORY:
-            _loaded.popitem(last=False)
-        return codes
+    wanted = {source.description: source for source in sources}
+    codes = {name: code for name in wanted if (code := _loaded.pop(name, None))}
+    if absent := {name: source for name, source in wanted.items() if name not in codes}:
+        codes.update(zip(absent, map(load, _object_codes([*absent.values()], threads)), strict=True))
+    _loaded.update(codes)
+    if len(_loaded) > _KEPT_IN_MEMORY:
+        for name in list(_loaded)[:-_KEPT_IN_MEMORY]:
+            _loaded.pop(name, None)
+    return [codes[source.description] for source in sources]
 
 
 def code_for(source: Source) -> Code:
@@ -37,15 +35,21 @@ def code_for(source: Source) -> Code:
 
 
 def _object_codes(sources: Sequence[Source], threads: int) -> list[bytes]:
-    keys = [
-        hashlib.sha256(toolchain.digest() + source.description.encode()).hexdigest() for source in sources
-    ]
-    codes = [disk.read(key) or b"" for key in keys]
+    digest = toolchain.digest()
+    keys = [digest and hashlib.sha256(digest + x.description.encode()).hexdigest() for x in sources]
+    codes = [(key and disk.read(key)) or b"" for key in keys]
     if misses := [index for index, code in enumerate(codes) if not code]:
-        from .llvm import compile_all
-
         jobs = [(sources[index].ir(), sources[index].isa) for index in misses]
-        for index, code in zip(misses, compile_all(jobs, threads), strict=True):
-            disk.write(keys[index], code)
+        is_storable = toolchain.digest() == digest  # writing the text may have loaded a module
+        for index, code in zip(misses, _compiler()(jobs, threads), strict=True):
             codes[index] = code
+            if is_storable and (key := keys[index]):
+                disk.write(key, code)
     return codes
+
+
+@delays_forks
+def _compiler() -> Callable[[Sequence[tuple[str, Isa]], int], list[bytes]]:
+    from .llvm import compile_all
+
+    return compile_all

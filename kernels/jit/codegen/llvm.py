@@ -1,12 +1,16 @@
 """From LLVM's text to object code. Only a cache miss loads LLVM."""
 
 import ctypes
-import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from threading import Thread
 from typing import Any
+
+from oneop.kernels.machine.host import JitUnavailableError
+from oneop.schema.process.forks import delays_forks
+from oneop.schema.process.subnormals import keeps_subnormals
 
 from .isa import Isa, host_features
 from .sections import as_one_section
@@ -16,24 +20,26 @@ _idle_machines: dict[Isa, list[Any]] = {}  # a target machine serves one thread 
 
 def compile_all(jobs: Sequence[tuple[str, Isa]], threads: int) -> list[bytes]:
     """The object code of each kernel's text, the longest first so that the threads finish together."""
-    pending = deque(sorted(range(len(jobs)), key=lambda k: -len(jobs[k][0])))
+    wanted = dict(sorted(enumerate(jobs), key=lambda item: -len(item[1][0])))
     codes: dict[int, bytes] = {}
 
-    def work() -> None:
-        with suppress(IndexError):
-            while True:
-                index = pending.popleft()
-                codes[index] = _compile(*jobs[index])
+    def compile_one(index: int) -> None:
+        codes[index] = _compile(*wanted[index])
+
+    def run_pool() -> None:
+        with suppress(RuntimeError), ThreadPoolExecutor(threads, "oneop compiler") as pool:
+            pool.map(compile_one, list(wanted))
 
     binding()
-    helpers = _start(work, min(threads, len(jobs)) - 1)
     try:
-        work()
+        if min(threads, len(jobs)) > 1:
+            # Ctrl-C could leave one of the pool's locks held, but it reaches only the main thread.
+            with suppress(RuntimeError):  # no thread can start, as at exit
+                (driver := Thread(target=run_pool)).start()
+                driver.join()
     finally:
-        pending.clear()
-        for helper in helpers:
-            helper.join()
-    # What failed in a helper fails again here, where the caller sees it.
+        wanted.clear()  # after Ctrl-C, the jobs that are left fail at once
+    # What failed in the pool fails again here, where the caller sees it.
     return [codes.get(index) or _compile(*job) for index, job in enumerate(jobs)]
 
 
@@ -77,8 +83,12 @@ def machine_for(target: Isa, triple: str | None = None) -> Any:
 
 
 @cache
+@delays_forks
 def binding() -> Any:
-    from llvmlite import binding
+    try:
+        from llvmlite import binding
+    except Exception as error:
+        raise JitUnavailableError(f"the jit target cannot load LLVM: {error}") from error
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
@@ -86,19 +96,8 @@ def binding() -> Any:
     return binding
 
 
-def _start(work: Callable[[], None], count: int) -> list[threading.Thread]:
-    def quietly() -> None:
-        with suppress(Exception):
-            work()
-
-    started = []
-    with suppress(RuntimeError):  # no thread can start, as at exit
-        for _ in range(count):
-            (helper := threading.Thread(target=quietly, name="oneop compiler")).start()
-            started.append(helper)
-    return started
-
-
+@delays_forks
+@keeps_subnormals
 def _compile(ir: str, target: Isa) -> bytes:
     idle = _idle_machines.setdefault(target, [])
     try:

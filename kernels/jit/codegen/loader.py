@@ -12,6 +12,9 @@ from functools import cache, lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
+from oneop.kernels.machine.host import JitUnavailableError
+from oneop.schema.process.forks import delays_forks
+
 from .assembly import ENTRY_POINT
 
 _LIBRARIES_IN_A_SESSION = 64
@@ -74,7 +77,7 @@ def _map(elf: bytes) -> Code | None:
     if _process().mprotect(
         ctypes.c_void_p(base), ctypes.c_size_t(len(image)), mmap.PROT_READ | mmap.PROT_EXEC
     ):
-        return None
+        raise JitUnavailableError("the jit target needs executable memory, which this process may not make")
     return Code(base + symbols[spelt.index(ENTRY_POINT)][2], pages)
 
 
@@ -83,6 +86,7 @@ def _process() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
+@delays_forks
 def _link(code: bytes) -> Code:
     from oneop.kernels.numerics import libm
 

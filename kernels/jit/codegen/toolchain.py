@@ -1,35 +1,55 @@
-"""All that a kernel's machine code depends on besides its description: the CPU, LLVM and oneop's sources.
+"""All that machine code depends on besides its description: the CPU, the libraries and oneop's sources.
 
-Finding these out is slow, so the answers are cached too, under signs that are quick to read.
+Finding these out is slow, so the answers are cached too, keyed by file stats and `/proc/cpuinfo`.
 """
 
 import hashlib
 import os
+import platform
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 
+import numpy as np
+
+from oneop.schema.process import sources
+from oneop.schema.process.forks import delays_forks
+
 from . import cache as disk
 
-_PACKAGE = os.path.normpath(os.path.join(os.path.dirname(__file__), "..", "..", ".."))
-_FOLDERS = ("kernels", "schema")  # kernels use the plans' constants and helpers too
 _SETTLING_NS = 2 * 10**9
 _CPU_FIELDS = ("vendor_id", "cpu family", "model", "stepping", "flags", "Features", "CPU ")
 
 
+def digest() -> bytes | None:
+    """None if nothing identifies the code that is running, as after an upgrade, or in a zip."""
+    return _digest(sources.AT_START) if sources.AT_START.are_loaded() else None
+
+
 @cache
-def digest() -> bytes:
-    files = sorted(path for folder in _FOLDERS for path in _sources(os.path.join(_PACKAGE, folder)))
-    if not files:  # in a zip or a frozen program nothing tells versions apart, so no stored code is trusted
-        return os.urandom(32)
-    # An edit can keep a file's size and restore its mtime, but not its ctime, except on Windows.
-    stamps = [(path, (s := os.stat(path)).st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for path in files]
+def _digest(files: sources.Sources) -> bytes | None:
     # Clocks are coarse, so a file that has just changed could change again and keep its stamp.
-    is_settled = os.name == "posix" and time.time_ns() - max(stamp[3] for stamp in stamps) > _SETTLING_NS
-    sources = _remembered(repr(stamps), lambda: _hash_files(files)) if is_settled else _hash_files(files)
-    return hashlib.sha256(_host() + sources).digest()
+    last_change = max((stamp[2] for stamp in files.stamps.values() if stamp), default=0)
+    is_settled = os.name == "posix" and time.time_ns() - last_change > _SETTLING_NS
+
+    def hash_files() -> bytes:
+        total = _hash_files(files.stamps)
+        if not files.are_on_disk():
+            raise OSError("the sources have changed")
+        return total
+
+    with suppress(OSError):
+        contents = _remembered(repr(files.stamps), hash_files) if is_settled else hash_files()
+        return hashlib.sha256(_host() + _libraries() + contents).digest()
+    return None
+
+
+def _libraries() -> bytes:
+    """Kernels follow the C library's math functions, and hold constants that it and NumPy computed."""
+    c_library = platform.libc_ver() if sys.platform == "linux" else platform.version()
+    return repr((c_library, np.__version__)).encode()
 
 
 def cpu_features() -> dict[str, bool]:
@@ -38,10 +58,11 @@ def cpu_features() -> dict[str, bool]:
 
 
 @cache
+@delays_forks
 def _host() -> bytes:
     """A line that names LLVM, the system and the CPU, and a line of features."""
-    signs = _host_signs()
-    return _remembered(signs, _ask_llvm) if signs else _ask_llvm()
+    fingerprint = _host_fingerprint()
+    return _remembered(fingerprint, _ask_llvm) if fingerprint else _ask_llvm()
 
 
 def _ask_llvm() -> bytes:
@@ -55,7 +76,7 @@ def _ask_llvm() -> bytes:
     return f"{names}\n{' '.join(flags)}\n".encode()
 
 
-def _host_signs() -> str | None:
+def _host_fingerprint() -> str | None:
     """Linux's record of the CPU, and NumPy's, which differs under an emulator. None on other systems."""
     if sys.platform != "linux":
         return None
@@ -72,21 +93,15 @@ def _host_signs() -> str | None:
     return None
 
 
-def _remembered(signs: str, find_out: Callable[[], bytes]) -> bytes:
-    key = hashlib.sha256(signs.encode()).hexdigest()
+def _remembered(fingerprint: str, find_out: Callable[[], bytes]) -> bytes:
+    key = hashlib.sha256(fingerprint.encode()).hexdigest()
     answer = disk.read(key)
     if answer is None:
         disk.write(key, answer := find_out())
     return answer
 
 
-def _sources(top: str) -> Iterator[str]:
-    for folder, children, names in os.walk(top):
-        children[:] = (child for child in children if child != "__pycache__")
-        yield from (folder + os.sep + name for name in names if name.endswith(".py"))
-
-
-def _hash_files(paths: list[str]) -> bytes:
+def _hash_files(paths: Iterable[str]) -> bytes:
     total = hashlib.sha256()
     for path in paths:
         with open(path, "rb") as file:

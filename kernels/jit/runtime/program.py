@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from oneop.kernels.jit.codegen.compiler import code_for, codes_for
 from oneop.kernels.jit.codegen.source import Source
+from oneop.kernels.machine.host import cores
 from oneop.kernels.machine.pages import ALIGNMENT, aligned_bytes
 from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.steps import OwnedStep, Step
+from oneop.schema.process.forks import cached_property
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 
 from . import scheduler
-from .threads import Team, cores
+from .threads import Team
 
 # Costs are rough counts of CPU cycles.
 _CHUNK_COST = 3_000  # less is not worth handing to another core

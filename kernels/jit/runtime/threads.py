@@ -11,14 +11,12 @@ from functools import cache
 from queue import SimpleQueue
 from threading import Thread
 
+from oneop.kernels.machine.host import cores
 from oneop.kernels.steps import Step
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.values import Array
 
 from . import scheduler
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Team:
@@ -65,6 +63,7 @@ class _Pool:
                 self._unstarted -= 1
         self._jobs.put(job)
 
+    @keeps_subnormals  # a thread starts in its creator's mode
     def _serve(self) -> None:
         while True:
             self._jobs.get()()

@@ -59,7 +59,7 @@ def test_a_full_disk_leaves_nothing_behind(folder, compilations, monkeypatch):
     def refuse(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(type(folder), "replace", refuse)
+    monkeypatch.setattr(os, "replace", refuse)
     assert compilations() > 0
     assert not list(folder.iterdir())
 
@@ -81,3 +81,14 @@ def test_the_least_recently_used_entries_go(folder, monkeypatch):
     monkeypatch.setattr(cache, "MAX_BYTES", 16_000)
     cache.write("00", bytes(5000))
     assert sorted(path.stem for path in folder.iterdir()) == ["00", "aa", "cc"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows always has a folder for it")
+@pytest.mark.parametrize("home", [None, "absent"])
+def test_no_home_means_no_cache(home, tmp_path, monkeypatch):
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    for name in "HOME", "XDG_CACHE_HOME":
+        monkeypatch.delenv(name, raising=False)
+    if home:
+        monkeypatch.setenv("HOME", str(tmp_path / home))
+    assert cache._location.__wrapped__(None) is None

@@ -3,7 +3,6 @@ import platform
 import subprocess
 import sys
 import weakref
-from collections import OrderedDict
 
 import pytest
 
@@ -23,7 +22,7 @@ def test_code_outlives_the_session_that_loaded_it(monkeypatch):
     monkeypatch.setattr(compiler, "load", loader._link)
     monkeypatch.setattr(loader, "_LIBRARIES_IN_A_SESSION", 2)
     monkeypatch.setattr(compiler, "_KEPT_IN_MEMORY", 1)
-    monkeypatch.setattr(compiler, "_loaded", OrderedDict())
+    monkeypatch.setattr(compiler, "_loaded", {})
     models = [SingleOpModel("NEG", f32[size], target="jit") for size in range(1, 6)]
     for _ in range(2):
         for size, negate in enumerate(models, 1):
