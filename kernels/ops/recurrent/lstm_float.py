@@ -73,7 +73,11 @@ class _Pass:
         self.plan, self.layer, self.sweep, self.values = plan, layer, sweep, values
         self.hidden = values[layer.output_state].reshape(sweep.batch, layer.outputs)
         self.cell = values[layer.cell_state].reshape(sweep.batch, layer.cells)
-        self.unvectorized = unvectorized_gates(layer, sweep) if plan.exact else {}
+        self.columns = {
+            name: slice(k * layer.cells, (k + 1) * layer.cells) for k, name in enumerate(layer.gates)
+        }
+        masks, none = unvectorized_gates(layer, sweep), np.zeros(self.cell.shape, bool)
+        self.unvectorized = np.hstack([masks.get(name, none) for name in layer.gates])
         self.is_hybrid = layer.gates["output"].weights.type != TensorType.FLOAT32
         self.steps: Steps = []
         gates = layer.gates.values()
@@ -85,15 +89,13 @@ class _Pass:
     def run(self) -> None:
         gates, sweep, values = self.layer.gates, self.sweep, self.values
         x, out = sweep.in_order(values[sweep.x]), sweep.results(values)
-        fed = self.of_input.add_to([self._start(name) for name in gates], x)
+        fed = self.of_input.add_to(np.concatenate([self._start(name) for name in gates]), x)
         if sweep.aux:
             fed = self.of_aux.add_to(fed, sweep.in_order(values[sweep.aux]))
         for t in range(sweep.steps):
-            before = {name: totals[t] for name, totals in zip(gates, fed, strict=True)}
             # The sparse kernel scales the state's codes by the scale of the input's.
             scaled_like = x[t] if self.plan.sparse else None
-            totals = self.of_state.add_to(list(before.values()), self.hidden, scaled_like)
-            self._advance(t, dict(zip(gates, totals, strict=True)), before["cell"])
+            self._advance(t, self.of_state.add_to(fed[t], self.hidden, scaled_like), fed[t])
             out[t] = self.hidden
 
     def _products(self, weights: list[Operand | None], skips_zeros: bool) -> Products:
@@ -110,27 +112,36 @@ class _Pass:
 
     def _start(self, name: str) -> Array:
         """With layer normalization, the bias comes after it."""
-        return _ZERO if self.layer.has_norm else self.values[self.layer.gates[name].bias]
+        bias = self.values[self.layer.gates[name].bias]
+        return np.zeros_like(bias) if self.layer.has_norm else bias
 
-    def _advance(self, t: int, totals: dict[str, Array], fed_to_cell: Array) -> None:
-        plan, layer, cell = self.plan, self.layer, self.cell
-
-        def gate(name: str) -> Array:
-            return logistic(self._before_activation(name, totals[name]), self.unvectorized.get(name))
-
-        forget = gate("forget")
-        admit = gate("input") if "input" in totals else 1 - forget
-        update = activate(plan.activation, self._before_activation("cell", totals["cell"]), plan.exact)
+    def _advance(self, t: int, totals: Array, fed: Array) -> None:
+        """Both arrays have the gates side by side, so that one call of the logistic serves them all."""
+        plan, layer, cell, columns = self.plan, self.layer, self.cell, self.columns
+        waits_for_cell = layer.gates["output"].peephole is not None
+        for name, gate in layer.gates.items():
+            if (gate.peephole or gate.norm) and not (name == "output" and waits_for_cell):
+                totals[:, columns[name]] = self._before_activation(name, totals[:, columns[name]])
+        gates = self._logistic(totals, slice(None))
+        forget = gates[:, columns["forget"]]
+        admit = gates[:, columns["input"]] if "input" in columns else 1 - forget
+        update = activate(plan.activation, totals[:, columns["cell"]], plan.exact)
         if plan.activation == Activation.NONE and not self.is_hybrid:
-            update = self._left_in_buffer(t, update, fed_to_cell)
+            update = self._left_in_buffer(t, update, fed[:, columns["cell"]])
         cell[...] = _clipped(forget * cell + admit * update, plan.cell_clip)
         # With no activation LiteRT skips the copy of the cell, and its buffer still holds the cell gate.
         shown = update if plan.activation == Activation.NONE else activate(plan.activation, cell, plan.exact)
-        result = gate("output") * shown
+        last = columns["output"]
+        if waits_for_cell:
+            gates[:, last] = self._logistic(self._before_activation("output", totals[:, last]), last)
+        result = gates[:, last] * shown
         if layer.projection:
             bias = self.values[layer.projection_bias] if layer.projection_bias else _ZERO
-            result = _clipped(self.projection.add_to([bias], result)[0], plan.projection_clip)
+            result = _clipped(self.projection.add_to(bias, result), plan.projection_clip)
         self.hidden[...] = result
+
+    def _logistic(self, x: Array, columns: slice) -> Array:
+        return logistic(x, self.unvectorized[:, columns] if self.plan.exact else None)
 
     def _before_activation(self, name: str, total: Array) -> Array:
         gate, values = self.layer.gates[name], self.values

@@ -1,7 +1,10 @@
 """Rows times the weights of a recurrent operator, in NumPy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +30,14 @@ class FloatGemm(Enum):
     LITERT = auto()
 
 
+class _Stack(NamedTuple):
+    weights: Array  # `[depth, channels]` of `gates` matrices, or their diagonals
+    gates: int
+    scales: Array | None  # of each channel, if the weights are codes
+
+
 class Products:
-    """Float rows times each of several matrices: float ones, diagonals, or 8-bit ones.
+    """Float rows times several matrices: float ones, diagonals, or 8-bit ones. The results lie side by side.
 
     asymmetric: how rows are quantized to meet 8-bit weights.
     rows_at_once: the whole batch, or 1 where LiteRT takes it row by row.
@@ -48,48 +57,51 @@ class Products:
         self.steps: list[Step] = []  # to run first at each invoke
         self._gemm, self._symmetric, self._rows_at_once = gemm, not asymmetric, rows_at_once
         self._skips_zeros = skips_zeros and gemm != FloatGemm.ANY
-        self._matrices = [self._bind(operand, values[operand]) for operand in filter(None, weights)]
+        groups = groupby(filter(None, weights), key=lambda operand: operand.rank)
+        self._stacks = [self._bind(list(group), values) for _, group in groups]
 
-    def add_to(self, totals: Sequence[Array], x: Array, scaled_like: Array | None = None) -> list[Array]:
-        """Each total plus `x` times its matrix. `scaled_like` lends its scales to the codes of `x`."""
-        rows, results = None, []
-        for total, (matrix, scale) in zip(totals, self._matrices, strict=True):
-            if scale is None:
-                results.append(self._add_float_product(total, x, matrix))
-                continue
-            rows = rows or quantize_rows(x, self._symmetric)
+    def add_to(self, totals: Array, x: Array, scaled_like: Array | None = None) -> Array:
+        """The totals plus `x` times the matrices. `scaled_like` lends its scales to the codes of `x`."""
+        if len(self._stacks) == 1:
+            results = self._add_product(totals, x, self._stacks[0], scaled_like)
+        else:  # only some of the matrices are diagonal
+            parts = np.split(totals, np.cumsum([stack.weights.shape[-1] for stack in self._stacks[:-1]]), -1)
+            pairs = zip(parts, self._stacks, strict=True)
+            results = np.concatenate(
+                [self._add_product(part, x, stack, scaled_like) for part, stack in pairs], -1
+            )
+        return np.where(is_nonzero(x, self._rows_at_once), results, totals) if self._skips_zeros else results
+
+    def _bind(self, operands: Sequence[Operand], values: Values) -> _Stack:
+        is_float = operands[0].type == TensorType.FLOAT32
+        joined = partial(_side_by_side, np.asarray if is_float else as_floats)
+        weights, steps = derived(joined, *(values[operand] for operand in operands))
+        self.steps += steps
+        temporaries(2 * weights.nbytes)  # the terms of one row
+        scales = None if is_float else np.repeat([weight_scale(x) for x in operands], operands[0].shape[0])
+        return _Stack(weights, len(operands), scales)
+
+    def _add_product(self, totals: Array, x: Array, stack: _Stack, scaled_like: Array | None) -> Array:
+        if stack.scales is not None:
+            rows = quantize_rows(x, self._symmetric)
             if scaled_like is not None:
                 rows = rows._replace(scales=quantize_rows(scaled_like, self._symmetric).scales)
-            results.append(total + hybrid_product(rows, matrix, scale))
-        if not self._skips_zeros:
-            return results
-        counts = is_nonzero(x, self._rows_at_once)
-        return [np.where(counts, result, total) for result, total in zip(results, totals, strict=True)]
-
-    def _bind(self, operand: Operand, array: Array) -> tuple[Array, np.float32 | None]:
-        if operand.type != TensorType.FLOAT32:
-            matrix, steps = derived(as_floats, array)
-            self.steps += steps
-            return matrix, weight_scale(operand)
+            return np.asarray(totals + hybrid_product(rows, stack.weights.T, stack.scales))
+        if stack.weights.ndim == 1:
+            return np.asarray(totals + np.tile(x, stack.gates) * stack.weights)
         if self._gemm == FloatGemm.ANY:
-            return array.T, None
-        temporaries(2 * array.nbytes)  # the terms of one row
-        matrix, steps = derived(np.transpose, array)
-        self.steps += steps
-        return matrix, None
-
-    def _add_float_product(self, total: Array, x: Array, matrix: Array) -> Array:
-        if matrix.ndim == 1:
-            return np.asarray(total + x * matrix)
-        if self._gemm == FloatGemm.ANY:
-            return np.asarray(total + x @ matrix)
+            return np.asarray(totals + x @ stack.weights)
         if self._gemm == FloatGemm.LITERT:
-            return ordered_product(x, matrix, LITERT_DOT, start=total)
+            return ordered_product(x, stack.weights, LITERT_DOT, start=totals)
         # It is a FULLY_CONNECTED, which clamps. With one row, the total is its bias.
-        sums = eigen_product(x, matrix, self._rows_at_once)
+        sums = eigen_product(x, stack.weights, self._rows_at_once, stack.gates)
         if self._rows_at_once == 1:
-            return clamped(sums + total, LARGEST_FLOAT)
-        return np.asarray(clamped(sums, LARGEST_FLOAT) + total)
+            return clamped(sums + totals, LARGEST_FLOAT)
+        return np.asarray(clamped(sums, LARGEST_FLOAT) + totals)
+
+
+def _side_by_side(convert: Callable[[Array], Array], *matrices: Array) -> Array:
+    return convert(np.concatenate(matrices)).T
 
 
 class Accumulators:

@@ -164,12 +164,12 @@ def _bind(plan: Rnn, cell: Cell, sweep: Sweep, values: Values) -> Steps:
     x, out, state = sweep.in_order(values[sweep.x]), sweep.results(values), values[cell.state]
 
     def run() -> None:
-        (fed,) = of_input.add_to([values[cell.bias]], x)
+        fed = of_input.add_to(values[cell.bias], x)
         if sweep.aux:
-            (fed,) = of_aux.add_to([fed], sweep.in_order(values[sweep.aux]))
+            fed = of_aux.add_to(fed, sweep.in_order(values[sweep.aux]))
         for _ in range(plan.repeats):
             for t in range(sweep.steps):
-                (total,) = of_state.add_to([fed[t]], state)
+                total = of_state.add_to(fed[t], state)
                 out[t] = state[...] = activate(plan.activation, total, plan.exact)
 
     return [*of_input.steps, *of_aux.steps, *of_state.steps, run]

@@ -6,6 +6,7 @@ depends on the sizes; RNN and SVDF call LiteRT's own dot product.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class Region:
     block: int  # the depth is summed in blocks of this many terms, and then the blocks in turn
 
 
+@lru_cache(maxsize=256)
 def eigen_regions(rows: int, channels: int, depth: int) -> list[Region]:
     """For `[rows, depth]` times `[depth, channels]`. Those of one row serve a batch taken row by row."""
     everything = slice(None)
@@ -109,7 +111,8 @@ def ordered_sum(terms: Array, order: SumOrder, start: Array | None = None) -> Ar
     count, tail = order.accumulators, order.tail_start(len(terms))
     rounds, extra = divmod(tail, count)
     accumulators = _sum_in_turn(terms[: rounds * count].reshape(rounds, count, *terms.shape[1:]))
-    accumulators[:extra] += terms[tail - extra : tail]
+    if extra:
+        accumulators[:extra] += terms[tail - extra : tail]
     total = joined(order.tree, list(accumulators))
     if start is not None:
         total = start + total
@@ -122,7 +125,7 @@ def _sum_in_turn(terms: Array) -> Array:
     """NumPy adds in order along any axis but the fastest in memory, where it adds pairwise."""
     if terms.size == len(terms) > 0:
         return np.asarray(terms.cumsum(0)[-1] + 0)
-    return np.asarray(np.ascontiguousarray(terms).sum(0, initial=0))
+    return np.asarray(np.add.reduce(np.ascontiguousarray(terms), initial=0))
 
 
 def ordered_product(x: Array, matrix: Array, order: SumOrder, start: Array | None = None) -> Array:
@@ -141,13 +144,17 @@ def ordered_product(x: Array, matrix: Array, order: SumOrder, start: Array | Non
     return out
 
 
-def eigen_product(x: Array, matrix: Array, rows_at_once: int) -> Array:
-    """`[..., batch, depth]` times `[depth, channels]`, of which Eigen gets the whole batch or one row."""
-    depth, channels = matrix.shape
-    out = np.zeros((*x.shape[:-1], channels), np.float32)
-    for region in eigen_regions(rows_at_once, channels, depth):
-        for first in range(0, depth, region.block):
-            block = slice(first, first + region.block)
-            sums = ordered_product(x[..., region.rows, block], matrix[block, region.channels], region.order)
-            out[..., region.rows, region.channels] += sums
-    return out
+def eigen_product(x: Array, matrix: Array, rows_at_once: int, gates: int = 1) -> Array:
+    """`[..., batch, depth]` times `[depth, channels]`, of which Eigen gets the whole batch or one row.
+
+    The matrix may hold several `gates` side by side, which Eigen multiplies one at a time.
+    """
+    matrices = matrix.reshape(len(matrix), gates, matrix.shape[1] // gates)
+    out = np.zeros((*x.shape[:-1], *matrices.shape[1:]), np.float32)
+    for region in eigen_regions(rows_at_once, matrices.shape[2], len(matrix)):
+        sums = out[..., region.rows, :, region.channels]
+        for first in range(0, len(matrix), region.block):
+            part = matrices[first : first + region.block, :, region.channels]
+            rows = x[..., region.rows, first : first + region.block]
+            sums += ordered_product(rows, part.reshape(len(part), -1), region.order).reshape(sums.shape)
+    return out.reshape(*x.shape[:-1], matrix.shape[1])

@@ -157,7 +157,7 @@ def float_svdf(plan: FloatSvdf, *arrays: Array) -> Steps:
     temporaries(2 * state.nbytes)
 
     def run() -> None:
-        (newest,) = features.add_to([np.zeros((), np.float32)], x)
+        newest = features.add_to(np.zeros((), np.float32), x)
         sums = filter_in_time(plan, _push(plan, state, newest), real_weights(plan.time_weights, values))
         out[...] = activate(plan.activation, sums if bias is None else sums + bias, plan.exact)
 
