@@ -16,6 +16,7 @@ from oneop.testing.checking.checker import Settings
 from oneop.testing.checking.conformance import Row, chosen_forms, row_for
 from oneop.testing.generate.search import DEFAULT_CASES
 from oneop.testing.generate.search.registry import Form
+from oneop.testing.reducing.faults import SHRINK_CALLS
 
 from .common.golden import IMPLEMENTATIONS, tensor_type
 from .common.options import add_json, add_strict, positive
@@ -51,6 +52,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep-going", action="store_true", help="list each distinct failure")
     add_output(parser, "-o", "--save", metavar="DIR", help="save each failure as a case")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
+    parser.add_argument(
+        "--shrink-calls",
+        type=int,
+        default=SHRINK_CALLS,
+        metavar="N",
+        help="for each failure (default: %(default)s)",
+    )
     add_strict(parser)
     add_json(parser)
 
@@ -60,6 +68,7 @@ def run(args: argparse.Namespace) -> int:
         cases=args.cases or (DEFAULT_CASES if args.ops else _CASES_IN_A_SURVEY),
         keep_going=args.keep_going,
         timeout=args.timeout,
+        shrink_calls=args.shrink_calls,
         **steering(args),
     )
     forms = chosen_forms(args.ops, args.type, args.like or ())
@@ -113,7 +122,7 @@ def _print_verdict(row: Row) -> None:
 def _print_table(rows: Sequence[Row]) -> None:
     headers = ("operator", "type", "result", "passed", "failed", "declined", "failure, or reason")
     cells: list[Sequence[object]] = []
-    for row in rows:
+    for row in sorted(rows, key=lambda row: row.gravity):
         form, verdict = [row.op, str(row.type).lower(), row.status], row.verdict
         if verdict is None:
             cells.append([*form, "", "", "", row.remark[:_REMARK_WIDTH]])

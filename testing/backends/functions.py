@@ -1,5 +1,6 @@
 """A user's kernel, written as a Python function, as a backend."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.schema.values import Array
+from oneop.testing.models.sources import has_state
 from oneop.testing.tracing.parameters import operand_names, parameters_of
 from oneop.testing.tracing.runs import Trace
 
@@ -29,12 +31,24 @@ class FunctionBackend(Backend):
 
     def compile(self, content: bytes) -> Invoke:
         trace = Trace(content, rounding=self._rounding)
-        if len(trace.graph.ops) != 1:
-            raise DeclinedError(f"{self.name} takes one operator at a time")
-        return lambda inputs, like: Answer(self.repeat(trace, trace.run(inputs)))
+        is_state_hidden = has_state(trace.model) and not any(
+            x.declared.is_variable for x in trace.graph.slots
+        )
+        runs = itertools.count()
+
+        def invoke(inputs: Sequence[Array], _: Sequence[Array]) -> Answer:
+            if next(runs) and is_state_hidden:
+                raise DeclinedError(
+                    "no operand holds its state, so a function cannot follow it over several runs"
+                )
+            return Answer(self.repeat(trace, trace.run(inputs)))
+
+        return invoke
 
     def repeat(self, trace: Trace, like: Sequence[Array]) -> list[Array]:
         """Calls the function on the operands of the trace's last run."""
+        if len(trace.graph.ops) != 1:
+            raise DeclinedError(f"{self.name} takes one operator at a time")
         task = trace.graph.tasks[0]
         operands = trace.operands(task)
         named: dict[str, Any] = dict.fromkeys(task.definition.signature.inputs.fixed)  # None if omitted

@@ -10,10 +10,13 @@ from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import OMITTED
 from oneop.testing.backends.backend import Backend
+from oneop.testing.generate.search import feature_space
 from oneop.testing.generate.search.registry import Form, form_of, generated_forms
 from oneop.testing.models.sources import Source, model_of
 
 from .checker import Settings, verdict_on
+from .coverage import Coverage
+from .failures import gravity
 from .verdict import Verdict
 
 _LEAST_DECLINED = 20  # cases in a row, before a form counts as declined
@@ -28,6 +31,16 @@ class Row(NamedTuple):
     @property
     def status(self) -> str:
         return "skipped" if self.verdict is None else self.verdict.status
+
+    @property
+    def gravity(self) -> tuple[int, int]:
+        """A sort key: failures, the gravest first, then what was not compared, then what passed."""
+        worst = (
+            gravity(self.verdict.failures[0].kind)
+            if self.verdict is not None and self.verdict.failures
+            else 0
+        )
+        return ["failed", "declined", "skipped", "passed"].index(self.status), worst
 
     @property
     def remark(self) -> str:
@@ -84,6 +97,8 @@ def row_for(
     except UsageError as error:
         return Row(*form, None, str(error))
     most_declined = max(settings.cases, _LEAST_DECLINED)
+    coverage, recipes = Coverage(feature_space(*form)), chain([first], recipes)
     return Row(
-        *form, verdict_on(form, chain([first], recipes), backend, settings, folder, progress, most_declined)
+        *form,
+        verdict_on(recipes, settings.family(), coverage, backend, settings, folder, progress, most_declined),
     )

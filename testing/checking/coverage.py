@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oneop.testing.backends.backend import without_numbers
-from oneop.testing.generate.search import feature_space
-from oneop.testing.generate.search.registry import Form
 
 Values = dict[str, list[Any]]  # by feature; a `range` is a band of sizes
 _LISTED = 8  # values of a feature, or reasons, in the text
@@ -15,7 +13,7 @@ _LISTED = 8  # values of a feature, or reasons, in the text
 
 @dataclass
 class Coverage:
-    form: Form
+    aims: Mapping[str, Iterable[Any]]  # by feature, the values that the search tries to reach
     # By feature, how many of the compared cases had each value.
     tried: dict[str, Counter[Any]] = field(default_factory=lambda: defaultdict(Counter))
     reasons: Counter[str] = field(default_factory=Counter)  # of the declined cases
@@ -43,7 +41,7 @@ class Coverage:
 
     def _missed(self, was_drawn: bool) -> Values:
         missed: Values = {}
-        for name, aims in feature_space(*self.form).items():
+        for name, aims in self.aims.items():
             for aim in aims:
                 is_tried = _meets(self.tried.get(name, ()), aim)
                 if not is_tried and _meets(self._declined.get(name, ()), aim) == was_drawn:

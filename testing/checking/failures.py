@@ -1,29 +1,26 @@
 """Turns the faults that a search met into distinct failures, each with its smallest case."""
 
-import time
-from collections.abc import Hashable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from oneop.schema.spec import Spec
-from oneop.testing.backends.backend import DeclinedError, Kind, without_numbers
+from oneop.testing.backends.backend import Kind
 from oneop.testing.cases.case import Case
-from oneop.testing.generate.search.draw import Recipe
+from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
+from oneop.testing.reducing.recipes import shown
+from oneop.testing.reducing.trials import Draft, Family
 
-from .judge import Fault, Judge
-from .shrinking import shrink
-
-# Shrinking ends after this many seconds, or the time of this many answers if that is longer.
-_SHRINK_SECONDS, _SHRINK_ANSWERS = 60, 100
+# The gravest come first.
 _HEADLINES: dict[Kind, str] = {
-    "values": "disagrees on",
     "overrun": "writes out of bounds on",
     "crash": "crashes on",
     "hang": "hangs on",
-    "exception": "raises an exception on",
+    "values": "disagrees on",
     "error": "fails on",
+    "exception": "raises an exception on",
 }
+gravity = list(_HEADLINES).index
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,6 +32,7 @@ class Failure:
     features: dict[str, Any]  # of the case before shrinking
     count: int = 1  # of the cases that failed in this way
     folder: Path | None = None  # where it was saved
+    stopped_early: bool = False  # shrinking ran out of calls
 
     def __repr__(self) -> str:
         return self.case.about
@@ -47,82 +45,67 @@ class Failure:
             "features": self.features,
             "count": self.count,
             "report": self.case.about.splitlines(),
+            "stopped_early": self.stopped_early,
             "folder": self.folder and str(self.folder),
         }
 
 
-def symptom(fault: Fault) -> Hashable:
-    """Cases with the same symptom are taken for one failure, and only the first of them is shrunk."""
-    return fault.kind, fault.cause, fault.is_off_by_one, without_numbers(fault.region)
+def distinct_failures(
+    faults: Iterable[tuple[Fault[Draft], int]],
+    family: Family[Draft],
+    examiner: Examiner,
+    budget: int,
+    folder: Path | None,
+    is_numbered: bool,
+) -> tuple[Failure, ...]:
+    """From the first fault of each symptom, and the count of its cases."""
+    failures: list[Failure] = []
+    smallest: list[Fault[Draft]] = []  # for each of them
+    name = examiner.backend.name
+    for first, count in faults:
+        home = folder / f"failure_{len(failures) + 1}" if folder and is_numbered else folder
+        if home and not failures:  # shrinking may be interrupted, or killed by a kernel in this process
+            described(name, Shrunk(first, first), family).case.save(home)
+        result = shrunk(first, family, examiner, budget)
+        known = next((k for k, x in enumerate(smallest) if _explains(x, result.smallest, family)), None)
+        if known is not None:
+            failures[known] = replace(failures[known], count=failures[known].count + count)
+            continue
+        smallest.append(result.smallest)
+        failures.append(replace(described(name, result, family), count=count, folder=home))
+        if home:
+            failures[-1].case.save(home)
+    return tuple(failures)
 
 
-def explains(known: Fault, other: Fault) -> bool:
+def _explains(known: Fault[Draft], other: Fault[Draft], family: Family[Draft]) -> bool:
     """Whether two shrunk faults are one after all: the other's case has all that the known one needs."""
     if not known.is_like(other):
         return False
-    needs, has = _needs(known), _needs(other)
+    needs, has = family.needs(known.trial.draft), family.needs(other.trial.draft)
     return known.kind != "values" or needs == has or (bool(needs) and needs < has)
 
 
-def _needs(smallest: Fault) -> set[str | int]:
-    """The options, and the output's axes, that shrinking could not drop."""
-    sizes = [size for output in smallest.case.runs[0].outputs for size in output.shape]
-    options = (name for name in smallest.recipe.options if name != "output")
-    return {*options, *(axis for axis, size in enumerate(sizes) if size > 1)}
-
-
-def smallest_like(first: Fault, judge: Judge) -> Fault | None:
-    """Shrinks a fault. Gives None for a crash that does not recur in a new process."""
-    smallest, deadline = first, time.monotonic() + max(_SHRINK_SECONDS, _SHRINK_ANSWERS * judge.slowest)
-
-    def recurrence(recipe: Recipe) -> Fault | None:
-        try:
-            fault = judge.fault_in(recipe)
-        except DeclinedError:  # most crops make no valid model
-            return None
-        return fault if fault and fault.is_like(first) else None  # it must not slip to another fault
-
-    def still_fails(recipe: Recipe) -> bool:
-        nonlocal smallest
-        fault = recurrence(recipe) if time.monotonic() < deadline else None
-        smallest = fault or smallest
-        return fault is not None
-
-    # A stray write may kill the process many cases later. A crash has ended that process.
-    if first.kind == "crash" and not recurrence(first.recipe):
-        return None
-    shrink(first.recipe, still_fails)
-    if first.kind == "crash":
-        judge.backend.close()
-        return recurrence(smallest.recipe) or first
-    return smallest
-
-
-def described(name: str, first: Fault, smallest: Fault | None) -> Failure:
-    """`smallest` is as `smallest_like` gave it."""
-    shown = smallest or first
-    recipe, case = shown.recipe, shown.case
-    arguments = [*map(_shown, recipe.operands), *(f"{k}={v!r}" for k, v in recipe.options.items())]
-    lines = [f"{name} {_HEADLINES[shown.kind]} {recipe.op}({', '.join(arguments)})"]
-    lines += [f"input {k}: {_shown(array)}" for k, array in enumerate(case.runs[0].inputs)]
+def described(name: str, result: Shrunk[Draft], family: Family[Draft]) -> Failure:
+    first, smallest = result.first, result.smallest
+    case = smallest.trial.case
+    lines = [f"{name} {_HEADLINES[smallest.kind]} {family.title(smallest.trial.draft)}"]
+    lines += [f"input {k}: {shown(array)}" for k, array in enumerate(case.runs[0].inputs)]
     if len(case.runs) > 1:
-        lines.append(f"It has {len(case.runs)} runs, and each rotates these inputs by one more place.")
-    lines += shown.lines
+        lines.append(f"It has {len(case.runs)} runs, and these are the inputs of the first.")
+    lines += smallest.lines
     summary = first.lines[0].removeprefix("run 0, ")
-    if shown.kind == "exception":
+    if smallest.kind == "exception":
         lines.append("That is an error in the Python code, so no values were compared.")
-    if smallest is None:
+    if result.stopped_early:
+        lines.append(
+            f"Shrinking stopped early, after {result.calls:,} calls, so a smaller case may fail too."
+        )
+    if not result.recurs:
         lines.append("It does not crash in a new process, so an earlier case may have written out of bounds.")
     elif smallest is not first and first.kind == "values":
-        shapes = ", ".join(str(list(output.shape)) for output in first.case.runs[0].outputs)
+        shapes = ", ".join(str(list(output.shape)) for output in first.trial.recorded.runs[0].outputs)
         region = f", in {first.region}" if first.region and first.region not in summary else ""
         lines.append(f"Before shrinking, with an output of {shapes}: {summary.partition(': ')[2]}{region}")
-    about = "\n".join(lines)
-    return Failure(shown.kind, summary, replace(case, about=about), first.region, dict(first.recipe.features))
-
-
-def _shown(operand: Any) -> str:
-    if isinstance(operand, Spec):
-        values = "" if operand.values is None else f" = {_shown(operand.encode(operand.values))}"
-        return f"{operand!r}{values}"
-    return f"{operand.ravel()[:300].tolist() if hasattr(operand, 'ravel') else operand!r:.300}"
+    case, features = replace(case, about="\n".join(lines)), dict(family.features(first.trial.draft))
+    return Failure(smallest.kind, summary, case, first.region, features, stopped_early=result.stopped_early)

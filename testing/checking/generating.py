@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,17 @@ from typing import Any
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
 from oneop.kernels.registry import Key, key_of
 from oneop.schema.enums import TensorType
-from oneop.schema.errors import Error, UsageError
+from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
+from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.boards.c_header import identifier
-from oneop.testing.cases.case import Case, Run, is_case, require_tolerance
+from oneop.testing.cases.case import Case, is_case, require_tolerance
 from oneop.testing.cases.folder import write_cases
 from oneop.testing.generate import search
 from oneop.testing.generate.search.draw import Recipe
 from oneop.testing.models.sources import Source
-from oneop.testing.tracing.layers import cut, why_inseparable
-from oneop.testing.tracing.runs import Trace
+from oneop.testing.reducing.recipes import Recipes
+from oneop.testing.reducing.trials import Draft, Family
 
 _SPARE = 20  # recipes that may be drawn for each case
 
@@ -48,7 +49,7 @@ def generate_cases(
     recipes = search.cases(
         op, type, count=count, seed=seed, pin=pin, like=like, rounding=rounding, max_bytes=max_bytes
     )
-    made = _first_answered(recipes, cases, rounding, floats, tolerance)
+    made = first_answered(recipes, Recipes(rounding, floats, tolerance), cases, _about)
     if folder is not None:
         _save(made, Path(folder), identifier(f"{key_of(op)} {type.type if isinstance(type, Spec) else type}"))
     return made
@@ -62,39 +63,18 @@ def require_search(cases: int, rounding: RoundingChoice, floats: str, tolerance:
         raise UsageError(f"cases must be 1 or more; got {cases}")
 
 
-def run_reference(
-    recipe: Recipe, rounding: RoundingChoice, floats: str, tolerance: float | None
-) -> tuple[Trace, Case]:
-    """Runs a recipe on the reference kernel. `tolerance` replaces the recipe's own."""
-    model = recipe.model(rounding=rounding, target="reference")
-    trace = Trace(model, rounding=rounding, floats=floats)
-    encoded = (tuple(model.encode(*inputs)) for inputs in recipe.input_runs())
-    runs = tuple(Run(inputs, trace.run(inputs)) for inputs in encoded)
-    tolerance = recipe.tolerance if tolerance is None else tolerance
-    return trace, Case(trace.content, runs, rounding, tolerance=tolerance)
-
-
-def with_static_shapes(trace: Trace, case: Case) -> Case:
-    """A device needs the outputs' real shapes in the file."""
-    (task,) = trace.graph.tasks
-    if len(case.runs) > 1 or why_inseparable(trace, task):  # operators with state have fixed shapes
-        return case
-    layer = cut(trace, task)
-    return replace(case, content=layer.content, runs=(Run(trace.given(layer.inputs), case.runs[0].outputs),))
-
-
-def _first_answered(
-    recipes: Iterable[Recipe], count: int, rounding: RoundingChoice, floats: str, tolerance: float | None
+def first_answered(
+    drafts: Iterable[Draft], family: Family[Draft], count: int, about: Callable[[Draft], str]
 ) -> list[Case]:
     """A rounding profile refuses the forms that its runtime lacks, so those are passed over."""
     made, refusal = [], None
-    for recipe in recipes:
+    for draft in drafts:
         try:
-            case = with_static_shapes(*run_reference(recipe, rounding, floats, tolerance))
-        except Error as error:
-            refusal = error
+            trial = family.record(draft)
+        except DeclinedError as error:
+            refusal = error.__cause__
             continue
-        made.append(replace(case, about=_about(recipe)))
+        made.append(replace(trial.case, about=about(draft)))
         if len(made) == count:
             return made
     raise UsageError(f"only {len(made):,} of {count:,} cases have an answer under this rounding: {refusal}")

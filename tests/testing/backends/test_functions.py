@@ -11,7 +11,7 @@ import pytest
 from oneop import SingleOpModel, UsageError, f32
 from oneop.testing import Case, check, guarded, isolated
 from oneop.testing.backends.backend import BackendError
-from oneop.testing.checking import checker
+from oneop.testing.reducing import faults
 
 SIGN = 1
 LIBRARY = """
@@ -141,7 +141,7 @@ def test_a_hang_is_shrunk(monkeypatch):
     def stuck(p, x):
         return -x if x.size < 2 else time.sleep(60)
 
-    monkeypatch.setattr(checker, "_MIN_HANG_TIMEOUT", 0.2)
+    monkeypatch.setattr(faults, "_MIN_HANG_TIMEOUT", 0.2)
     verdict = check("NEG", f32, isolated(stuck), pin={"rank": 1, "channels": range(1, 4)}, timeout=0.5)
     assert (verdict.failures[0].kind, verdict.case.runs[0].inputs[0].size) == ("hang", 2)
 

@@ -1,0 +1,164 @@
+"""Runs a case on a backend, says what went wrong, and shrinks the case while that stays the same."""
+
+import time
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import starmap
+from typing import Any, Generic
+
+from oneop.schema.values import Array
+from oneop.testing.backends.backend import Backend, BackendError, DeclinedError, Kind, without_numbers
+from oneop.testing.backends.functions import FunctionBackend
+from oneop.testing.values.matchers import Result, like_golden, widened
+from oneop.testing.values.regions import region_of
+
+from .shrinker import Pass, Shrinker
+from .trials import Draft, Family, Trial
+
+SHRINK_CALLS = 400
+_MAX_HANG_CALLS = 60  # as each may take a whole timeout
+# After one hang, a call counts as another once it takes this many times the slowest answer, or seconds.
+_HANG_TIMEOUT_FACTOR, _MIN_HANG_TIMEOUT = 10, 1.0
+
+
+@dataclass(frozen=True)
+class Fault(Generic[Draft]):
+    """What went wrong on one case."""
+
+    trial: Trial[Draft]
+    kind: Kind
+    cause: str  # tells apart the faults of one kind
+    lines: list[str]
+    region: str = ""  # of the wrong values
+    is_off_by_one: bool = False
+
+    @property
+    def symptom(self) -> Hashable:
+        """Faults with the same symptom are taken for one, and only the first of them is shrunk."""
+        return self.kind, self.cause, self.is_off_by_one, without_numbers(self.region)
+
+    def is_like(self, other: "Fault[Draft]") -> bool:
+        """A large error is not like one of a single step, which may well be a rounding fault."""
+        is_as_large = other.is_off_by_one or not self.is_off_by_one
+        return is_as_large and (self.kind, self.cause) == (other.kind, other.cause)
+
+
+@dataclass
+class Examiner:
+    """Asks a backend for its answers, and the judge whether they are right."""
+
+    backend: Backend
+    fallback: frozenset[int] = frozenset()  # the operators of the last case that the backend did not take
+    _slowest: float = 0  # seconds, of the answers so far
+
+    def fault_in(self, trial: Trial[Draft]) -> Fault[Draft] | None:
+        """Raises `DeclinedError` if the backend does not take the case."""
+        start, self.fallback = time.monotonic(), frozenset()
+        try:
+            answers = self._answers(trial)
+        except DeclinedError:
+            raise
+        except BackendError as error:
+            if error.kind == "hang":
+                shorter = _HANG_TIMEOUT_FACTOR * self._slowest or self.backend.timeout / 2
+                self.backend.timeout = min(self.backend.timeout, max(shorter, _MIN_HANG_TIMEOUT))
+            return Fault(trial, error.kind, error.cause, [*str(error).splitlines(), *error.details])
+        self._slowest = max(self._slowest, time.monotonic() - start)
+        return _wrong_values(trial, answers)
+
+    def _answers(self, trial: Trial[Draft]) -> list[Sequence[Array]]:
+        runs = trial.recorded.runs
+        if (
+            isinstance(self.backend, FunctionBackend) and len(runs) == 1
+        ):  # with no file, it costs half as much
+            return [self.backend.repeat(trial.trace, runs[0].outputs)]
+        session = self.backend.open(trial.case.content)
+        answers = list(starmap(session, trial.case.runs))
+        self.fallback = session.fallback
+        return answers
+
+
+def _wrong_values(trial: Trial[Draft], answers: Sequence[Sequence[Array]]) -> Fault[Draft] | None:
+    import numpy as np
+
+    case = trial.recorded
+    for number, (outputs, run) in enumerate(zip(answers, case.runs, strict=True)):
+        if lines := case.differences_in_run(number, outputs):
+            goldens = run.outputs
+            if [(x.dtype, x.shape) for x in outputs] != [(x.dtype, x.shape) for x in goldens]:
+                return Fault(trial, "values", "shape or type", lines)
+            masks = [
+                like_golden(y, case.tolerance).wrong(Result(x), y)
+                for x, y in zip(outputs, goldens, strict=True)
+            ]
+            position = next(k for k, wrong in enumerate(masks) if wrong.any())
+            got, golden, region = outputs[position], goldens[position], region_of(masks[position])
+            is_off_by_one = golden.dtype.kind in "iu" and bool(
+                np.abs(widened(got) - widened(golden)).max() == 1
+            )
+            region = f"{region} of output {position}" if region and position else region
+            return Fault(trial, "values", "", lines, region, is_off_by_one)
+    return None
+
+
+@dataclass(frozen=True)
+class Shrunk(Generic[Draft]):
+    first: Fault[Draft]
+    smallest: Fault[Draft]
+    calls: int = 0
+    stopped_early: bool = False
+    recurs: bool = True  # False for a crash that a new process does not show
+
+
+def shrunk(
+    first: Fault[Draft],
+    family: Family[Draft],
+    examiner: Examiner,
+    budget: int = SHRINK_CALLS,
+    on_call: Callable[[Fault[Draft]], object] = lambda smallest: None,
+) -> Shrunk[Draft]:
+    """Calls the backend `budget` times at most, and twice more for a crash. `on_call` follows each."""
+    smallest = first
+
+    def recurrence(trial: Trial[Draft]) -> Fault[Draft] | None:
+        try:
+            fault = examiner.fault_in(trial)
+        except DeclinedError:
+            return None
+        return fault if fault and fault.is_like(first) else None  # it must not slip to another fault
+
+    def fails(trial: Trial[Draft]) -> bool:
+        nonlocal smallest
+        smallest = recurrence(trial) or smallest
+        on_call(smallest)
+        return smallest.trial is trial
+
+    # A stray write may kill the process many cases later. A crash has ended that process.
+    if first.kind == "crash" and not recurrence(first.trial):
+        return Shrunk(first, first, recurs=False)
+    shrinker = Shrinker(
+        first.trial,
+        [_on_trials(each, family) for each in family.passes(first.trial.draft)],
+        order=lambda trial: family.order(trial.draft),
+        key=lambda trial: trial.recorded.digest(),
+        fails=fails,
+        budget=min(budget, _MAX_HANG_CALLS) if first.kind == "hang" else budget,
+    )
+    shrinker.run()
+    if first.kind == "crash" and smallest is not first:
+        examiner.backend.close()
+        smallest = recurrence(smallest.trial) or first
+    return Shrunk(first, smallest, shrinker.calls, shrinker.stopped_early)
+
+
+def _on_trials(shrink_pass: Pass[Draft], family: Family[Draft]) -> Pass[Trial[Draft]]:
+    """The reference kernels weed out the edits that make no valid model, at no cost in calls."""
+
+    def apply(trial: Trial[Draft], edit: Any) -> Trial[Draft] | None:
+        draft = shrink_pass.apply(trial.draft, edit)
+        try:
+            return None if draft is None else family.record(draft)
+        except DeclinedError:
+            return None
+
+    return Pass(shrink_pass.name, lambda trial: shrink_pass.edits(trial.draft), apply)

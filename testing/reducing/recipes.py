@@ -1,0 +1,240 @@
+"""One-op cases, and the passes that shrink them.
+
+The generator first draws the case again with smaller sizes, which keeps its operands consistent. That gives
+fresh values and may lose a rare fault, so the other passes keep the values that matter: they drop options,
+crop tensors and clear the rest.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, product
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from oneop.kernels.numerics.rounding import RoundingChoice
+from oneop.schema.errors import Error
+from oneop.schema.spec import Spec
+from oneop.schema.values import Array
+from oneop.testing.backends.backend import DeclinedError
+from oneop.testing.building.operands import definition_for
+from oneop.testing.cases.case import Case, Run
+from oneop.testing.generate.search.draw import Recipe
+from oneop.testing.generate.search.features import GROUPS, described
+from oneop.testing.generate.search.fitting import redrawn
+from oneop.testing.generate.search.like import sizes_of
+from oneop.testing.generate.search.pins import unmet
+from oneop.testing.tracing.parameters import accumulators_of, parameters_of
+from oneop.testing.tracing.runs import Trace
+
+from .shrinker import Pass, chunks, decrements
+from .trials import Family, Trial
+
+_LARGEST_GROUP = 4  # of operands whose axes are cropped together
+_FOLDED_ROWS = 64
+_MOST_SHOWN = 64  # values; if a fault needs more, clearing a few of them makes it no easier to read
+_COARSE_PARTS = 4
+Tensors = dict[int, tuple[Spec, Array]]  # by position among the operands
+Axes = tuple[tuple[int, int], ...]  # each an operand's position, and an axis of it
+Where = Callable[[Any], object]
+
+
+@dataclass(frozen=True)
+class Recipes(Family[Recipe]):
+    rounding: RoundingChoice = "litert"
+    floats: str = "exact"
+    tolerance: float | None = None  # in place of each recipe's own
+    where: Where | None = None
+
+    def record(self, draft: Recipe) -> Trial[Recipe]:
+        try:
+            model = draft.model(rounding=self.rounding, target="reference")
+            trace = Trace(model, rounding=self.rounding, floats=self.floats)
+            encoded = (tuple(model.encode(*inputs)) for inputs in draft.input_runs())
+            runs = tuple(Run(inputs, trace.run(inputs)) for inputs in encoded)
+        except Error as error:
+            raise DeclinedError(f"oneop has no answer under this rounding: {error}") from error
+        if self.where and not all(self.where(SimpleNamespace(**parameters_of(x))) for x in trace.graph.tasks):
+            raise DeclinedError("`where` turned it down")
+        tolerance = draft.tolerance if self.tolerance is None else self.tolerance
+        return Trial(draft, trace, Case(trace.content, runs, self.rounding, tolerance=tolerance))
+
+    def passes(self, first: Recipe) -> Sequence[Pass[Recipe]]:
+        keeps_pins = _pin_test(first)
+
+        def pinned(apply: Callable[[Recipe, Any], Recipe | None]) -> Callable[[Recipe, Any], Recipe | None]:
+            return lambda recipe, edit: x if (x := apply(recipe, edit)) and keeps_pins(x) else None
+
+        return [
+            Pass("draw smaller sizes", _resizes, pinned(_resized)),
+            Pass("drop options", _options, pinned(_without_option)),
+            Pass("crop tensors", _crops, pinned(_cropped)),
+            Pass("fold sums into the bias", self._sums, pinned(_folded)),
+            Pass("clear values", _clearings, pinned(_cleared)),
+        ]
+
+    def order(self, draft: Recipe) -> tuple[Any, ...]:
+        """By values, by drawn sizes, by options, and then by each operand's values that are not 0."""
+        tensors = _tensors(draft).values()
+        sizes = sum(draft.features[name] for name in draft.origin.sizes) if draft.origin else 0
+        nonzero = [_nonzero(*tensor).size for tensor in tensors]
+        return sum(array.size for _, array in tensors), sizes, len(draft.options), nonzero
+
+    def title(self, draft: Recipe) -> str:
+        arguments = [*map(shown, draft.operands), *(f"{k}={v!r}" for k, v in draft.options.items())]
+        return f"{draft.op}({', '.join(arguments)})"
+
+    def features(self, draft: Recipe, fallback: Collection[int] = ()) -> Mapping[str, Any]:
+        return draft.features
+
+    def needs(self, smallest: Recipe) -> set[Hashable]:
+        """Its options, and the axes of its outputs that are longer than 1."""
+        sizes = [n for output in self.record(smallest).recorded.runs[0].outputs for n in output.shape]
+        return {*_options(smallest), *(axis for axis, size in enumerate(sizes) if size > 1)}
+
+    def _sums(self, recipe: Recipe) -> Iterator[tuple[int, ...]]:
+        """A fault in a rescale needs one exact sum, which the bias alone can supply."""
+        tensors = _tensors(recipe)
+        if {0, 2} <= tensors.keys() and _nonzero(*tensors[0]).size:
+            trace = self.record(recipe).trace
+            for task in trace.graph.tasks:
+                if (sums := accumulators_of(task, trace.operands(task))) is not None:
+                    yield from map(tuple, sums.reshape(-1, tensors[2][1].size)[:_FOLDED_ROWS].tolist())
+
+
+def shown(operand: Any) -> str:
+    if isinstance(operand, Spec):
+        values = "" if operand.values is None else f" = {shown(operand.encode(operand.values))}"
+        return f"{operand!r}{values}"
+    return f"{operand.ravel()[:300].tolist() if hasattr(operand, 'ravel') else operand!r:.300}"
+
+
+def _pin_test(first: Recipe) -> Callable[[Recipe], bool]:
+    """A kernel may be made for the pinned cases alone, and fail on others for reasons of no interest."""
+    pins = dict(first.origin.pins) if first.origin else {}
+    if "layer" in pins:
+        pins = {x: (first.features[x],) for x in chain(*GROUPS.values()) if x in first.features} | pins
+    if not pins:
+        return lambda recipe: True
+    unmeasurable = set(unmet(pins, _measured(first)))
+
+    def keeps_pins(recipe: Recipe) -> bool:
+        try:
+            return bool(recipe.origin) or unmeasurable.issuperset(unmet(pins, _measured(recipe)))
+        except ValueError:  # the cropped shapes do not broadcast
+            return False
+
+    return keeps_pins
+
+
+def _measured(recipe: Recipe) -> dict[str, Any]:
+    specs = tuple(x if x is None or isinstance(x, Spec) else Spec.of(x) for x in recipe.operands)
+    definition = definition_for(recipe.op, recipe.options)
+    assert definition
+    data = specs[min(definition.data, len(specs) - 1)]
+    assert data
+    return described(recipe.op, specs, recipe.options, sizes_of(replace(recipe, operands=specs), data))
+
+
+def _resizes(recipe: Recipe) -> Iterator[tuple[str, int]]:
+    """A size's name, and its new value or, if negative, its change."""
+    names = recipe.origin.sizes if recipe.origin else ()
+    for name in sorted(names, key=recipe.features.__getitem__, reverse=True):
+        size = recipe.features[name]
+        yield from ((name, small) for small in (1, 2) if small < size)
+        yield from ((name, -less) for less in decrements(size))
+
+
+def _resized(recipe: Recipe, edit: tuple[str, int]) -> Recipe | None:
+    name, size = edit
+    return redrawn(recipe, {name: size if size > 0 else recipe.features[name] + size})
+
+
+def _options(recipe: Recipe) -> list[str]:
+    return [name for name in recipe.options if name != "output"]
+
+
+def _without_option(recipe: Recipe, name: str) -> Recipe:
+    return replace(recipe, options={k: v for k, v in recipe.options.items() if k != name}, origin=None)
+
+
+def _crops(recipe: Recipe) -> Iterator[tuple[Axes, int, int]]:
+    """Axes, and how much to take from their starts and from their ends.
+
+    Axes of equal size may have to stay equal, so every group of them is tried, the largest first.
+    """
+    tensors = _tensors(recipe)
+    for size in sorted({n for _, array in tensors.values() for n in array.shape if n > 1}, reverse=True):
+        axes = [[(k, a) for a, n in enumerate(x.shape) if n == size] for k, (_, x) in tensors.items()]
+        choices = [[*each, None] for each in axes if each][:_LARGEST_GROUP]
+        groups = sorted((tuple(filter(None, group)) for group in product(*choices)), key=len, reverse=True)
+        # A stride of 3 is in step with no power of two.
+        for less, group in product([*decrements(size), *[3] * (size > 3)], filter(None, groups)):
+            yield from ((group, 0, less), (group, less, 0))
+
+
+def _cropped(recipe: Recipe, edit: tuple[Axes, int, int]) -> Recipe:
+    tensors, (group, start, end) = _tensors(recipe), edit
+    for position, axis in group:
+        spec, array = tensors[position]
+        tensors[position] = _crop(spec, array, axis, range(start, array.shape[axis] - end))
+    return _with(recipe, tensors)
+
+
+def _crop(spec: Spec, array: Array, axis: int, kept: range) -> tuple[Spec, Array]:
+    q = spec.quantization
+    if q and not q.per_tensor and not q.block_size and q.axis == axis:
+        spec = replace(spec, quantization=replace(q, scales=q.scales[kept], zero_points=q.zero_points[kept]))
+    return spec, array.take(kept, axis)
+
+
+def _folded(recipe: Recipe, sums: tuple[int, ...]) -> Recipe:
+    tensors = _tensors(recipe)
+    silent, (spec, bias) = (tensors[0][0], _zeros(*tensors[0])), tensors[2]
+    return _with(
+        recipe, tensors | {0: silent, 2: (spec, np.array(sums).astype(bias.dtype).reshape(bias.shape))}
+    )
+
+
+def _clearings(recipe: Recipe) -> Iterator[tuple[int, int, int]]:
+    """An operand's position, and the first and the last of the values to set to 0."""
+    for position, tensor in _tensors(recipe).items():
+        remaining = _nonzero(*tensor).tolist()
+        for part in chunks(remaining, None if len(remaining) <= _MOST_SHOWN else _COARSE_PARTS):
+            yield position, part[0], part[-1]
+
+
+def _cleared(recipe: Recipe, edit: tuple[int, int, int]) -> Recipe:
+    tensors, (position, first, last) = _tensors(recipe), edit
+    spec, array = tensors[position]
+    cleared = array.copy()
+    cleared.flat[first : last + 1] = _zeros(spec, array).flat[first : last + 1]
+    return _with(recipe, tensors | {position: (spec, cleared)})
+
+
+def _nonzero(spec: Spec, array: Array) -> Array:
+    """The flat indices of the numbers that do not stand for 0."""
+    return np.flatnonzero(False if array.dtype.hasobject else array != _zeros(spec, array))
+
+
+def _zeros(spec: Spec, like: Array) -> Array:
+    return spec[like.shape].encode(np.zeros(like.shape, np.float32 if spec.quantization else like.dtype))
+
+
+def _tensors(recipe: Recipe) -> Tensors:
+    fed = iter(recipe.inputs)
+    return {
+        position: (spec, next(fed) if spec.values is None else spec.encode(spec.values))
+        for position, spec in enumerate(recipe.operands)
+        if isinstance(spec, Spec) and not spec.is_variable
+    }
+
+
+def _with(recipe: Recipe, tensors: Tensors) -> Recipe:
+    operands, inputs = list(recipe.operands), []
+    for position, (spec, array) in tensors.items():
+        shaped = spec[array.shape]
+        operands[position] = shaped if spec.values is None else shaped.constant(array)
+        inputs += [array] if spec.values is None else []
+    return replace(recipe, operands=tuple(operands), inputs=tuple(inputs), origin=None)

@@ -1,0 +1,64 @@
+"""What the search and the shrinker need from a kind of case, such as one operator or a graph."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from oneop.testing.cases.case import Case, Run
+from oneop.testing.tracing.layers import cut, why_inseparable
+from oneop.testing.tracing.runs import Trace
+
+from .shrinker import Pass
+
+Draft = TypeVar("Draft")  # what a model and its inputs are built from, and what passes edit
+
+
+@dataclass(frozen=True, eq=False)
+class Trial(Generic[Draft]):
+    """A draft that has run on the reference kernels."""
+
+    draft: Draft
+    trace: Trace  # of the last run
+    recorded: Case
+
+    @cached_property
+    def case(self) -> Case:
+        """With the outputs' real shapes in the file, which a device needs."""
+        trace, case = self.trace, self.recorded
+        task = trace.graph.tasks[0]
+        if len(case.runs) > 1 or why_inseparable(trace, task):  # operators with state have fixed shapes
+            return case
+        layer = cut(trace, task)
+        return replace(
+            case, content=layer.content, runs=(Run(trace.given(layer.inputs), case.runs[0].outputs),)
+        )
+
+
+class Family(ABC, Generic[Draft]):
+    """One kind of draft."""
+
+    @abstractmethod
+    def record(self, draft: Draft) -> Trial[Draft]:
+        """Raises `DeclinedError` if the draft is not valid, or not to be compared."""
+
+    @abstractmethod
+    def passes(self, first: Draft) -> Sequence[Pass[Draft]]:
+        """Those that shrink `first`, and keep what the user pinned."""
+
+    @abstractmethod
+    def order(self, draft: Draft) -> Any:
+        """A sort key, by which simpler drafts come first."""
+
+    @abstractmethod
+    def title(self, draft: Draft) -> str:
+        """The model, for a report."""
+
+    def features(self, draft: Draft, fallback: Collection[int] = ()) -> Mapping[str, Any]:
+        """What comparing it covers, if the `fallback` operators do not count."""
+        return {}
+
+    def needs(self, smallest: Draft) -> set[Hashable]:
+        """What shrinking could not drop. A failure that needs all that another needs is taken for it."""
+        return set()
