@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from oneop.testing.building.graph_builder import GraphBuilder
     from oneop.testing.single_op.model import SingleOpModel
     from oneop.testing.values.matchers import near
+    from oneop.testing.values.results import Result
 
 __all__ = [
     "Error",
@@ -57,6 +58,7 @@ __all__ = [
     "Op",
     "OpResolverType",
     "PrepareError",
+    "Result",
     "SingleOpModel",
     "TensorType",
     "UsageError",
@@ -106,6 +108,7 @@ _HOMES = {
     "schema.tables": ["Model"],
     "testing.building.graph_builder": ["GraphBuilder"],
     "testing.values.matchers": ["near"],
+    "testing.values.results": ["Result"],
     "testing.single_op.model": ["SingleOpModel"],
 }
 _HOMES["schema.spec"] = sorted(set(__all__).difference(*_HOMES.values()))  # the tensor types, such as `f32`

@@ -10,7 +10,8 @@ from oneop.interpreter.engine.tensors import operand_of
 from oneop.kernels.machine.limits import Budget, Limits
 from oneop.kernels.machine.scratch import ConstantCache
 from oneop.kernels.registry import Key
-from oneop.testing.values.matchers import Matcher, Result, explain
+from oneop.testing.values.matchers import Matcher, explain
+from oneop.testing.values.results import Result
 
 from .sources import Source, model_of
 
@@ -27,8 +28,9 @@ class _Check(Matcher):
         return self.check(actual)
 
 
-def has_shape(*shape: int) -> Matcher:
+def has_shape(*sizes: int | Sequence[int]) -> Matcher:
     """Matches a result, an array, a spec or a tensor of this shape."""
+    shape = _spread(sizes)
 
     def check(actual: Any) -> list[str]:
         found = getattr(actual, "spec", actual)
@@ -37,9 +39,9 @@ def has_shape(*shape: int) -> Matcher:
     return _Check(f"has_shape{shape}", check)
 
 
-def has_ops(*ops: Key) -> Matcher:
+def has_ops(*ops: Key | Sequence[Key]) -> Matcher:
     """Matches a model whose main graph is these operators, in order."""
-    names = tuple(map(str, ops))
+    names = tuple(map(str, _spread(ops)))
 
     def check(actual: Source) -> list[str]:
         model = model_of(actual)
@@ -48,8 +50,9 @@ def has_ops(*ops: Key) -> Matcher:
     return _Check(f"has_ops{names}", check)
 
 
-def has_names(*names: str) -> Matcher:
+def has_names(*given: str | Sequence[str]) -> Matcher:
     """Matches a model whose operators have these names, in order. An operator goes by its first output's."""
+    names = _spread(given)
     return _Check(f"has_names{names}", lambda actual: _unequal("names", _names(actual), list(names)))
 
 
@@ -75,6 +78,11 @@ def has_constant(name: str, shape: Sequence[int], values: Any) -> Matcher:
         return has_shape(*shape).differences(result) or explain(result, values)
 
     return _Check(f"has_constant({name!r}, {list(shape)}, {values!r:.200})", check)
+
+
+def _spread(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The items may come one by one, or as one list."""
+    return tuple(arguments[0]) if len(arguments) == 1 and np.ndim(arguments[0]) else arguments
 
 
 def _names(source: Source) -> list[str | None]:

@@ -22,7 +22,7 @@ from oneop.testing.backends.native import RUNTIMES, shared_backend
 from oneop.testing.building.graph_builder import Built, GraphBuilder, Outputs
 from oneop.testing.building.operands import definition_for, in_order
 from oneop.testing.models.sources import has_state
-from oneop.testing.values.matchers import Result
+from oneop.testing.values.results import Result
 
 if TYPE_CHECKING:
     from oneop.testing.cases.case import Case, Run

@@ -2,8 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from oneop import UsageError, i8, i16, near
-from oneop.testing.values.matchers import Result, explain, like_golden
+from oneop import Result, UsageError, i8, i16, near
+from oneop.testing.values.matchers import explain
 
 NAN, INF = float("nan"), float("inf")
 
@@ -20,7 +20,7 @@ def test_equality_is_one_bool_from_either_side():
     y = Result(np.array([[1, 2], [3, 4]], np.int32))
     for same in ([1, 2, 3, 4], [[1, 2], [3, 4]], np.array([[1, 2], [3, 4]]), near([1, 2, 3, 4]), y):
         assert (y == same, same == y, y != same) == (True, True, False)
-    for other in ([1, 2, 3, 5], [1, 2, 3], [[1, 2, 3, 4]], np.arange(1, 5), 1, None, "1234", [[1], [2, 3]]):
+    for other in ([1, 2, 3, 5], [1, 2, 3], [[1, 2, 3, 4]], np.arange(1, 5), None, [[1], [2, 3]]):
         assert (y == other, other == y, y != other) == (False, False, True)
 
 
@@ -56,8 +56,10 @@ def test_the_tolerance_follows_the_type(dtype, inside, outside):
 def test_the_tolerance_of_a_quantized_result_is_one_step_and_of_integers_none():
     assert halves(4) == near([2.0])
     assert halves(4) != near([2.01])
-    assert halves(4).raw != near([5])
-    assert halves(4).raw == near([5], steps=1)
+    assert halves(4).raw == near([5])
+    assert halves(4) == near(np.int8([[5]]))
+    assert halves(4).raw != near([6])
+    assert halves(4).raw != near([5], steps=0)
     assert Result(np.array([2**62])) != near([2**62 + 1])
 
 
@@ -108,8 +110,46 @@ def test_a_failure_shows_indices_real_values_codes_and_steps():
     assert explain(floats(*range(20)), [-1] * 20)[-2:] == ["at [7]: 7.0, expected -1.0", "..."]
 
 
-def test_a_golden_excuses_floats_by_its_largest_ordinary_value():
-    golden = np.array([1000, 0, 3.4e38, NAN], np.float32)
-    assert golden + np.float32(0.005) == like_golden(golden)
-    assert golden + np.float32(0.05) != like_golden(golden)
-    assert np.array([100_001]) != like_golden(np.array([100_000]))
+def test_one_number_stands_for_every_value_but_not_for_none():
+    assert floats(0, 1e-7) == near(0)
+    assert floats(0, 1) != near(0)
+    assert floats(0, 0) != near([0])
+    assert floats() != near(0)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_large_integers_are_compared_as_integers(dtype):
+    y = Result(np.array([2**62 + 1, 1], dtype))
+    assert y == [2**62 + 1, 1.0]
+    assert y != [2**62, 1.0]
+    assert y != [2**62 + 1, 1.5]
+    assert y == near([2**62 + 3, 1], steps=2)
+    assert y != near([2**62 + 3, 1], 1)
+    assert y != np.array([2.0**62, 1])
+
+
+def test_a_small_value_gets_no_tolerance_from_a_large_one():
+    assert floats(1e9, 1) != near([1e9, 2])
+
+
+def test_pythons_floats_get_the_tolerance_of_float32():
+    assert floats(0.1).tolist() == near([0.1])
+    assert float(floats(0.1)) == near(0.1)
+    assert near(0.1) != 0.1001
+    assert near(0.1, 0) != float(floats(0.1))
+
+
+def test_a_list_of_results_keeps_their_step():
+    assert list(halves(1, 4)[0]) == near([0.4, 1.9])
+    assert list(halves(1, 4)[0]) != near([0.6, 1.5])
+
+
+def test_a_matcher_called_like_a_function_never_passes():
+    with pytest.raises(UsageError, match=r"y == near\(expected"):
+        near(floats(1, 2), [3, 4])
+    with pytest.raises(UsageError, match=r"y == near\(expected"):
+        assert near(floats(1), 3)
+
+
+def test_a_failure_says_how_to_match_nan():
+    assert "nan_ok=True" in explain(floats(NAN), [NAN])[-1]
