@@ -167,14 +167,27 @@ class Variable:
 
     def __init__(self, initial: Index) -> None:
         (self._like,) = unify(initial)
-        self._slot = instruction(f"alloca {self._like.type}", at_entry=True)
+        self._lanes = _legal_lanes(self._like.lanes)
+        self._slot = instruction(f"alloca {llvm_type(self._like.dtype, self._lanes)}", at_entry=True)
         self.set(self._like)
 
     def get(self) -> Value:
-        return replace(self._like, name=instruction(f"load {self._like.type}, ptr {self._slot}"))
+        dtype, lanes = self._like.dtype, self._like.lanes
+        held = Value(
+            instruction(f"load {llvm_type(dtype, self._lanes)}, ptr {self._slot}"), dtype, self._lanes
+        )
+        return replace(self._like, name=(held if lanes == self._lanes else held.pick(range(lanes))).name)
 
     def set(self, value: Index) -> None:
-        statement(f"store {unify(self._like, value)[1]}, ptr {self._slot}")
+        held = unify(self._like, value)[1]
+        if held.lanes != self._lanes:
+            held = held.pick((min(k, held.lanes) for k in range(self._lanes)), replace(held, name="undef"))
+        statement(f"store {held}, ptr {self._slot}")
+
+
+def _legal_lanes(lanes: int) -> int:
+    """The next power of two. LLVM takes any other vector apart, lane by lane, to carry it across a branch."""
+    return lanes and 1 << (lanes - 1).bit_length()
 
 
 class Work(NamedTuple):
@@ -215,7 +228,9 @@ def when(condition: Value) -> Iterator[None]:
 
 
 def patched(condition: Value, function: Callable[[Value], Value], x: Value, usual: Value) -> Value:
-    """`select(condition, function(x), usual)`, which skips the function unless some lane needs it."""
+    """`select(condition, function(x), usual)`, which may skip the function if no lane needs it."""
+    if x.lanes != _legal_lanes(x.lanes):
+        return select(condition, function(x), usual)
     result = Variable(usual)
     with when(condition.any()):
         result.set(select(condition, function(x), usual))

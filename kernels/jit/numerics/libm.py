@@ -36,7 +36,8 @@ def call_c(name: str, value: Value, *others: Value | float) -> Value:
     if not lanes:
         return _call(name, operands)
     if replica := replica_of(name):
-        whole = ceil_div(lanes, isa().lanes) * isa().lanes  # LLVM splits vectors of other lengths badly
+        unit = min(isa().lanes, max(1 << (lanes - 1).bit_length(), 4))
+        whole = ceil_div(lanes, unit) * unit  # LLVM splits vectors of other lengths badly
         result = replica(value.pick(min(k, lanes - 1) for k in range(whole))).pick(range(lanes))
         return Value(result.name, dtype, lanes)
     # A loop over the stack keeps the code short, and spills the vector registers once for all lanes.
