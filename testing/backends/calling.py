@@ -27,7 +27,8 @@ def call(function: Callable[..., Any], name: str, *arguments: Any) -> Any:
         with watching() as buffers:
             result = function(*arguments)
     except NotImplementedError as error:
-        raise DeclinedError(f"{name} does not take it{f': {error}' if str(error) else ''}") from error
+        reason = " ".join(str(error).split())
+        raise DeclinedError(f"{name} does not take it{reason and f': {reason}'}") from error
     except (Exception, SystemExit) as error:  # a fault in the user's code is a finding
         raise _raised(error, name, arguments) from error
     for buffer in buffers:

@@ -11,6 +11,7 @@ from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key, find
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import TIMEOUT, Backend, DeclinedError
 from oneop.testing.backends.choosing import Implementation, backend_for
@@ -118,6 +119,7 @@ class Settings:
         )
 
 
+@keeps_subnormals
 def verdict_on(
     drafts: Iterable[Draft],
     family: Family[Draft],

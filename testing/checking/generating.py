@@ -11,6 +11,7 @@ from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
 from oneop.kernels.registry import Key, key_of
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.boards.c_header import identifier
@@ -63,6 +64,7 @@ def require_search(cases: int, rounding: RoundingChoice, floats: str, tolerance:
         raise UsageError(f"cases must be 1 or more; got {cases}")
 
 
+@keeps_subnormals
 def first_answered(
     drafts: Iterable[Draft], family: Family[Draft], count: int, about: Callable[[Draft], str]
 ) -> list[Case]:
