@@ -59,19 +59,24 @@ _SQUARES = {
 }
 
 
-def window(d: Draw, layer: str, *, rank: int = 2, dilates: bool = True, longest: int = 300) -> Window:
-    """`layer` is a square one, "1xN", "Nx1", "global" or "any". `longest` bounds a filter's side."""
+def window(
+    d: Draw, layer: str, *, rank: int = 2, dilates: bool = True, longest: int = 300, transposed: bool = False
+) -> Window:
+    """`layer` is a square one, "1xN", "Nx1", "global" or "any". `longest` bounds a filter's side.
+
+    The window of a `transposed` convolution slides over its output.
+    """
     filters, strides, dilations = (GROUPS[name][-rank:] for name in ("filter", "stride", "dilation"))
     axes = _AXES[-rank:]
     padding = d.pick("padding", *(["VALID"] if layer == "global" else ["SAME", "SAME", "VALID"]))
-    batch = d.size("batch", 3, 300, ones=2 if layer == "any" else 6)
+    batch = d.size("batch", 3, 300, ones=2 if layer == "any" else 6, given=d.given_size(0))
 
     def alike(names: tuple[str, ...], *choices: int) -> Shape:
         first = d.pick(names[0], *choices)
         return first, *(d.pick(name, first) for name in names[1:])
 
     if layer == "global":
-        spatial = tuple(d.size(axis, 14, longest) for axis in axes)
+        spatial = tuple(d.size(axis, 14, longest, given=d.given_size(k)) for k, axis in enumerate(axes, 1))
         sizes = tuple(d.pick(name, size) for name, size in zip(filters, spatial, strict=True))
         steps = sizes if d.boolean() else alike(strides, 1, 2)
         return Window(batch, spatial, sizes, steps, (1,) * rank, padding)
@@ -95,7 +100,15 @@ def window(d: Draw, layer: str, *, rank: int = 2, dilates: bool = True, longest:
     for k, axis in enumerate(axes):
         least = (sizes[k] - 1) * gaps[k] + 1 if padding == "VALID" else 1
         is_flat = k == flat and not d.flag("many_lines", one_in=5)
-        lengths.append(d.pick(axis, 1) if is_flat else d.size(axis, 5 if k == flat else usual, least=least))
+        given = d.given_size(k + 1)
+        if given and transposed:
+            given = (given - 1) * steps[k] + (
+                least if padding == "VALID" else d.choice(steps[k], steps[k], 1)
+            )
+        if is_flat and not given:
+            lengths.append(d.pick(axis, 1))
+        else:
+            lengths.append(d.size(axis, 5 if k == flat else usual, least=least, given=given))
     return Window(batch, tuple(lengths), sizes, steps, gaps, padding)
 
 

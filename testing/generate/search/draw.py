@@ -7,7 +7,7 @@ come from the case's seed, as the values do.
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, TypeVar
 
@@ -29,6 +29,8 @@ T = TypeVar("T")
 _QUANTIZED = (TensorType.INT8, TensorType.UINT8, TensorType.INT16)
 _VALUES_PER_RUN = 300  # that cost about as much as an invoke
 _WORK_PER_VALUE = 64  # multiply-accumulates that cost about as much as a value in a tensor
+
+_GRAPH_REACH = 1.5  # of invented floats in a graph, so that they do not drown the given ones
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ class Draw:
     """List the plainest choice first, and repeat a choice to make it more frequent.
 
     `held` features keep their values where they can, and `pins` come before all else. `budget(draw)` is
-    how many values the case may hold.
+    how many values the case may hold. In a graph, `given` is the main operand, with its values: `shape`,
+    `given_size` and the first call of `quantized` answer from it, and the generator invents the rest.
     """
 
     def __init__(
@@ -89,7 +92,9 @@ class Draw:
         pins: Mapping[str, Allowed],
         held: Mapping[str, Any],
         budget: Callable[["Draw"], float],
+        given: Spec | None = None,
     ) -> None:
+        self.given, self._given_quantization = given, given and given.quantization
         self._chooser, self._pins, self._held, self._budget = chooser, pins, held, budget
         self._random, self.rng = Random(seed), np.random.default_rng(seed)
         self._spent, self._has_values = 0.0, False
@@ -132,9 +137,24 @@ class Draw:
         return self._from_classes(name, [x if isinstance(x, range) else (x,) for x in choices])
 
     def size(
-        self, name: str, usual: int = 35, most: int = LARGEST, *, least: int = 1, step: int = 1, ones: int = 1
+        self,
+        name: str,
+        usual: int = 35,
+        most: int = LARGEST,
+        *,
+        least: int = 1,
+        step: int = 1,
+        ones: int = 1,
+        given: int = 0,
     ) -> int:
-        """An everyday size, and in its turn one up to `most`. A pin may ask for more. See `SizeRange`."""
+        """An everyday size, and in its turn one up to `most`. A pin may ask for more. See `SizeRange`.
+
+        `given` is the size that the given tensor dictates, or 0.
+        """
+        if given:
+            self.require(least <= given <= most and given % step == 0)
+            self.features[name] = given
+            return given
         self.extents[name] = extent = SizeRange(least, min(usual, most), most, step, ones)
         is_free = name not in self._pins and name not in self._held
         if is_free and (size := self._chooser.stretched(name, extent)):
@@ -144,6 +164,13 @@ class Draw:
         self.require(size >= least)
         self.features[name] = size = max(size - size % step, step)
         return int(size)
+
+    def given_size(self, axis: int) -> int:
+        """An axis of the given tensor, or 0 if there is no such tensor."""
+        if self.given is None:
+            return 0
+        self.require(-len(self.given.shape) <= axis < len(self.given.shape))
+        return self.given.shape[axis]
 
     def _from_classes(self, name: str, classes: Sequence[Sequence[Any]]) -> Any:
         allowed = self._pins.get(name)
@@ -163,6 +190,11 @@ class Draw:
 
         `step` divides the channels.
         """
+        if self.given:
+            shape = self.given.shape
+            self.require(min_rank <= len(shape) <= max_rank and max(shape, default=1) <= most)
+            self.require(not shape or shape[-1] % step == 0)
+            return shape
         ranks = [*range(min_rank, max_rank + 1), *range(max(min_rank, 1), min(max_rank, 4) + 1)]
         images = [4] if 4 in ranks else []
         names = axis_names(self.pick("rank", *ranks, *images))
@@ -221,6 +253,9 @@ class Draw:
         """
         if spec.type not in _QUANTIZED:
             return spec
+        if self.given and self._given_quantization and spec.type == self.given.type:
+            quantization, self._given_quantization = self._given_quantization, None
+            return replace(spec, quantization=quantization)
         if spec.type == TensorType.INT16:
             return spec.quantized(scale or self.scale() / 256)
         low, high = integer_range(spec.type)
@@ -243,6 +278,8 @@ class Draw:
             if self._has_values and pattern != "ties":
                 pattern = self.choice(pattern, "random", self.choice(*PATTERNS))
         self._has_values = True
+        if self.given and spec.dtype.kind == "f" and low is None and high is None:
+            low, high = -_GRAPH_REACH, _GRAPH_REACH
         return fill(self.rng, spec, pattern, low, high)
 
     def wide_values(self, spec: Spec, share: float = 1) -> Array:

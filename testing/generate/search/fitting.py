@@ -31,6 +31,7 @@ class Request:
     kept: Collection[str] = ()  # held sizes that give way last
     max_values: float = _MOST_VALUES
     fits: Callable[[Recipe], bool] = lambda recipe: True
+    given: Spec | None = None  # the main operand, in a graph
 
 
 def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) -> tuple[Recipe, Draw]:
@@ -43,7 +44,7 @@ def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) 
         return min(limit, max(_USUAL_VALUES, _ROOM * wanted)) if uses_soft_budget else limit
 
     while True:
-        draw = Draw(chooser, seed, request.pins, held, budget)
+        draw = Draw(chooser, seed, request.pins, held, budget, request.given)
         try:
             recipe = generator(draw, request.op, Spec(request.type))
             if request.fits(recipe):

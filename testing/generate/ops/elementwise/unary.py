@@ -90,4 +90,8 @@ def cast(d: Draw, op: Op, t: Spec) -> Recipe:
     values = d.wide_values(x)
     if x.dtype.kind in "fc":
         values = np.asarray(values * d.choice(1, 100, 10_000), x.dtype)
-    return d.recipe(op, x, inputs=[values], output=d.pick("output", *_CASTABLE), tolerance=0)
+    out = d.pick("output", *_CASTABLE)
+    if d.given and out.dtype.kind in "iu":  # runtimes differ on values that do not fit
+        low, high = integer_range(out.type)
+        d.require(low <= float(d.given.values.min()) and float(d.given.values.max()) <= high)
+    return d.recipe(op, x, inputs=[values], output=out, tolerance=0)

@@ -45,7 +45,10 @@ def conv_2d(d: Draw, op: Op, t: Spec) -> Recipe:
     kind = d.pick("layer", *_CONVOLUTIONS)
     w = window(d, kind)
     groups = d.size("groups", 4, 33, ones=3 if kind == "any" else 24)
-    depth = d.pick("depth", 3, 1, 4) if kind == "stem" else d.size("depth")
+    if kind == "stem" and not d.given:
+        depth = d.pick("depth", 3, 1, 4)
+    else:
+        depth = d.size("depth", given=d.given_size(-1) // groups)
     channels = d.size("channels", 35 // groups + 1, step=groups)
     w.reserve(d, channels, depth)
     x, options = t[w.batch, *w.spatial, groups * depth], _options(d, w)
@@ -64,7 +67,9 @@ def depthwise_conv_2d(d: Draw, op: Op, t: Spec) -> Recipe:
         multiplier = d.pick("depth_multiplier", channels)
     else:
         multiplier = d.size("depth_multiplier", 8, 33, ones=4 if kind == "any" else 12)
-        channels = d.size("channels", max(35 // multiplier, 9), step=multiplier)
+        channels = d.size(
+            "channels", max(35 // multiplier, 9), step=multiplier, given=d.given_size(-1) * multiplier
+        )
     w.reserve(d, channels)
     x, options = t[w.batch, *w.spatial, channels // multiplier], _options(d, w)
     weights = weight_type(d, t, *([i4] if t.type == Type.INT8 else []))[1, *w.filter, channels]
@@ -76,8 +81,8 @@ def depthwise_conv_2d(d: Draw, op: Op, t: Spec) -> Recipe:
 @generator(Op.TRANSPOSE_CONV, f32, i8, u8, i16)
 def transpose_conv(d: Draw, op: Op, t: Spec) -> Recipe:
     """`height` and `width` are the output's."""
-    w = window(d, d.pick("layer", *_UPSAMPLING), dilates=False)
-    depth, channels = d.size("depth"), d.size("channels")
+    w = window(d, d.pick("layer", *_UPSAMPLING), dilates=False, transposed=True)
+    depth, channels = d.size("depth", given=d.given_size(-1)), d.size("channels")
     sizes, options = [w.batch, *w.spatial, channels], _options(d, w)
     w.reserve(d, channels, depth)
     d.reserve(math.prod(sizes))
@@ -89,8 +94,9 @@ def transpose_conv(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator((Op.CONV_3D, Op.CONV_3D_TRANSPOSE), f32)
 def conv_3d(d: Draw, op: Op, t: Spec) -> Recipe:
-    w = window(d, d.pick("layer", "any", "any", "pointwise", "3x3", "patches"), rank=3)
-    depth, channels = d.size("depth", 17), d.size("channels", 17)
+    kind = d.pick("layer", "any", "any", "pointwise", "3x3", "patches")
+    w = window(d, kind, rank=3, transposed=op == Op.CONV_3D_TRANSPOSE)
+    depth, channels = d.size("depth", 17, given=d.given_size(-1)), d.size("channels", 17)
     w.reserve(d, channels, depth)
     bias = bias_type(d, t)
     options: dict[str, Any] = _options(d, w) | {"dilation": w.dilation}

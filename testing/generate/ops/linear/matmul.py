@@ -27,10 +27,18 @@ def _factors(d: Draw, size: int, count: int) -> Shape:
 @generator(Op.FULLY_CONNECTED, f32, i8, u8, i16)
 def fully_connected(d: Draw, op: Op, t: Spec) -> Recipe:
     kind = d.pick("layer", "classifier", "classifier", "any", "any", "any", "flattening")
-    rows = d.pick("rows", 1) if kind == "classifier" else d.size("rows", 17)
-    depth, channels = d.size("depth"), d.size("channels")
+    if d.given:
+        count = math.prod(d.given.shape)
+        depth = count // d.given_size(0) if kind == "flattening" else d.given_size(-1)
+        rows = count // depth
+    else:
+        rows = d.pick("rows", 1) if kind == "classifier" else d.size("rows", 17)
+        depth = d.size("depth")
+    channels = d.size("channels")
     d.reserve(rows * channels, rows * channels * depth)
-    if kind == "flattening":  # a feature map, without a RESHAPE before it
+    if d.given:
+        shape, keeps = d.given.shape, kind != "flattening" and d.pick("keep_num_dims", True, True, False)
+    elif kind == "flattening":  # a feature map, without a RESHAPE before it
         shape, keeps = (rows, *_factors(d, depth, 3)), d.pick("keep_num_dims", False)
     else:
         shape, keeps = (
@@ -57,21 +65,24 @@ def fully_connected(d: Draw, op: Op, t: Spec) -> Recipe:
 @generator(Op.BATCH_MATMUL, f32, i8, i16)
 def batch_matmul(d: Draw, op: Op, t: Spec) -> Recipe:
     kind = d.pick("layer", "any", "any", "attention", "projection")
+    adj_x, adj_y = d.flag("adj_x") if kind == "any" else d.pick("adj_x", False), d.flag("adj_y")
     batch, rows, depth, channels = (
-        d.size("batch", 12, 300),
-        d.size("rows"),
-        d.size("depth"),
+        d.size("batch", 12, 300, given=math.prod(d.given.shape[:-2]) if d.given else 0),
+        d.size("rows", given=d.given_size(-1 if adj_x else -2)),
+        d.size("depth", given=d.given_size(-2 if adj_x else -1)),
         d.size("channels"),
     )
     d.reserve(batch * rows * channels, batch * rows * channels * depth)
-    adj_x, adj_y = d.flag("adj_x") if kind == "any" else d.pick("adj_x", False), d.flag("adj_y")
     type = weight_type(d, t, *([t] * 5 if t.type == Type.INT16 else []))
     is_dynamic_range = t.type == Type.FLOAT32 and type is i8
     # With more than one batch axis, LiteRT's dynamic-range kernel mixes up the rows' scales.
     counts = [*([] if batch > 1 else [0]), 1, *([] if is_dynamic_range else [2, 2, 3])]
-    left = right = _factors(d, batch, d.pick("batch_axes", *counts))
+    left = right = d.given.shape[:-2] if d.given else _factors(d, batch, d.pick("batch_axes", *counts))
+    d.require(len(left) in counts)
     if kind == "projection":
         right = ()
+    elif kind == "any" and d.given:
+        right = tuple(d.choice(size, 1) for size in left)
     elif kind == "any":  # each axis is on one side at least
         sides = [d.choice((size, size), (size, 1), (1, size)) for size in left]
         left, right = (tuple(pair[side] for pair in sides) for side in range(2))

@@ -129,6 +129,8 @@ def _float_layer(
     # bits to cancellation, in any order of adding.
     d.pattern("random", "random", "random", "sparse")
     size = 1 / math.sqrt(depth)
+    if d.given:  # so that values neither fade nor grow along a chain of layers
+        size *= 2 / max(float(np.sqrt(np.mean(np.square(d.given.values)))), 0.25)
     if weights.type == Type.FLOAT32:
         held = d.constant(weights, -size, size)
     else:
@@ -144,7 +146,9 @@ def _float_layer(
 def _output_scale(d: Draw, x: Spec, activation: str) -> float:
     """Mostly one that puts the activation's bounds among the codes."""
     spans = {"RELU6": (5, 16), "RELU_N1_TO_1": (1.5, 5)}
-    low, high = spans[activation] if activation in spans and d.integer(0, 5) else (1, 256)
+    low, high = (
+        spans[activation] if activation in spans and d.integer(0, 5) else (2, 12) if d.given else (1, 256)
+    )
     return d.scale(low, high) / (1 << 8 * x.dtype.itemsize)
 
 
@@ -153,6 +157,8 @@ def _farthest(spec: Spec, low: int, high: int) -> int:
 
 
 def _inputs(d: Draw, x: Spec, pattern: str) -> Array:
+    if d.given and d.given.shape == x.shape:
+        return np.asarray(d.given.values)
     (low, high), zero = integer_range(x.type), zero_of(x)
     far = _farthest(x, low, high)
     if pattern in ("small", "ties"):

@@ -50,7 +50,8 @@ def split(d: Draw, op: Op, t: Spec) -> Recipe:
     """The sizes that are features are each part's."""
     shape, count = d.shape(), d.size("num_splits", 4, 33)
     axis = d.integer(0, len(shape) - 1)
-    x = d.quantized(t)[with_size(shape, axis, shape[axis] * count)]
+    x = d.quantized(t)[shape if d.given else with_size(shape, axis, shape[axis] * count)]
+    d.require(x.shape[axis] % count == 0)
     return mixed(d, op, integers(either_end(d, axis, len(shape))), x, num_splits=count)
 
 

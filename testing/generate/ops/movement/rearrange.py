@@ -35,7 +35,8 @@ def depth_and_space(d: Draw, op: Op, t: Spec) -> Recipe:
     block = d.size("block_size", 4, 9)
     factors = (1, 1, 1, block**2) if op == Op.DEPTH_TO_SPACE else (1, block, block, 1)
     shape = [
-        d.size(x, 17 if x == "channels" else 4, step=n) for x, n in zip(axis_names(4), factors, strict=True)
+        d.size(x, 17 if x == "channels" else 4, step=factors[k], given=d.given_size(k))
+        for k, x in enumerate(axis_names(4))
     ]
     return mixed(d, op, d.quantized(t)[shape], block_size=block)
 
@@ -54,7 +55,8 @@ def space_to_batch(d: Draw, op: Op, t: Spec) -> Recipe:
 def batch_to_space(d: Draw, op: Op, t: Spec) -> Recipe:
     batch, *sizes, depth = d.shape(min_rank=3, usual=4)
     blocks = [d.integer(1, 3) for _ in sizes]
-    x = d.quantized(t)[batch * math.prod(blocks), *sizes, depth]
+    x = d.quantized(t)[batch if d.given else batch * math.prod(blocks), *sizes, depth]
+    d.require(x.shape[0] % math.prod(blocks) == 0)
     spare = [(size * block - 1) // 2 for size, block in zip(sizes, blocks, strict=True)]
     return mixed(d, op, x, integers(blocks), integers([[d.integer(0, n), d.integer(0, n)] for n in spare]))
 
@@ -71,8 +73,12 @@ def tile(d: Draw, op: Op, t: Spec) -> Recipe:
 @generator(Op.BROADCAST_TO, *COMMON_TYPES, boolean)
 def broadcast_to(d: Draw, op: Op, t: Spec) -> Recipe:
     shape = d.shape(max_rank=5)
+    if d.given:
+        x = d.quantized(t)[shape]
+        shape = tuple(d.integer(1, 4) if size == 1 else size for size in (1,) * d.integer(0, 1) + shape)
+    else:
+        x = d.quantized(t)[[d.choice(size, 1) for size in shape[d.integer(0, len(shape) - 1) :]]]
     d.reserve(math.prod(shape))
-    x = d.quantized(t)[[d.choice(size, 1) for size in shape[d.integer(0, len(shape) - 1) :]]]
     return mixed(d, op, x, indices(d, shape, "shape"))
 
 

@@ -17,7 +17,7 @@ _LAYERS = (*["any", "global"] * 4, "2x2", "2x2", "3x3", "3x3", "5x5", "patches",
 @generator(Op.L2_POOL_2D, f32)
 def pool(d: Draw, op: Op, t: Spec) -> Recipe:
     w = window(d, d.pick("layer", *_LAYERS), dilates=False, longest=1100)
-    channels, activation = d.size("channels"), d.activation()
+    channels, activation = d.size("channels", given=d.given_size(-1)), d.activation()
     w.reserve(d, channels)
     d.require(t.type != i16.type or w.taps < 2**16)  # LiteRT's sum has 32 bits
     x = d.quantized(t, d.scale(2, 24) / 256**t.dtype.itemsize, "input")[w.batch, *w.spatial, channels]

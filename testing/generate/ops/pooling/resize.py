@@ -22,8 +22,9 @@ _FACTORS = {
 def resize(d: Draw, op: Op, t: Spec) -> Recipe:
     kind = d.pick("layer", "any", "any", "any", "double", *_FACTORS)
     up, down = d.choice(*_FACTORS[kind]) if kind in _FACTORS else (0, 1)
-    batch, channels = d.size("batch", 3, 300, ones=3), d.size("channels", 21)
-    old = [d.size(axis, 9, 4100, step=down) for axis in ("height", "width")]
+    batch = d.size("batch", 3, 300, ones=3, given=d.given_size(0))
+    channels = d.size("channels", 21, given=d.given_size(-1))
+    old = [d.size(x, 9, 4100, step=down, given=d.given_size(k)) for k, x in enumerate(("height", "width"), 1)]
     new = [
         d.pick(name, length * up // down) if up else d.size(name, 23, 4100)
         for name, length in zip(("new_height", "new_width"), old, strict=True)
