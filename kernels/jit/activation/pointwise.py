@@ -6,9 +6,9 @@ from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, patched
 from oneop.kernels.jit.codegen.values import F32, F64, Value, clamp, intrinsic, select
 from oneop.kernels.jit.elementwise.arithmetic import CallC, exact_or_fast
-from oneop.kernels.jit.fusion.expression import Function, Staged, WithScalars
-from oneop.kernels.jit.fusion.rules import Tensor, always, elementwise
-from oneop.kernels.jit.fusion.stages import Clamp
+from oneop.kernels.jit.expressions.bound import Function, Staged, WithScalars
+from oneop.kernels.jit.expressions.stages import Clamp
+from oneop.kernels.jit.fusion.roles import Tensor, always, elementwise
 from oneop.kernels.jit.numerics import functions
 from oneop.kernels.jit.numerics.libm import call_c
 from oneop.kernels.numerics.activation import Bounds

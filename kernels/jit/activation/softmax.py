@@ -25,7 +25,7 @@ from oneop.kernels.jit.codegen.values import (
     unify,
 )
 from oneop.kernels.jit.elementwise import arithmetic
-from oneop.kernels.jit.fusion.expression import Staged, start_of
+from oneop.kernels.jit.expressions.bound import Staged, start_of
 from oneop.kernels.jit.numerics.functions import decay, exp, round_away
 from oneop.kernels.jit.numerics.libm import call_c
 from oneop.kernels.jit.numerics.requantize import scale

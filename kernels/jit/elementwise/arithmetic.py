@@ -1,9 +1,9 @@
 """Elementwise arithmetic on floats and plain integers, and that which treats codes as plain numbers."""
 
 from oneop.kernels.jit.codegen.values import Value, clamp, intrinsic, select
-from oneop.kernels.jit.fusion.expression import Function, Staged
-from oneop.kernels.jit.fusion.rules import FunctionMaker, Tensor, always, elementwise
-from oneop.kernels.jit.fusion.stages import Clamp
+from oneop.kernels.jit.expressions.bound import Function, Staged
+from oneop.kernels.jit.expressions.stages import Clamp
+from oneop.kernels.jit.fusion.roles import FunctionMaker, Tensor, always, elementwise
 from oneop.kernels.jit.numerics import elementary, functions
 from oneop.kernels.jit.numerics.libm import call_c
 from oneop.kernels.ops.elementwise.arithmetic import PlainArithmetic

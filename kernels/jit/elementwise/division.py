@@ -7,9 +7,9 @@ from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Variable, Work, spans, when
 from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import BOOL, F64, I32, I64, Value, constant, select
-from oneop.kernels.jit.fusion.expression import Staged, start_of
-from oneop.kernels.jit.fusion.pointwise import pointwise
-from oneop.kernels.jit.fusion.stages import Clamp
+from oneop.kernels.jit.expressions.bound import Staged, start_of
+from oneop.kernels.jit.expressions.pointwise import pointwise
+from oneop.kernels.jit.expressions.stages import Clamp
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.jit.runtime.scheduler import hand_back
 from oneop.kernels.ops.elementwise.arithmetic import PlainArithmetic

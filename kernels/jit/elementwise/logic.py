@@ -5,8 +5,8 @@ import numpy as np
 from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import BOOL as BOOLEAN
 from oneop.kernels.jit.codegen.values import F32, I32, U8, DType, Value, select
-from oneop.kernels.jit.fusion.expression import Function
-from oneop.kernels.jit.fusion.rules import Tensor, always, elementwise
+from oneop.kernels.jit.expressions.bound import Function
+from oneop.kernels.jit.fusion.roles import Tensor, always, elementwise
 from oneop.kernels.node import Node
 from oneop.kernels.ops.elementwise.cast import Cast
 from oneop.kernels.ops.elementwise.comparisons import Comparison

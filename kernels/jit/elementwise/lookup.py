@@ -7,8 +7,8 @@ import numpy as np
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import I8, DType, Value, call, concatenate, constant, intrinsic, select
-from oneop.kernels.jit.fusion.expression import Function
-from oneop.kernels.jit.fusion.rules import Tensor, elementwise
+from oneop.kernels.jit.expressions.bound import Function
+from oneop.kernels.jit.fusion.roles import Tensor, elementwise
 from oneop.kernels.machine.scratch import private
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.lut import Lookup, all_codes

@@ -8,10 +8,10 @@ from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import F32, I32, DType, Value, intrinsic, minimum, select
-from oneop.kernels.jit.fusion.expression import Function, Staged, WithScalars
-from oneop.kernels.jit.fusion.pointwise import pointwise
-from oneop.kernels.jit.fusion.rules import Tensor, elementwise
-from oneop.kernels.jit.fusion.stages import Site, Stage
+from oneop.kernels.jit.expressions.bound import Function, Staged, WithScalars
+from oneop.kernels.jit.expressions.pointwise import pointwise
+from oneop.kernels.jit.expressions.stages import Site, Stage
+from oneop.kernels.jit.fusion.roles import Tensor, elementwise
 from oneop.kernels.jit.numerics.functions import quotient, round_away, squared_difference
 from oneop.kernels.jit.numerics.requantize import narrow, requantize, scale
 from oneop.kernels.node import Node

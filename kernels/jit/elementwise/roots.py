@@ -9,9 +9,9 @@ from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Work, when
 from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import Index, minimum
-from oneop.kernels.jit.fusion.expression import Function, start_of
-from oneop.kernels.jit.fusion.pointwise import pointwise
-from oneop.kernels.jit.fusion.rules import Tensor, elementwise
+from oneop.kernels.jit.expressions.bound import Function, start_of
+from oneop.kernels.jit.expressions.pointwise import pointwise
+from oneop.kernels.jit.fusion.roles import Tensor, elementwise
 from oneop.kernels.jit.reduction.folds import extreme_of
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.jit.runtime.scheduler import hand_back

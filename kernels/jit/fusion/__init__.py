@@ -1,1 +1,1 @@
-"""Expression graphs of elementwise operators over strided views, and the pass that finds them."""
+"""Decides which operators one kernel computes, checks that decision, and makes the kernel."""

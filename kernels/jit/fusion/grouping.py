@@ -12,11 +12,11 @@ from dataclasses import replace
 from typing import Any, Generic
 
 from oneop.kernels.target import Call, Fused, KernelCall
+from oneop.kernels.views import View, common_shape, suffix_products
 
 from .groups import Group, Nest, Use
 from .layouts import layout_of
-from .rules import Elementwise, TakesEpilogue, TakesPrologue, with_padding
-from .views import View, common_shape, suffix_products
+from .roles import Elementwise, TakesEpilogue, TakesPrologue, with_padding
 
 _MOST_TERMS = 24  # of one expression, which bounds the time that a kernel takes to compile
 
@@ -77,7 +77,7 @@ class _Grouping(Generic[Call]):
             if tensor.operand.size != head.outputs[0].operand.size:
                 break
             members.append(index)
-            if is_term and not pending and _may_store(head, tensor):
+            if is_term and not pending:
                 length = len(members)
         return members[:length]
 
@@ -159,7 +159,7 @@ class _Grouping(Generic[Call]):
         group, nest = uses[0].nest.group, uses[0].nest
         if nest is not group.output or group.head or not _takes_epilogue(call):
             return False
-        if uses[0].view != View.whole(call.outputs[0].operand.size) or not _may_store(call, nest.tensor):
+        if uses[0].view != View.whole(call.outputs[0].operand.size):
             return False
         self._set_head(group, call)
         return True
@@ -216,9 +216,3 @@ def _is_fusible(call: KernelCall, kept: Collection[Any], changing: Collection[An
 def _takes_epilogue(call: KernelCall) -> bool:
     binder = _binder(call)
     return isinstance(binder, TakesEpilogue) or (isinstance(binder, TakesPrologue) and not binder.all_inputs)
-
-
-def _may_store(head: KernelCall, tensor: Any) -> bool:
-    binder = _binder(head)
-    is_same = tensor.operand.type == head.outputs[0].operand.type
-    return is_same or not isinstance(binder, TakesEpilogue) or binder.any_output_type

@@ -6,17 +6,17 @@ from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
+from oneop.kernels.jit.expressions.bound import BoundExpression, Function, Term
+from oneop.kernels.jit.expressions.epilogue import as_stages
+from oneop.kernels.jit.expressions.pointwise import compute
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import KernelCall
+from oneop.kernels.views import View, common_shape, suffix_products
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 
-from .epilogue import as_stages
-from .expression import Expression, Function, Term
 from .matrices import as_matrices
-from .pointwise import compute
-from .rules import Elementwise, Prologue, TakesEpilogue, TakesPrologue
-from .views import View, common_shape, suffix_products
+from .roles import Elementwise, Prologue, TakesEpilogue, TakesPrologue
 
 
 @dataclass(eq=False)
@@ -123,9 +123,11 @@ class _Recipe:
         whole = View.whole(self.tensor.size)
         return tuple({k for k, _ in self.reads} - {k for k, view in self.reads if view != whole})
 
-    def expression(self, arrays: Sequence[Array]) -> Expression:
+    def expression(self, arrays: Sequence[Array]) -> BoundExpression:
         terms = [Term(make(), arguments) for make, arguments in self.terms]
-        return Expression(terms, [view.array(arrays[k], self.shape) for k, view in self.reads], self.shape)
+        return BoundExpression(
+            terms, [view.array(arrays[k], self.shape) for k, view in self.reads], self.shape
+        )
 
     def store(self, plan: object, *arrays: Array) -> Steps:
         return compute(self.expression(arrays), arrays[-1])
@@ -161,7 +163,10 @@ class _FusedHead:
         epilogue = self.epilogue.expression(arrays) if self.epilogue else None
         out = arrays[-1].reshape(self.result.shape)
         if isinstance(self.binder, TakesPrologue):
-            return self.binder.bind(plan, *inputs, out, **({"then": epilogue} if epilogue else {}))
+            if self.binder.all_inputs:
+                return self.binder.bind(plan, *inputs, out)
+            staging, stages = as_stages(epilogue, out.size, by_rows=False)
+            return [*staging, *self.binder.bind(plan, *inputs, out, then=stages)]
         steps: list[Step] = []
         if self.prologues:
             steps, inputs = as_matrices(inputs, out.shape[:-2])

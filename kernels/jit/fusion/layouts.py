@@ -10,9 +10,8 @@ from oneop.kernels.ops.movement.rearrange import Repeat, Transpose
 from oneop.kernels.ops.movement.slicing import Slice
 from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.target import KernelCall
+from oneop.kernels.views import View, dense_strides
 from oneop.schema.enums import Op
-
-from .views import View, dense_strides
 
 
 def layout_of(call: KernelCall) -> tuple[Any, Sequence[View]] | None:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from oneop.kernels.jit.expressions.pointwise import dense_copy
 from oneop.kernels.steps import Step
+from oneop.kernels.views import View, common_shape, reshaped, strides_of, suffix_products
 from oneop.schema.values import Array, Shape
 
-from .pointwise import dense_copy
-from .rules import Prologue
-from .views import View, common_shape, reshaped, strides_of, suffix_products
+from .roles import Prologue
 
 
 def as_matrices(operands: Sequence[Prologue], batch: Shape) -> tuple[list[Step], list[Array]]:

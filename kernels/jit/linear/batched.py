@@ -27,8 +27,7 @@ from oneop.kernels.jit.codegen.values import (
     minimum,
     unify,
 )
-from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
-from oneop.kernels.jit.fusion.views import merged
+from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.numerics.requantize import narrow, scale_48_bits
 from oneop.kernels.jit.runtime.program import Native
@@ -37,6 +36,7 @@ from oneop.kernels.numerics.fixed_point import Rule
 from oneop.kernels.operand import Operand, broadcast
 from oneop.kernels.ops.linear.plans import FloatSum, IntegerSum
 from oneop.kernels.steps import Copy, Step
+from oneop.kernels.views import merged
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 

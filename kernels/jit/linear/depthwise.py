@@ -26,7 +26,7 @@ from oneop.kernels.jit.codegen.values import (
     select,
     unify,
 )
-from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
+from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
 from oneop.kernels.jit.numerics.dynamic_range import QuantizedRows
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, is_constant, private

@@ -23,7 +23,7 @@ from oneop.kernels.jit.codegen.values import (
     minimum,
     multiply_add,
 )
-from oneop.kernels.jit.fusion.stages import Site, Stage
+from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.ops.window import Axis
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div

@@ -10,7 +10,7 @@ from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import F32, I8, I16, I32, U8, DType, Value
-from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
+from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows, TermScales
 from oneop.kernels.jit.numerics.requantize import requantize

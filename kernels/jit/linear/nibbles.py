@@ -28,7 +28,7 @@ from oneop.kernels.jit.codegen.values import (
     minimum,
     multiply_add,
 )
-from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
+from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
 from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, private, scratch, shapes_vary

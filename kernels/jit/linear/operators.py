@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from oneop.kernels.builtin import kernel
-from oneop.kernels.jit.fusion.rules import TakesEpilogue
-from oneop.kernels.jit.fusion.stages import Stage
+from oneop.kernels.jit.expressions.stages import Stage
+from oneop.kernels.jit.fusion.roles import TakesEpilogue
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.machine.scratch import is_constant, scratch
 from oneop.kernels.node import Node
@@ -35,7 +34,6 @@ from .launch import Factors, gemm, is_finite, supports
 _TYPES = FLOAT32 | QUANTIZED
 _SMALL_IMAGE = 1 << 16
 _MAX_SEPARATE_PRODUCTS = 256
-_with_epilogue = partial(TakesEpilogue, any_output_type=True)
 
 
 def _is_supported(plan: Convolution | DepthwiseConvolution | FullyConnected, node: Node) -> bool:
@@ -60,7 +58,7 @@ def _has_panels(plan: FullyConnected, node: Node) -> bool:
 
 
 @kernel(Op.FULLY_CONNECTED, FLOAT32, target="jit", plan=FullyConnected, when=_has_nibbles, packed=(1,))
-@_with_epilogue
+@TakesEpilogue
 def fully_connected_4_bit(
     plan: FullyConnected, x: Array, weights: Packed, bias: Array | None, out: Array, then: Sequence[Stage]
 ) -> Steps:
@@ -69,7 +67,7 @@ def fully_connected_4_bit(
 
 
 @kernel(Op.FULLY_CONNECTED, _TYPES, target="jit", plan=FullyConnected, when=_has_panels)
-@_with_epilogue
+@TakesEpilogue
 def fully_connected(
     plan: FullyConnected, x: Array, weights: Array, bias: Array | None, out: Array, then: Sequence[Stage]
 ) -> Steps:
@@ -78,7 +76,7 @@ def fully_connected(
 
 
 @kernel(Op.CONV_2D, _TYPES, target="jit", when=_is_supported)
-@_with_epilogue
+@TakesEpilogue
 def convolution(
     plan: Convolution, x: Array, weights: Array, bias: Array | None, out: Array, then: Sequence[Stage]
 ) -> Steps:
@@ -95,7 +93,7 @@ def convolution(
 
 
 @kernel(Op.DEPTHWISE_CONV_2D, _TYPES, target="jit", when=_is_supported)
-@_with_epilogue
+@TakesEpilogue
 def depthwise_convolution(
     plan: DepthwiseConvolution,
     x: Array,
@@ -135,7 +133,7 @@ def _by_constant(plan: BatchMatMul, x: Array, y: Array, out: Array, then: Sequen
     return [*steps, *gemm(plan.arithmetic, factors, None, out, then)]
 
 
-kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_has_constant_matrix)(_with_epilogue(_by_constant))
+kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_has_constant_matrix)(TakesEpilogue(_by_constant))
 
 
 def _has_dynamic_range_batch(plan: BatchMatMul, node: Node) -> bool:
@@ -159,7 +157,7 @@ def matmul_by_constants(plan: BatchMatMul, x: Array, y: Array, out: Array) -> St
 
 
 @kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_is_batched, strided=(0, 1))
-@_with_epilogue
+@TakesEpilogue
 def batch_matmul(plan: BatchMatMul, x: Array, y: Array, out: Array, then: Sequence[Stage]) -> Steps:
     """The operands' batch axes may be split into more than the output has, as long as they broadcast."""
     assert isinstance(plan.arithmetic, FloatSum | IntegerSum)

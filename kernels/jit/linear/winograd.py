@@ -14,7 +14,7 @@ from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Work, either, spans, unravel, when
 from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import F32, I16, I32, DType, Value
-from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
+from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, is_constant, private, scratch
 from oneop.kernels.ops.linear.plans import Convolution, FloatSum, IntegerSum

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import kernel
-from oneop.kernels.jit.fusion.pointwise import compute, copy
-from oneop.kernels.jit.fusion.rules import TakesPrologue
+from oneop.kernels.jit.expressions.pointwise import compute, copy
+from oneop.kernels.jit.fusion.roles import TakesPrologue
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.node import Node
 from oneop.kernels.ops.movement.joining import Join

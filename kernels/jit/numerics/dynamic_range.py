@@ -17,7 +17,7 @@ from oneop.kernels.jit.codegen.values import (
     minimum,
     select,
 )
-from oneop.kernels.jit.fusion.stages import Site, Stage
+from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.numerics.dynamic_range import LEAST_REACH, LEAST_SCALE

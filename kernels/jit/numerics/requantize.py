@@ -23,7 +23,7 @@ from oneop.kernels.jit.codegen.values import (
     concatenate,
     intrinsic,
 )
-from oneop.kernels.jit.fusion.stages import Site, Stage
+from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.fixed_point import Rescale, Rule
 from oneop.schema.records import dataclass

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from oneop.kernels.builtin import kernel
@@ -20,9 +19,9 @@ from oneop.kernels.jit.codegen.values import (
     minimum,
     unify,
 )
-from oneop.kernels.jit.fusion.expression import start_of
-from oneop.kernels.jit.fusion.rules import TakesEpilogue
-from oneop.kernels.jit.fusion.stages import Clamp, Site, Stage
+from oneop.kernels.jit.expressions.bound import start_of
+from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
+from oneop.kernels.jit.fusion.roles import TakesEpilogue
 from oneop.kernels.jit.numerics.functions import round_away, sqrt
 from oneop.kernels.jit.reduction.folds import Fold, sum_of
 from oneop.kernels.jit.runtime.program import Native
@@ -40,7 +39,6 @@ from oneop.schema.values import Array
 _TYPES = FLOAT32 | QUANTIZED
 _MOST_CODES = 2**15  # that an int32 can sum
 _FEW_TAPS = 3
-_with_epilogue = partial(TakesEpilogue, any_output_type=True)
 
 
 @dataclass(frozen=True)
@@ -63,14 +61,14 @@ def _has_modest_windows(plan: Pool, node: Node) -> bool:
 
 
 @kernel(Op.MAX_POOL_2D, _TYPES, target="jit", when=_has_modest_windows)
-@_with_epilogue
+@TakesEpilogue
 def max_pool(plan: Pool, x: Array, out: Array, then: Sequence[Stage]) -> Steps:
     largest = Fold(maximum, float(Reducer.MAX.initial(x.dtype)), x.dtype)
     return [_native_pool(plan.window.axes, largest, x, [Clamp(*plan.bounds), *then], out)]
 
 
 @kernel(Op.AVERAGE_POOL_2D, _TYPES, target="jit", when=_has_modest_windows)
-@_with_epilogue
+@TakesEpilogue
 def average_pool(plan: Pool, x: Array, out: Array, then: Sequence[Stage], root: bool = False) -> Steps:
     counts = Memory(bind_tap_counts(plan.window, F32 if x.dtype == F32 else F64), free=(0, 1))
     average = _Average(counts, plan.bounds, x.dtype, root)
@@ -78,7 +76,7 @@ def average_pool(plan: Pool, x: Array, out: Array, then: Sequence[Stage], root: 
 
 
 @kernel(Op.L2_POOL_2D, FLOAT32, target="jit", when=_has_modest_windows)
-@_with_epilogue
+@TakesEpilogue
 def l2_pool(plan: Pool, x: Array, out: Array, then: Sequence[Stage]) -> Steps:
     return average_pool.bind(plan, x, out, then, root=True)
 

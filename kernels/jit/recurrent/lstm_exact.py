@@ -7,7 +7,7 @@ import numpy as np
 from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.language import Memory, Variable, when
 from oneop.kernels.jit.codegen.values import F32, I32, Value, clamp, intrinsic, maximum, minimum, select
-from oneop.kernels.jit.fusion.stages import Site
+from oneop.kernels.jit.expressions.stages import Site
 from oneop.kernels.jit.numerics.libm import call_c
 from oneop.kernels.machine.scratch import private, scratch
 from oneop.kernels.node import Node

@@ -19,9 +19,9 @@ from oneop.kernels.jit.codegen.values import (
     select,
 )
 from oneop.kernels.jit.elementwise import arithmetic
-from oneop.kernels.jit.fusion.expression import Staged
-from oneop.kernels.jit.fusion.pointwise import pointwise
-from oneop.kernels.jit.fusion.stages import Site, Stage
+from oneop.kernels.jit.expressions.bound import Staged
+from oneop.kernels.jit.expressions.pointwise import pointwise
+from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.jit.linear.launch import Factors, float_product, integer_product
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.numerics.requantize import requantize, scale

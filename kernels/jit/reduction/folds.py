@@ -21,13 +21,12 @@ from oneop.kernels.jit.codegen.values import (
     minimum,
 )
 from oneop.kernels.jit.elementwise import arithmetic
-from oneop.kernels.jit.fusion.epilogue import as_stages
-from oneop.kernels.jit.fusion.expression import Expression, Term, evaluate, load, start_of
-from oneop.kernels.jit.fusion.pointwise import dense_copy
-from oneop.kernels.jit.fusion.stages import Site, Stage
-from oneop.kernels.jit.fusion.views import merged, strides_of
+from oneop.kernels.jit.expressions.bound import BoundExpression, Term, evaluate, load, start_of
+from oneop.kernels.jit.expressions.pointwise import dense_copy
+from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import scratch, shapes_vary
+from oneop.kernels.views import merged, strides_of
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
@@ -103,15 +102,14 @@ def extreme_of(combine: Callable[[Value, Value], Value], dtype: DType) -> Fold:
 
 
 class ReductionOutput(NamedTuple):
-    """What becomes of the totals: stages whose arrays are scalars, an epilogue, and a place in `out`."""
+    """What becomes of the totals: stages whose arrays are scalars, any epilogue, and a place in `out`."""
 
     stages: Sequence[Stage]
-    then: Expression | None
     out: Array
 
 
 def fold_axes(
-    fold: Fold, x: Expression, axes: Sequence[int], ending: ReductionOutput, in_order: bool
+    fold: Fold, x: BoundExpression, axes: Sequence[int], ending: ReductionOutput, in_order: bool
 ) -> list[Native]:
     """Picks the loop that reads the largest operand in the order of its memory."""
     shape, main = x.shape, strides_of(max(x.operands, key=_distinct))
@@ -133,8 +131,8 @@ def fold_axes(
     totals = scratch((math.prod(shape[axis] for axis in kept), shape[reduced[-1]]), fold.dtype)
     across = Fold(fold.combine, fold.initial, fold.dtype)
     return [
-        *_columns(fold, x, groups, ReductionOutput((), None, totals)),
-        *_rows(across, Expression.of(totals), [[0], [1]], ending, in_order=False),
+        *_columns(fold, x, groups, ReductionOutput((), totals)),
+        *_rows(across, BoundExpression.of(totals), [[0], [1]], ending, in_order=False),
     ]
 
 
@@ -165,7 +163,7 @@ class _Input(NamedTuple):
         return evaluate(self.terms, values)
 
 
-def _regrouped(x: Expression, groups: Sequence[Sequence[int]]) -> tuple[list[Native], _Input, list[int]]:
+def _regrouped(x: BoundExpression, groups: Sequence[Sequence[int]]) -> tuple[list[Native], _Input, list[int]]:
     """Makes one axis of each group of axes, and copies the operands that have no stride along one of them."""
     order = [axis for group in groups for axis in group]
     order += [axis for axis in range(len(x.shape)) if axis not in order]
@@ -189,13 +187,12 @@ def _regrouped(x: Expression, groups: Sequence[Sequence[int]]) -> tuple[list[Nat
 
 
 def _columns(
-    fold: Fold, x: Expression, groups: Sequence[Sequence[int]], ending: ReductionOutput
+    fold: Fold, x: BoundExpression, groups: Sequence[Sequence[int]], ending: ReductionOutput
 ) -> list[Native]:
     steps, source, (outer, count, inner) = _regrouped(x, groups)
-    staging, then = as_stages(ending.then, inner)
-    arguments = fold, source, Size(count), varying(inner), [*ending.stages, *then], start_of(ending.out)
+    arguments = fold, source, Size(count), varying(inner), ending.stages, start_of(ending.out)
     cost = outer * count * inner / isa().lanes * (1 + len(x.terms))
-    return [*steps, *staging, Native(_fold_columns, *arguments, items=outer, cost=cost)]
+    return [*steps, Native(_fold_columns, *arguments, items=outer, cost=cost)]
 
 
 def _fold_columns(
@@ -211,12 +208,11 @@ def _fold_columns(
 
 
 def _rows(
-    fold: Fold, x: Expression, groups: Sequence[Sequence[int]], ending: ReductionOutput, in_order: bool
+    fold: Fold, x: BoundExpression, groups: Sequence[Sequence[int]], ending: ReductionOutput, in_order: bool
 ) -> list[Native]:
     steps, source, (rows, count) = _regrouped(x, groups)
     takes_tiles = in_order and fold.combine is arithmetic.add
-    staging, then = as_stages(ending.then, rows if takes_tiles else 1)
-    arguments = fold, source, [*ending.stages, *then], start_of(ending.out), varying(count)
+    arguments = fold, source, ending.stages, start_of(ending.out), varying(count)
     cost = rows * count / isa().lanes * (1 + len(x.terms))
     if takes_tiles:
         height = tile_height(rows)
@@ -227,7 +223,7 @@ def _rows(
         width = isa().lanes * (4 if count >= _LONG_ROW else 2)
         width = 2 * isa().lanes if shapes_vary() else min(width, count)
         native = Native(_fold_rows, *arguments, width, in_order, items=rows, cost=cost)
-    return [*steps, *staging, native]
+    return [*steps, native]
 
 
 def _fold_rows(

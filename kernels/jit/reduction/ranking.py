@@ -9,7 +9,7 @@ from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Work, spans
 from oneop.kernels.jit.codegen.sizes import varying
 from oneop.kernels.jit.codegen.values import I32, Index, maximum, minimum, select, unify
-from oneop.kernels.jit.fusion.expression import start_of
+from oneop.kernels.jit.expressions.bound import start_of
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import shapes_vary
 from oneop.kernels.node import Node

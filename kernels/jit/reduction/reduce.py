@@ -1,6 +1,7 @@
 """Sums, means, extremes and logical reductions over any axes, and L2_NORMALIZATION."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -9,10 +10,10 @@ from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import F32, I32, U8, DType, Value, clamp, intrinsic, maximum, minimum
 from oneop.kernels.jit.elementwise import arithmetic, logic
-from oneop.kernels.jit.fusion.expression import Expression
-from oneop.kernels.jit.fusion.pointwise import pointwise
-from oneop.kernels.jit.fusion.rules import Prologue, TakesPrologue
-from oneop.kernels.jit.fusion.stages import Combine, Site, Stage
+from oneop.kernels.jit.expressions.bound import BoundExpression
+from oneop.kernels.jit.expressions.pointwise import pointwise
+from oneop.kernels.jit.expressions.stages import Combine, Site, Stage
+from oneop.kernels.jit.fusion.roles import Prologue, TakesPrologue
 from oneop.kernels.jit.numerics.functions import round_away, sqrt, square
 from oneop.kernels.jit.numerics.requantize import narrow, requantize
 from oneop.kernels.machine.scratch import scratch
@@ -54,7 +55,7 @@ def _reduce(
     x: Prologue,
     axes: Array,
     out: Array,
-    then: Expression | None = None,
+    then: Sequence[Stage],
     divides: bool = False,
 ) -> Steps:
     stages: list[Stage] = []
@@ -66,7 +67,7 @@ def _reduce(
         stages.append(Combine(arithmetic.divide, Memory(np.array(plan.count, F32))))
     reduced = _expression_axes(x, plan.axes)
     return fold_axes(
-        _fold_for(plan, x.dtype), x.expression, reduced, ReductionOutput(stages, then, out), plan.exact
+        _fold_for(plan, x.dtype), x.expression, reduced, ReductionOutput([*stages, *then], out), plan.exact
     )
 
 
@@ -98,13 +99,13 @@ class _Float32Scale:
     (Op.MEAN, Op.SUM), QUANTIZED, target="jit", plan=Float32Total, when=lambda _, node: node.inputs[0].size
 )
 @TakesPrologue
-def float32_total(
-    plan: Float32Total, x: Prologue, axes: Array, out: Array, then: Expression | None = None
-) -> Steps:
+def float32_total(plan: Float32Total, x: Prologue, axes: Array, out: Array, then: Sequence[Stage]) -> Steps:
     scale, offset = (Memory(np.array(number, F32)) for number in (plan.scale, plan.offset))
     stages = _Float32Scale(scale, offset, plan.ties_to_even), narrow(plan.zero_point, plan.bounds, x.dtype)
     reduced = _expression_axes(x, plan.axes)
-    return fold_axes(sum_of(I32), x.expression, reduced, ReductionOutput(stages, then, out), in_order=False)
+    return fold_axes(
+        sum_of(I32), x.expression, reduced, ReductionOutput([*stages, *then], out), in_order=False
+    )
 
 
 def _norm(total: Value, site: Site) -> Value:
@@ -114,6 +115,6 @@ def _norm(total: Value, site: Site) -> Value:
 @kernel(Op.L2_NORMALIZATION, FLOAT32, target="jit", in_place=(0,))
 def l2_normalize(plan: L2Norm, x: Array, out: Array) -> Steps:
     norms = scratch((*x.shape[:-1], 1), F32)
-    squares = Expression.applying(square, [x], x.shape)
-    steps = fold_axes(sum_of(F32), squares, [x.ndim - 1], ReductionOutput([_norm], None, norms), plan.exact)
+    squares = BoundExpression.applying(square, [x], x.shape)
+    steps = fold_axes(sum_of(F32), squares, [x.ndim - 1], ReductionOutput([_norm], norms), plan.exact)
     return [*steps, *pointwise(arithmetic.divide, [x, norms], out)]

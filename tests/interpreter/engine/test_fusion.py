@@ -66,7 +66,7 @@ def test_a_residual_and_an_activation_follow_a_convolution(t, op, other, order):
 def test_an_activation_between_two_transposes_follows_a_convolution():
     graph = GraphBuilder()
     y = graph.op("TRANSPOSE", graph.op("CONV_2D", f32[1, 1, 6, 4], weights(f32, 5, 1, 3, 4)), [0, 3, 1, 2])
-    assert fused_into(graph, graph.op("TRANSPOSE", graph.op("GELU", y), [0, 2, 3, 1])) == [0, 0, 0, 0]
+    assert fused_into(graph, graph.op("TRANSPOSE", graph.op("TANH", y), [0, 2, 3, 1])) == [0, 0, 0, 0]
 
 
 def test_a_factor_is_applied_before_a_product_whose_sums_would_overflow():

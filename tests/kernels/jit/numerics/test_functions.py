@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from oneop.kernels.jit.fusion.pointwise import pointwise
+from oneop.kernels.jit.expressions.pointwise import pointwise
 from oneop.kernels.jit.numerics import elementary, functions
 
 EXACT = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from oneop.kernels.jit.codegen.language import Memory
-from oneop.kernels.jit.fusion.stages import Site
+from oneop.kernels.jit.expressions.stages import Site
 from oneop.kernels.jit.numerics.requantize import requantize
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.numerics.activation import Bounds

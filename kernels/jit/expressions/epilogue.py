@@ -8,13 +8,13 @@ from oneop.kernels.jit.codegen.sizes import varying
 from oneop.kernels.jit.codegen.values import Value, unify
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import is_constant
+from oneop.kernels.views import merged, strides_of
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 
-from .expression import Expression, Term, evaluate, load, start_of
+from .bound import BoundExpression, Term, evaluate, load, start_of
 from .pointwise import dense_copy
 from .stages import Site, Stage
-from .views import merged, strides_of
 
 
 class _Operand(NamedTuple):
@@ -22,8 +22,11 @@ class _Operand(NamedTuple):
     sizes: Sequence[int]  # of the axes that make up the rows, but for the first
     strides: Sequence[int]
     step: int  # from one channel to the next: 0 or 1
+    is_dense: bool = False
 
     def fetch(self, site: Site) -> Value:
+        if self.is_dense:
+            return (self.start + site.row * site.shape[-1] + site.channel).load(site.lanes)
         pointer = self.start + site.channel * self.step
         if self.strides:
             indices = unravel(unify(site.row)[0], (0, *self.sizes))
@@ -41,7 +44,9 @@ class _Epilogue:
         return evaluate(self.terms, [value, *(operand.fetch(site) for operand in self.operands)])
 
 
-def as_stages(expression: Expression | None, channels: int) -> tuple[list[Native], list[Stage]]:
+def as_stages(
+    expression: BoundExpression | None, channels: int, by_rows: bool = True
+) -> tuple[list[Native], list[Stage]]:
     """The steps that must run first, and the stages, for a kernel that writes rows of `channels`.
 
     The kernel's own result is operand 0 of the terms, and the expression lists the others.
@@ -55,7 +60,9 @@ def as_stages(expression: Expression | None, channels: int) -> tuple[list[Native
             steps.append(step)
             operand = _by_rows(x, channels)
         assert operand
-        operands.append(operand)
+        operands.append(
+            operand if by_rows else operand._replace(strides=(), is_dense=operand.step == 1 or x.size == 1)
+        )
     return steps, [_Epilogue(expression.terms, operands)]
 
 

@@ -6,6 +6,9 @@ from typing import Any, Protocol, TypeVar
 
 from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.values import DType
+from oneop.kernels.jit.expressions.bound import BoundExpression, Function
+from oneop.kernels.jit.expressions.pointwise import pointwise
+from oneop.kernels.jit.expressions.stages import Stage
 from oneop.kernels.node import Node
 from oneop.kernels.ops.linear.plans import Convolution, DepthwiseConvolution, FloatSum, IntegerSum
 from oneop.kernels.ops.movement.padding import Pad
@@ -15,10 +18,6 @@ from oneop.kernels.steps import Steps
 from oneop.kernels.types import Types
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
-
-from .expression import Expression, Function
-from .pointwise import pointwise
-from .stages import Stage
 
 
 class Tensor(Protocol):
@@ -70,7 +69,6 @@ class TakesEpilogue:
     """A kernel that takes an epilogue as the keyword `then`. Its sites are rows of the output's last axis."""
 
     bind: Callable[..., Steps]
-    any_output_type: bool = False  # it never looks at the type of `out`, so an epilogue may change it
 
     def __call__(self, plan: Any, *arrays: Array | None, then: Sequence[Stage] = ()) -> Steps:
         return self.bind(plan, *arrays, then=then)
@@ -80,7 +78,7 @@ class TakesEpilogue:
 class TakesPrologue:
     """A kernel that takes its first input, or all of them, as a `Prologue`.
 
-    With one prologue it takes an epilogue too, as an `Expression` or None in the keyword `then`.
+    With one prologue it takes an epilogue too, in the keyword `then`.
     """
 
     bind: Callable[..., Steps]
@@ -88,15 +86,15 @@ class TakesPrologue:
 
     def __call__(self, plan: Any, *arrays: Array) -> Steps:
         count = len(arrays) - 1 if self.all_inputs else 1
-        prologues = [Prologue(Expression.of(x), x.shape, x.dtype) for x in arrays[:count]]
-        return self.bind(plan, *prologues, *arrays[count:])
+        prologues = [Prologue(BoundExpression.of(x), x.shape, x.dtype) for x in arrays[:count]]
+        return self.bind(plan, *prologues, *arrays[count:], **({} if self.all_inputs else {"then": ()}))
 
 
 @dataclass(frozen=True)
 class Prologue:
     """An input that is never stored. The expression's shape only splits the axes of `shape`."""
 
-    expression: Expression
+    expression: BoundExpression
     shape: Shape
     dtype: DType
 

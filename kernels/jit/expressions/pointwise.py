@@ -12,12 +12,12 @@ from oneop.kernels.jit.codegen.sizes import Size, varying
 from oneop.kernels.jit.codegen.values import Index, Value, minimum
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import scratch
+from oneop.kernels.views import View, merged, strides_of
 from oneop.schema.values import Array, ceil_div
 
-from .expression import Expression, Function, Term, evaluate, load, start_of
+from .bound import BoundExpression, Function, Term, evaluate, load, start_of
 from .stages import is_zero
 from .transpose import Walk, transposing_copy
-from .views import View, merged, strides_of
 
 _ITEM = 4096  # about how many elements a thread takes at a time
 _SMALL = 8  # an operand is worth laying out anew if the output is this many times its size
@@ -26,10 +26,10 @@ _GATHERED_LANES = 4
 
 def pointwise(function: Function, operands: Sequence[Array], out: Array) -> list[Native]:
     """Applies a function to operands that broadcast to `out`."""
-    return compute(Expression.applying(function, operands, out.shape), out)
+    return compute(BoundExpression.applying(function, operands, out.shape), out)
 
 
-def compute(expression: Expression, out: Array) -> list[Native]:
+def compute(expression: BoundExpression, out: Array) -> list[Native]:
     """Stores an expression. `out` is contiguous, or the expression's shape only splits its axes."""
     out = out.reshape(expression.shape)
     if not expression.terms:
@@ -75,7 +75,7 @@ def _is_run(x: Array, inner: int) -> bool:
     return len(axes) == 1 and axes[0][1] in (0, 1)
 
 
-def _in_long_runs(expression: Expression, out: Array) -> list[Native]:
+def _in_long_runs(expression: BoundExpression, out: Array) -> list[Native]:
     """First copies the operands that are transposed, and small ones that would cut the inner loop short."""
     inner, shape = 0, out.shape
     while inner < out.ndim and math.prod(shape[out.ndim - inner :]) < 4 * isa().lanes:
@@ -94,7 +94,7 @@ def _in_long_runs(expression: Expression, out: Array) -> list[Native]:
     return [*steps, _loop_nest(expression.with_operands(operands), out)]
 
 
-def _loop_nest(expression: Expression, out: Array) -> Native:
+def _loop_nest(expression: BoundExpression, out: Array) -> Native:
     arrays = [*expression.operands, out]
     return _launch(expression.terms, merged(out.shape, *map(strides_of, arrays)), [*map(start_of, arrays)])
 

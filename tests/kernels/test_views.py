@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from oneop.kernels.jit.fusion.views import View, common_shape, strides_of, suffix_products
+from oneop.kernels.views import View, common_shape, strides_of, suffix_products
 
 
 def random_view(rng, size):

@@ -31,7 +31,7 @@ def evaluate(terms: Sequence[Term], operands: Sequence[Value]) -> Value:
 
 
 @dataclass(frozen=True, eq=False)
-class Expression:
+class BoundExpression:
     """Its shape may split or join the axes of the tensor that it stands for; the order is row-major."""
 
     terms: Sequence[Term]
@@ -50,8 +50,8 @@ class Expression:
         ]
         return cls([Term(function, tuple(range(len(arrays))))], arrays, shape)
 
-    def with_operands(self, operands: Sequence[Array]) -> "Expression":
-        return Expression(self.terms, operands, operands[0].shape)
+    def with_operands(self, operands: Sequence[Array]) -> "BoundExpression":
+        return BoundExpression(self.terms, operands, operands[0].shape)
 
 
 @dataclass(frozen=True)

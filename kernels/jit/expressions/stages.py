@@ -6,9 +6,8 @@ from typing import Any, NamedTuple, Protocol
 
 from oneop.kernels.jit.codegen.language import Memory, unravel
 from oneop.kernels.jit.codegen.values import SCALAR, Index, Value, maximum, minimum, unify
+from oneop.kernels.views import merged
 from oneop.schema.records import dataclass
-
-from .views import merged
 
 
 class Site(NamedTuple):

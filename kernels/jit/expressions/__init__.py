@@ -1,0 +1,1 @@
+"""Expressions of elementwise functions over strided views, and the code that computes them."""
