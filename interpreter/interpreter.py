@@ -171,7 +171,17 @@ class Interpreter:
     def tensor(self, tensor_index: int | str) -> Callable[[], Array]:
         """A function that gives a view of the tensor's memory. Drop each view before the next invoke."""
         slot = self._slot(tensor_index)
-        return lambda: self._access.lend(slot, exchange.stored(self._main, slot))
+        is_input = slot in self._main.input_slots
+
+        def view() -> Array:
+            with self._access.exclusive():
+                if is_input:  # which is viewed to be set
+                    self._access.record_write(slot)
+                else:
+                    self._access.record_read()
+                return self._access.lend(slot, exchange.stored(self._main, slot))
+
+        return view
 
     def get_input_details(self) -> list[Details]:
         return [tensor_details(self._main, index) for index in self._main.table.inputs]
@@ -196,9 +206,9 @@ class Interpreter:
         return SignatureRunner(self, next(iter(self._signatures)) if signature_key is None else signature_key)
 
     def reset_all_variables(self) -> None:
-        """Resets variable tensors. As in LiteRT, resource variables survive: see `reset_state`."""
+        """Resets every signature's variable tensors. Resource variables survive: see `reset_state`."""
         with self._access.exclusive():
-            self._main.reset_variables()
+            self._runtime.reset_variables()
 
     def num_subgraphs(self) -> int:
         return len(self._runtime.model.subgraphs)

@@ -1,6 +1,7 @@
 """A model that is ready to run. The interpreter, its signature runners and the test bench all hold one."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import Any
 
 from oneop.schema.errors import UsageError
@@ -42,7 +43,8 @@ class LoadedModel:
     def run(self, graph: Graph, inputs: Mapping[int, Any], outputs: Iterable[int]) -> list[Array]:
         """Sets the inputs and invokes, and gives copies of the outputs. Both go by tensor index."""
         with self.access.exclusive():
-            self.access.require_no_views()
+            if self.access.views:  # a value may be one of them, and setting another input would change it
+                inputs = {index: copy(value) for index, value in inputs.items()}
             self.access.record_run(graph.slots[index] for index in inputs)
             exchange.run(self.runtime, graph, inputs)
             slots = [graph.slots[index] for index in outputs]

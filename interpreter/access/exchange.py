@@ -30,7 +30,7 @@ def find_tensor(graph: Graph, key: int | str) -> int:
     """A tensor's index, from that or its name."""
     if not isinstance(key, str):
         return checked_index(key, len(graph.slots), "tensor")
-    found = [index for index, tensor in enumerate(graph.table.tensors) if tensor.name == key]
+    found = graph.indices_by_name.get(key, [])
     if len(found) != 1:
         raise UsageError(f"tensors {found} are all named {key!r}" if found else f"no tensor is named {key!r}")
     return found[0]
@@ -136,8 +136,7 @@ def stored(graph: Graph, slot: Slot) -> Array:
         return array
     if slot.array is None and slot.is_dynamic:
         raise UsageError(f"{slot.operand} has no values until invoke() has found its shape")
-    written = (graph.slots[i] for operator in graph.table.operators for i in operator.outputs)
-    if slot.array is None and slot not in written:
+    if slot.array is None and slot not in graph.written:
         raise UsageError(f"{slot.operand} has no values: no operator writes it")
     if slot.array is None or (graph.sharing and graph.sharing.is_overwritten(slot)):
         raise UsageError(

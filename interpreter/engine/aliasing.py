@@ -7,7 +7,11 @@ overwritten only when the caller asks.
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from oneop.schema.errors import PrepareError
+from oneop.schema.process.forks import cached_property
+from oneop.schema.values import Array
 
 from .arena import Block
 from .task import Task
@@ -55,12 +59,18 @@ class Sharing:
         own = self.blocks.get(slot)
         if own is None or not own.size or slot in self._outputs or self._born[slot] < 0:
             return False
-        return any(
-            step > self._born[slot]
-            and block.offset < own.offset + own.size
-            and own.offset < block.offset + block.size
-            for block, step in self._written.items()
-        )
+        pieces, last_writes = self._last_writes
+        return bool(last_writes[pieces[own.offset] : pieces[own.offset + own.size]].max() > self._born[slot])
+
+    @cached_property
+    def _last_writes(self) -> tuple[dict[int, int], Array]:
+        """The arena, cut at every block's ends: the piece at each offset, and each piece's last write."""
+        ends = {end for block in self.blocks.values() for end in (block.offset, block.offset + block.size)}
+        pieces = {offset: number for number, offset in enumerate(sorted(ends))}
+        steps = np.full(len(pieces), -1)
+        for block, step in sorted(self._written.items(), key=lambda item: item[1]):
+            steps[pieces[block.offset] : pieces[block.offset + block.size]] = step
+        return pieces, steps
 
     def _join(self, slot: Slot, block: Block) -> None:
         self.blocks[slot] = block

@@ -14,6 +14,7 @@ from oneop.kernels.operand import KernelError, Operand
 from oneop.kernels.target import Target
 from oneop.schema.errors import PrepareError
 from oneop.schema.process.collector import pauses_collector
+from oneop.schema.process.forks import cached_property
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import FREE
 from oneop.schema.values import Array, Shape
@@ -68,6 +69,8 @@ class Graph:
         self._plans = Plans()
         self._inliner = Inliner(context)
         self._loop = LoopBody()
+        self._variables = [slot for slot in self.slots if slot.declared.is_variable]
+        self._random: list[Task] = []
 
     @property
     def inputs(self) -> list[Operand]:
@@ -82,11 +85,26 @@ class Graph:
         """With the tensors of inlined composites."""
         return [*self.slots, *self._inliner.slots]
 
+    @cached_property
+    def indices_by_name(self) -> dict[str | None, list[int]]:
+        found: dict[str | None, list[int]] = {}
+        for index, tensor in enumerate(self.table.tensors):
+            found.setdefault(tensor.name, []).append(index)
+        return found
+
+    @cached_property
+    def written(self) -> set[Slot]:
+        return {self.slots[index] for operator in self.table.operators for index in operator.outputs}
+
     @property
     def live_bytes(self) -> int:
         """The most bytes of the arena that are in use at once."""
         blocks = set(self.sharing.blocks.values() if self.sharing else ())
         return peak_bytes(block for block in blocks if block.offset < self.arena.nbytes)
+
+    def cache_memory(self, slot: Slot) -> Array:
+        """For the input's present shape. What it had for another is let go."""
+        return self.context.caches.memory(self.caches[slot], self.index, slot.declared)
 
     def resize(self, slot: Slot, shape: Shape) -> None:
         if shape != slot.declared.shape or (self.postponed and slot in self.unsized):
@@ -155,6 +173,7 @@ class Graph:
             is_read=[slot in read for slot in self.input_slots],
             outputs=[slot.array for slot in self.output_slots if slot.array is not None],
             steps=[(task, step) for task in tasks for step in task.steps],
+            restart=[(tasks[0], self.restart)] if tasks and (self._variables or self._random) else [],
             work=self.schedule.work(),
         )
 
@@ -179,10 +198,16 @@ class Graph:
         self.context.meter.charge(work=self.schedule.work() + sum(array.nbytes for array in arrays))
         return [slot.array for slot in self.output_slots if slot.array is not None]
 
+    def restart(self) -> None:
+        for slot in self._variables:
+            slot.reset()
+        for task in self._random:
+            self.context.forget((self.index, task.index))
+
     def reset_variables(self) -> None:
-        for slot in self.slots:
-            if slot.declared.is_variable:
-                slot.reset()
+        """With the state that operators keep in their place. Random streams go on."""
+        for slot in self._variables:
+            slot.reset()
         for task in self.tasks:
             if task.has_state:
                 self.context.forget((self.index, task.index))
@@ -208,6 +233,7 @@ class Graph:
     def _create_tasks(self) -> None:
         numbered = enumerate(zip(self.ops, self.table.operators, strict=True))
         self.tasks = [Task.of(self.index, i, op, operator, self.slots) for i, (op, operator) in numbered]
+        self._random = [task for task in self.tasks if task.is_random]
         self.schedule, self.sharing = Schedule(), None
         with preparing():
             self._reset_slots(check_dataflow(self.table, self.slots, self.tasks))
@@ -220,6 +246,7 @@ class Graph:
         for slot in unwritten:
             slot.reserve(slot.declared)
         self.reset_variables()
+        self.restart()
 
     def _prepare_all(self) -> None:
         """An operator that fails on a placeholder size is deferred, as a resize may still come."""
@@ -266,15 +293,14 @@ class Graph:
         target = self.context.current_target
         return target.one_off if self.context.callers or task.definition.calls else target
 
-    def _cache(self, slot: Slot) -> Array:
-        return self.context.caches.memory(self.caches[slot], self.index, slot.operand)
-
     def _plan_memory(self, tasks: Sequence[Task]) -> Sharing:
         aliases = {} if self.postponed else self.aliases
         sharing = Sharing(
             tasks, self.input_slots, self.output_slots, aliases, self.context.preserve, self._loop.carried
         )
-        outside = {sharing.blocks[x]: self._cache(x) for x in self.caches if aliases and x in sharing.blocks}
+        outside = {
+            sharing.blocks[x]: self.cache_memory(x) for x in self.caches if aliases and x in sharing.blocks
+        }
         size = place([block for block in dict.fromkeys(sharing.blocks.values()) if block not in outside])
         for block in outside:
             block.offset = size

@@ -100,9 +100,11 @@ def _is_plain_call(task: Task) -> bool:
 
 
 def _can_move(task: Task) -> bool:
-    """A loop or a branch owns its subgraphs, so it must not be copied to several places."""
+    """A loop or a branch owns its subgraphs, and a random stream starts anew at each call of its own."""
     entry = registry.definition(task.op, task.operator.options)
-    return entry is not None and not entry.rewrites and (not entry.calls or _is_plain_call(task))
+    if entry is None or entry.rewrites or task.is_random:
+        return False
+    return not entry.calls or _is_plain_call(task)
 
 
 def _fits(call: Task, body: _Body) -> bool:

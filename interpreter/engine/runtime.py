@@ -1,5 +1,9 @@
-"""The subgraphs of one model, which it allocates and runs for the user."""
+"""The subgraphs of one model, which it allocates and runs for the user.
 
+It does both in a copy of the caller's context, so that Ctrl-C cannot leave `np.errstate` or a workspace set.
+"""
+
+from contextvars import copy_context
 from dataclasses import field
 
 import numpy as np
@@ -35,10 +39,10 @@ class Runtime(ModelContext):
         if not graph.is_allocated:
             self._begin(is_invoking=False)
             try:
-                self._recent.setdefault(graph.index, RecentShapes(graph)).allocate()
+                copy_context().run(self._recent.setdefault(graph.index, RecentShapes(graph)).allocate)
             except JitUnavailableError as error:
                 self.give_up_jit(error)
-                graph.allocate()
+                copy_context().run(graph.allocate)
 
     def reallocate(self, graph: Graph) -> None:
         """Allocates anew after a change that is not a resize."""
@@ -56,15 +60,15 @@ class Runtime(ModelContext):
             native_call()
         else:
             self._begin(is_invoking=True)
-            with self.entering(graph.index), np.errstate(all="ignore"):
-                self._run(graph)
+            copy_context().run(self._run, graph)
         if graph.index == 0:
             self.native_call = native_call or graph.schedule.native_call()
 
     def _run(self, graph: Graph) -> None:
         key = LastOutputs.key(graph.index)
         try:
-            graph.schedule.run()
+            with self.entering(graph.index), np.errstate(all="ignore"):
+                graph.schedule.run()
         except InvokeEnded as end:
             self.state(key, LastOutputs).restore(graph.tasks, after=end.args[0])
         if key in self._state:

@@ -105,6 +105,11 @@ class Task(KernelCall):
         entry = registry.definition(self.op, self.operator.options)
         return bool(entry and entry.has_state)
 
+    @property
+    def is_random(self) -> bool:
+        entry = registry.definition(self.op, self.operator.options)
+        return bool(entry and entry.is_unseeded)
+
     @keeps_subnormals
     def prepare(
         self, context: Context, target: Target, current: Mapping[Operand, Array] | None = None

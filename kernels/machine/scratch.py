@@ -57,7 +57,7 @@ class Workspace:
     def binding(self, owner: Hashable, constants: Iterable[Array] = (), shapes_vary: bool = False) -> Self:
         """A context in which this module's functions serve one kernel, which has these constant inputs."""
         self._owner, self._used, self._kept = (id(self), owner), 0, 0
-        self.constants, self.shapes_vary = list(constants), shapes_vary
+        self.constants, self.rebuilt, self.shapes_vary = list(constants), [], shapes_vary
         return self
 
     def __enter__(self) -> None:

@@ -33,6 +33,7 @@ class BoundGraph:
     is_read: list[bool]  # for each input
     outputs: list[Array]
     steps: list[OwnedStep]
+    restart: list[OwnedStep]  # do what `Subgraph.restart` does; none if it has nothing to reset
     work: int  # of one run, in the units of `max_work`
 
 
@@ -57,6 +58,9 @@ class Subgraph(Protocol):
 
     def inherit_quantization(self, inputs: Sequence[Operand], outputs: Sequence[Operand | None]) -> None:
         """Gives its inputs and outputs the scales that its caller's have."""
+
+    def restart(self) -> None:
+        """Resets its variables and random streams. LiteRT does so whenever the calling operator runs."""
 
     def call(self, arrays: Sequence[Array]) -> list[Array]:
         """Runs it, resized to the arrays. The results are overwritten by the next call."""

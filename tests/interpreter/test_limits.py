@@ -118,7 +118,7 @@ def test_strings_that_share_their_text_count_in_full_when_they_are_hashed(open_g
             [f32[1, 200_000, 1], [[1.0]], [[1.0]], [0.0], f32[1, 1].variable()],
             {},
         ),
-        ("REDUCE_PROD", [CODES[200_000], [0]], {}),
+        ("REDUCE_PROD", [CODES[200_000], [0]], {"output": CODES}),
         ("LSH_PROJECTION", [f32[4096, 11], f32[4096, 5]], {}),
     ],
 )

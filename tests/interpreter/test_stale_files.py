@@ -64,7 +64,9 @@ def test_a_fault_that_no_resize_could_mend_is_refused_at_once():
 
 def tripled(stale):
     q = u8.quantized(0.5)
-    model = graph_of(lambda g, x: g.op("ADD", g.op("ADD", x, x, name="twice"), x, name="y"), x=q[2]).build()
+    model = graph_of(
+        lambda g, x: g.op("ADD", g.op("ADD", x, x, output=q, name="twice"), x, output=q, name="y"), x=q[2]
+    ).build()
     next(tensor for tensor in model.subgraphs[0].tensors if tensor.name == stale).type = TensorType.FLOAT32
     return model
 

@@ -41,6 +41,7 @@ def run_loop(plan: Loop, *arrays: Array, context: Context) -> Steps:
         *_copies_at_once(body.outputs, values),
     ]
     rows = [
+        *rows_of([*condition.restart, *body.restart]),
         *_copies(zip(initial, values, strict=True)),
         *test,
         *_branch(condition.outputs[0], [len(turn) + 2, 1]),
@@ -66,6 +67,7 @@ def run_branch(plan: Branches, selector: Array, *arrays: Array, context: Context
         branches.append(
             [
                 *_count(context.meter, graph.work),
+                *rows_of(graph.restart),
                 *_pass(arguments, graph),
                 *rows_of(graph.steps),
                 *_copies(zip(graph.outputs, outputs, strict=True)),

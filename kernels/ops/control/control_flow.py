@@ -86,6 +86,7 @@ def run_branch(plan: Branches, selector: Array, *arrays: Array, context: Context
     def run() -> None:
         index = int(selector.item())
         branch = branches[index if 0 <= index < len(branches) else -1]
+        branch.restart()
         _store(outputs, _call(context, branch, arguments))
 
     return [run]
@@ -109,7 +110,7 @@ def composite(node: Node) -> Call:
 def run_decomposition(plan: Call, *arrays: Array, context: Context) -> Steps:
     body = context.subgraph(plan.subgraph)
     arguments, outputs = _split(arrays, body)
-    return [lambda: _store(outputs, _call(context, body, arguments))]
+    return [body.restart, lambda: _store(outputs, _call(context, body, arguments))]
 
 
 @prepare(
@@ -154,7 +155,7 @@ def run_loop(plan: Loop, *arrays: Array, context: Context) -> Steps:
             values = [result.copy() for result in _call(context, body, values)]
         _store(outputs, values)
 
-    return [run]
+    return [condition.restart, body.restart, run]
 
 
 @prepare(Op.CALL_ONCE, inputs=(), outputs=(), pure=False, example="init_subgraph_index=GraphBuilder()")

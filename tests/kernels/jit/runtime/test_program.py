@@ -17,11 +17,12 @@ def network(type, size):
         values = rng.normal(0, 0.1, shape)
         return f32.constant(values) if type is f32 else i8.symmetric(values, axis)
 
-    spec = (f32 if type is f32 else i8.range(-2, 2))[2, size, size, 16]
-    x = graph.op("CONV_2D", graph.input("x", spec), weights(40, 3, 3, 16), activation="RELU")
-    y = graph.op("DEPTHWISE_CONV_2D", x, weights(1, 3, 3, 40, axis=3))
-    y = graph.op("MAX_POOL_2D", graph.op("ADD", x, y), filter=2, stride=2)
-    graph.output(graph.op("CONV_2D", graph.op("TRANSPOSE", y, [0, 2, 1, 3]), weights(33, 1, 1, 40)))
+    t = f32 if type is f32 else i8.range(-2, 2)
+    spec = t[2, size, size, 16]
+    x = graph.op("CONV_2D", graph.input("x", spec), weights(40, 3, 3, 16), activation="RELU", output=t)
+    y = graph.op("DEPTHWISE_CONV_2D", x, weights(1, 3, 3, 40, axis=3), output=t)
+    y = graph.op("MAX_POOL_2D", graph.op("ADD", x, y, output=t), filter=2, stride=2)
+    graph.output(graph.op("CONV_2D", graph.op("TRANSPOSE", y, [0, 2, 1, 3]), weights(33, 1, 1, 40), output=t))
     return graph.to_bytes(), spec.encode(rng.normal(size=spec.shape))
 
 
