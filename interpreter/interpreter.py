@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from oneop.schema.process.forks import cached_property
 from oneop.schema.process.subnormals import SMALLEST_NORMAL
 from oneop.schema.reader import load
 from oneop.schema.tables import Model
-from oneop.schema.validate import MAX_RANK
+from oneop.schema.validate import MAX_RANK, validate
 from oneop.schema.values import Array
 
 from .access import exchange
@@ -29,6 +29,12 @@ from .engine.runtime import Runtime
 from .engine.tensors import Slot
 from .loaded_model import LoadedModel
 from .signature_runner import SignatureRunner
+
+
+class BuiltTables(NamedTuple):
+    """A builder's finished tables, which nothing will edit, and which a file would hold unchanged."""
+
+    model: Model
 
 
 class Interpreter:
@@ -47,7 +53,7 @@ class Interpreter:
     def __init__(
         self,
         model_path: str | os.PathLike[str] | Model | None = None,
-        model_content: bytes | Model | None = None,
+        model_content: bytes | Model | BuiltTables | None = None,
         experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
         experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
@@ -94,6 +100,15 @@ class Interpreter:
         self._access, self._signatures = loaded.access, loaded.signatures
         if aliases:
             request_aliases(runtime, loaded.signatures, aliases)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{x.type}{list(x.shape)}" for x in (self._main.slots[i].operand for i in ends.indices))
+            for ends in (self._inputs, self._outputs)
+        )
+        count = len(self._main.ops)
+        operators = f"{count} operator{'s' * (count != 1)}"
+        return f"<Interpreter on {self._runtime.target.name}, {operators}: {inputs:.200} -> {outputs:.200}>"
 
     def run(self, /, *inputs: Any, **named: Any) -> Outputs:
         """Runs the model on inputs given by position or by name, resizing and allocating as needed."""
@@ -259,6 +274,9 @@ def _model(path: Any, content: Any) -> Model:
         raise UsageError("give either model_path or model_content")
     if isinstance(content, str | os.PathLike):
         raise UsageError("model_content takes a model's bytes; give a path as model_path")
+    if isinstance(content, BuiltTables):
+        validate(content.model)
+        return content.model
     source = content if path is None else path
     # Going through bytes checks an edited model, and keeps later edits away from this interpreter.
     return load(replace(source, unknown_fields=[]).to_bytes() if isinstance(source, Model) else source)

@@ -21,6 +21,10 @@ _WORDINGS = (
     rf"type != .*\({_TYPE} != {_TYPE}\)",
 )
 _LACKS_TYPE = re.compile("|".join(_WORDINGS), re.IGNORECASE)
+_NEVER_PREPARED = re.compile(
+    "Didn't find op|Failed to get registration|unresolved custom op|left every operator|Python wrapper"
+    "|has no STRING tensors|crashes without"
+)
 # These kernels of tflite-micro fail without a word unless their first input has one of these types.
 _SILENT_TFLM_KERNELS = {
     "MIRROR_PAD": (TensorType.FLOAT32, TensorType.INT8),
@@ -42,6 +46,11 @@ def missing_type(runtime: str, model: Model, message: str) -> str | None:
                 if type not in _SILENT_TFLM_KERNELS[op]:
                     return f"it has no {op} for {type}"
     return None
+
+
+def is_about_the_model(reason: str) -> bool:
+    """Whether a runtime declined a model for what it holds, and not before any kernel saw its operands."""
+    return not _NEVER_PREPARED.search(reason)
 
 
 def known_crash(runtime: str, model: Model) -> str | None:

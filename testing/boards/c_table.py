@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from oneop.schema.values import Array, ceil_div
+from oneop.testing.cases.c_header import ALIGNMENT, PREAMBLE, c_constant, c_type, c_values, identifier
 
-from .c_header import ALIGNMENT, PREAMBLE, c_constant, c_type, c_values, identifier
 from .entries import GUARD_BYTES, Buffer, Entry, Tensor
 
 MARK = "/* Written by oneop."  # starts each file that a later export may replace

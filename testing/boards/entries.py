@@ -9,13 +9,12 @@ import numpy as np
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.values import PACKED_BITS, Array, ceil_div
+from oneop.testing.cases.c_header import ALIGNMENT, c_values
 from oneop.testing.cases.case import Case, Run, tensor_types
 from oneop.testing.tracing.parameters import operand_names, parameters_of
 from oneop.testing.tracing.runs import Trace
 from oneop.testing.values.matchers import like_golden
 from oneop.testing.values.raw import packed
-
-from .c_header import ALIGNMENT, c_values
 
 GUARD_BYTES = 64  # the widest vector store
 _NO_SHAPE = np.empty(0, np.int32)

@@ -64,8 +64,7 @@ def build_options(
 
 
 def _converted(value: Any, kind: Any, name: str) -> Any:
-    if get_origin(kind) is Annotated:
-        kind = get_args(kind)[0]
+    kind, code = get_args(kind) if get_origin(kind) is Annotated else (kind, "i")
     if get_origin(kind) is list:
         if not isinstance(value, tuple | list | np.ndarray):
             raise UsageError(f"{name} is a list; got {value!r:.80}")
@@ -82,6 +81,8 @@ def _converted(value: Any, kind: Any, name: str) -> Any:
     if kind is bool and value in (True, False):
         return bool(value)
     if kind is int and isinstance(value, numbers.Integral):
+        if not np.iinfo(code).min <= int(value) <= np.iinfo(code).max:
+            raise UsageError(f"{name} is stored as {np.dtype(code)}; got {value}")
         return int(value)
     if kind is float and isinstance(value, numbers.Real):
         return float(np.float32(float(value)))  # as the file will hold it

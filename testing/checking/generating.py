@@ -14,7 +14,7 @@ from oneop.schema.errors import UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import DeclinedError
-from oneop.testing.boards.c_header import identifier
+from oneop.testing.cases.c_header import identifier
 from oneop.testing.cases.case import Case, is_case, require_tolerance
 from oneop.testing.cases.folder import write_cases
 from oneop.testing.generate import search

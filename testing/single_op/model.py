@@ -200,9 +200,9 @@ class SingleOpModel(Built):
 
     def export(self, path: str | os.PathLike[str], *values: Any, **how: Any) -> None:
         """Golden vectors for these values, or for random ones. `how` is as for `oneop.testing.export`."""
-        from oneop.testing.boards.exporting import export
+        from oneop.testing.cases.exporting import export_run
 
-        export(self, path, *values, **{"rounding": self._rounding, "floats": self._floats, **how})
+        export_run(self, path, *values, **{"rounding": self._rounding, "floats": self._floats, **how})
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy starts from the initial state."""
