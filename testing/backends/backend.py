@@ -36,6 +36,10 @@ class DeclinedError(BackendError):
     """The other side does not take this model."""
 
 
+class LoadError(DeclinedError):
+    """A runtime cannot load or allocate the model. It never said that it would leave it to another."""
+
+
 class Answer(NamedTuple):
     outputs: Sequence[Array]
     fallback: frozenset[int] = frozenset()  # the main graph's operators that something else ran

@@ -1,16 +1,13 @@
 """Runs a backend in a worker, where a crash or a hang is only a failure."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+
+from oneop.schema.reader import load
+from oneop.schema.values import Array
 
 from .backend import TIMEOUT, Answer, Backend, Invoke
 from .worker import Worker
-
-if TYPE_CHECKING:  # a worker starts much sooner without it
-    from oneop.schema.values import Array
 
 _compiled: dict[int, Invoke] = {}  # in the worker
 
@@ -33,8 +30,7 @@ class _RemoteModel:
     _keys = itertools.count()
 
     def __init__(self, backend: RemoteBackend, content: bytes) -> None:
-        from oneop.schema.reader import load  # a worker starts much sooner without these
-        from oneop.testing.models.sources import has_state
+        from oneop.testing.models.sources import has_state  # a worker starts much sooner without it
 
         self._backend, self._content, self._key = backend, content, next(self._keys)
         self._home: object = None  # the process that has compiled it
@@ -52,7 +48,7 @@ class _RemoteModel:
                 self._home = process
             answer = worker.apply(_invoke, self._key, inputs, timeout=self._backend.timeout)
         if self._has_state:
-            self._history.append([array if array is None else array.copy() for array in inputs])
+            self._history.append([array.copy() for array in inputs])
         return answer
 
     def __del__(self) -> None:

@@ -100,21 +100,15 @@ class _Process:
         except (OSError, EOFError, pickle.UnpicklingError):
             status = process.wait()
             timer.join(0.1)
-            error = (
-                failure(self._name, status, self.stderr()) if timer.is_alive() else hang(self._name, timeout)
-            )
+            self._log.seek(0)
+            log, has_hung = self._log.read(), not timer.is_alive()
             self.stop()
-            raise error from None
+            raise hang(self._name, timeout) if has_hung else failure(self._name, status, log) from None
         except BaseException:
             self.stop()  # its reply would be taken for the answer to the next request
             raise
         finally:
             timer.cancel()
-
-    def stderr(self) -> bytes:
-        """What it printed during the last request."""
-        self._log.seek(0)
-        return self._log.read()
 
 
 def _stop(process: subprocess.Popen[bytes], log: IO[bytes], parent: int) -> None:
@@ -122,6 +116,13 @@ def _stop(process: subprocess.Popen[bytes], log: IO[bytes], parent: int) -> None
         process.kill()
         with contextlib.suppress(OSError), log, process:
             pass
+
+
+def own_stderr() -> bytes:
+    """In a worker: what it has printed during this request."""
+    with open(2, "rb", buffering=0, closefd=False) as log:
+        log.seek(0)
+        return log.read()
 
 
 def serve() -> None:

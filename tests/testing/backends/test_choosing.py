@@ -23,7 +23,7 @@ from oneop import (
     temporary_kernels,
 )
 from oneop.testing import Case, Delegate, diff
-from oneop.testing.backends.backend import BackendError, DeclinedError
+from oneop.testing.backends.backend import BackendError, DeclinedError, LoadError
 from oneop.testing.backends.choosing import backend_for
 from oneop.testing.backends.native import NativeBackend
 
@@ -98,7 +98,7 @@ def test_a_session_keeps_its_state_when_the_process_dies():
 
 @needs("tflm")
 def test_a_runtime_declines_an_operator_that_it_lacks():
-    with pytest.raises(DeclinedError, match="tflm does not take it"):
+    with pytest.raises(LoadError, match="tflm does not take it"):
         SingleOpModel("TILE", f32[1], [2], target="tflm")([1])
     with pytest.raises(DeclinedError, match="depends on values"):
         SingleOpModel("SLICE", f32[2], i32[1], i32[1], target="tflm")([1, 2], [0], [2])
