@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     )
     from oneop.schema.tables import Model
     from oneop.testing.building.graph_builder import GraphBuilder
+    from oneop.testing.editing.model_editor import ModelEditor
     from oneop.testing.single_op.model import SingleOpModel
     from oneop.testing.values.matchers import near
     from oneop.testing.values.results import Result
@@ -54,6 +55,7 @@ __all__ = [
     "InvokeError",
     "KernelError",
     "Model",
+    "ModelEditor",
     "ModelError",
     "Op",
     "OpResolverType",
@@ -107,6 +109,7 @@ _HOMES = {
     "schema.reader": ["load"],
     "schema.tables": ["Model"],
     "testing.building.graph_builder": ["GraphBuilder"],
+    "testing.editing.model_editor": ["ModelEditor"],
     "testing.values.matchers": ["near"],
     "testing.values.results": ["Result"],
     "testing.single_op.model": ["SingleOpModel"],

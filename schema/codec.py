@@ -31,10 +31,22 @@ BUFFER_ALIGNMENT = 16
 NOT_A_SLOT = {"slot": False}
 
 
-class HoldsViews:
-    """Lets a table be copied and pickled, though a view of a file's bytes cannot be."""
+class Table:
+    """What every table is. It has only its fields, as anything else would not reach the file."""
+
+    if not TYPE_CHECKING:  # so that a misspelt field is a type error too
+
+        def __setattr__(self, name, value):
+            if name not in self.__dataclass_fields__:
+                known = ", ".join(self.__dataclass_fields__) or "none"
+                raise AttributeError(
+                    f"{type(self).__name__} has no field {name!r}; it has {known}. "
+                    "oneop.ModelEditor takes the builder's names"
+                )
+            self.__dict__[name] = value
 
     def __getstate__(self) -> dict[str, Any]:
+        """Lets a table be copied and pickled, though a view of a file's bytes cannot be."""
         return {name: bytes(x) if isinstance(x, memoryview) else x for name, x in vars(self).items()}
 
 

@@ -14,7 +14,7 @@ from .process.collector import pauses_collector
 from .process.forks import delays_forks
 from .process.subnormals import keeps_subnormals
 from .tables import IDENTIFIER, VERSION, Model
-from .validate import validate, validate_indices
+from .validate import dense_constants, validate, validate_indices
 
 Source = str | os.PathLike[str] | Bytes | bytearray
 _MAP_ABOVE = 64 << 20
@@ -94,6 +94,9 @@ def _parse(data: Bytes, check_tensors: bool) -> Model:
     _drop_stale_scales(model)
     if check_tensors:
         validate(model)
+        for _, buffer, needed in dense_constants(model):
+            if buffer.data is not None and len(buffer.data) > needed:
+                buffer.padded_size = len(buffer.data)
     else:
         validate_indices(model)
     trailer = reader.data[reader.end :]

@@ -21,7 +21,7 @@ def _dataclass(cls: Any = None, /, **options: bool) -> Any:
     has_base: bool = dataclasses.is_dataclass(cls)
     if frozen and has_base:  # the standard checks that its base is frozen too
         return dataclasses.dataclass(cls, frozen=True, eq=eq, **options)
-    methods: dict[str, Any] = {"__init__": _LazyInit(cls, frozen)}
+    methods: dict[str, Any] = {"__init__": _LazyInit(cls)}
     if options.pop("repr", True):
         methods["__repr__"] = _repr
     cls.__doc__ = cls.__doc__ or cls.__name__  # or one is written from its signature
@@ -50,17 +50,18 @@ class _Factory:
 
 
 class _LazyInit:
-    def __init__(self, cls: Any, frozen: bool) -> None:
-        self._cls, self._frozen = cls, frozen
+    def __init__(self, cls: Any) -> None:
+        self._cls = cls
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        self._cls.__init__ = function = _compile_init(self._cls, self._frozen)
+        self._cls.__init__ = function = _compile_init(self._cls)
         return function.__get__(instance, owner)
 
 
-def _compile_init(cls: Any, frozen: bool) -> Any:
+def _compile_init(cls: Any) -> Any:
     scope: dict[str, Any] = {"_factory": _Factory(), "__name__": cls.__module__}
     positional, named, body = ["self"], ["*"], ["pass"]
+    is_guarded = cls.__setattr__ is not object.__setattr__  # frozen, or a table
     for field in fields(cls):
         assert field.init, "every field is an argument"
         name = parameter = value = field.name
@@ -70,7 +71,7 @@ def _compile_init(cls: Any, frozen: bool) -> Any:
         elif field.default is not MISSING:
             scope[f"_default_{name}"], parameter = field.default, f"{name}=_default_{name}"
         (named if field.kw_only else positional).append(parameter)
-        body.append(f"self.__dict__[{name!r}] = {value}" if frozen else f"self.{name} = {value}")
+        body.append(f"self.__dict__[{name!r}] = {value}" if is_guarded else f"self.{name} = {value}")
     if hasattr(cls, "__post_init__"):
         body.append("self.__post_init__()")
     parameters = positional + named if len(named) > 1 else positional

@@ -42,6 +42,15 @@ class SparseLayout:
             raise UsageError(f"order names each axis of {list(shape)} once; got {list(traversal)}")
         return cls(sizes, frozenset(axis % rank for axis in axes), traversal)
 
+    @classmethod
+    def stored(cls, shape: Shape, sparsity: SparsityParameters) -> Self:
+        """The layout of a constant in a file."""
+        sizes, rank = _blocked_dimensions(shape, sparsity)[0], len(shape)
+        levels = zip(sparsity.traversal_order, sparsity.dim_metadata, strict=True)
+        listed = {axis: level.format == DimensionType.SPARSE_CSR for axis, level in levels if axis < rank}
+        block = tuple(whole // max(size, 1) or 1 for whole, size in zip(shape, sizes, strict=False))
+        return cls(block, frozenset(axis for axis in listed if listed[axis]), tuple(listed))
+
 
 def _integers(values: Sequence[int], name: str) -> Shape:
     if np.ndim(values) != 1 or not all(isinstance(value, int | np.integer) for value in values):

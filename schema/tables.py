@@ -4,7 +4,7 @@ import os
 from dataclasses import field, replace
 from typing import Annotated, Self
 
-from .codec import NOT_A_SLOT, Bytes, HoldsViews, Int64, OneOf, UInt8, UInt16, UInt32, UInt64, vector
+from .codec import NOT_A_SLOT, Bytes, Int64, OneOf, Table, UInt8, UInt16, UInt32, UInt64, vector
 from .enums import CustomOptionsFormat, DimensionType, Op, TensorType
 from .options.base import Options
 from .options.unions import BUILTIN_OPTIONS, BUILTIN_OPTIONS_2
@@ -17,12 +17,12 @@ OMITTED = -1  # in place of an optional input's tensor index
 
 
 @dataclass
-class CustomQuantization(HoldsViews):
+class CustomQuantization(Table):
     custom: Bytes | None = None
 
 
 @dataclass
-class BlockwiseQuantization:
+class BlockwiseQuantization(Table):
     scales: int = 0  # a tensor index, as is zero_points
     zero_points: int = 0
     block_size: int = 0
@@ -30,7 +30,7 @@ class BlockwiseQuantization:
 
 
 @dataclass
-class MultiAxisQuantization:
+class MultiAxisQuantization(Table):
     scales: int = 0
     zero_points: int = 0
     block_size: int = 0
@@ -38,7 +38,7 @@ class MultiAxisQuantization:
 
 
 @dataclass
-class QuantizationParameters:
+class QuantizationParameters(Table):
     min: list[float] = vector()
     max: list[float] = vector()
     scale: list[float] = vector()
@@ -51,17 +51,17 @@ class QuantizationParameters:
 
 
 @dataclass
-class Int32Vector:
+class Int32Vector(Table):
     values: list[int] = vector()
 
 
 @dataclass
-class Uint16Vector:
+class Uint16Vector(Table):
     values: list[UInt16] = vector()
 
 
 @dataclass
-class Uint8Vector:
+class Uint8Vector(Table):
     values: list[UInt8] = vector()
 
 
@@ -71,7 +71,7 @@ SparseIndexVector = Annotated[
 
 
 @dataclass
-class DimensionMetadata:
+class DimensionMetadata(Table):
     format: DimensionType = DimensionType.DENSE
     dense_size: int = 0
     array_segments: SparseIndexVector = None
@@ -79,21 +79,21 @@ class DimensionMetadata:
 
 
 @dataclass
-class SparsityParameters:
+class SparsityParameters(Table):
     traversal_order: list[int] = vector()
     block_map: list[int] = vector()
     dim_metadata: list[DimensionMetadata] = vector()
 
 
 @dataclass
-class VariantSubType:
+class VariantSubType(Table):
     shape: list[int] = vector()
     type: TensorType = TensorType.FLOAT32
     has_rank: bool = False
 
 
 @dataclass
-class Tensor:
+class Tensor(Table):
     shape: list[int] = vector()
     type: TensorType = TensorType.FLOAT32
     buffer: UInt32 = 0
@@ -108,7 +108,7 @@ class Tensor:
 
 
 @dataclass
-class OperatorCode:
+class OperatorCode(Table):
     deprecated_builtin_code: Annotated[int, "b"] = 0
     custom_code: str | None = None
     version: int = 1
@@ -122,7 +122,7 @@ class OperatorCode:
 
 
 @dataclass
-class Operator(HoldsViews):
+class Operator(Table):
     opcode_index: UInt32 = 0
     inputs: list[int] = vector()
     outputs: list[int] = vector()
@@ -142,7 +142,7 @@ class Operator(HoldsViews):
 
 
 @dataclass
-class SubGraph:
+class SubGraph(Table):
     tensors: list[Tensor] = vector()
     inputs: list[int] = vector()
     outputs: list[int] = vector()
@@ -152,22 +152,24 @@ class SubGraph:
 
 
 @dataclass
-class Buffer(HoldsViews):
+class Buffer(Table):
     data: Bytes | None = None
     offset: UInt64 = 0  # above 1, data is stored past the flatbuffer
     size: UInt64 = 0
+    # Its size, if its file gave it more bytes than a tensor needs. Any other excess is a mistake.
+    padded_size: int = field(default=0, metadata=NOT_A_SLOT, compare=False, repr=False)
 
     def __deepcopy__(self, memo: object) -> Self:
         return replace(self)  # data is replaced, never changed, so copies can share it
 
 
 @dataclass
-class ExternalBufferGroup:
+class ExternalBufferGroup(Table):
     name: str | None = None
 
 
 @dataclass
-class ExternalBuffer:
+class ExternalBuffer(Table):
     id: UInt32 = 0
     group: UInt32 = 0
     offset: UInt64 = 0
@@ -176,19 +178,19 @@ class ExternalBuffer:
 
 
 @dataclass
-class Metadata:
+class Metadata(Table):
     name: str | None = None
     buffer: UInt32 = 0
 
 
 @dataclass
-class TensorMap:
+class TensorMap(Table):
     name: str | None = None
     tensor_index: UInt32 = 0
 
 
 @dataclass
-class SignatureDef:
+class SignatureDef(Table):
     inputs: list[TensorMap] = vector()
     outputs: list[TensorMap] = vector()
     signature_key: str | None = None
@@ -197,7 +199,7 @@ class SignatureDef:
 
 
 @dataclass
-class Model(HoldsViews):
+class Model(Table):
     version: UInt32 = 0
     operator_codes: list[OperatorCode] = vector()
     subgraphs: list[SubGraph] = vector()
@@ -227,7 +229,7 @@ class Model(HoldsViews):
         return to_bytes(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file atomically: a failure leaves whatever was at `path` whole."""
+        """Checks the model as `load` would, and writes it. A failure leaves whatever was at `path` whole."""
         from .writer import save
 
         save(self, path)

@@ -1,12 +1,13 @@
 """Checks that a model's indices point at something, and that its constants have their bytes."""
 
 import math
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
 
+from .codec import flat_bytes
 from .enums import TensorType
 from .errors import ModelError
-from .tables import OMITTED, BlockwiseQuantization, Model, SubGraph, Tensor
-from .values import TYPES, stored_size
+from .tables import OMITTED, VERSION, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
+from .values import DTYPES, TYPES, stored_size
 
 MAX_RANK = 64  # NumPy's own limit
 MAX_DIMENSION = 2**31 - 1  # a file stores sizes as int32
@@ -17,6 +18,39 @@ def validate(model: Model) -> None:
     for number, graph in enumerate(model.subgraphs):
         for index in range(len(graph.tensors)):
             validate_tensor(model, number, index)
+
+
+def validate_for_saving(model: Model) -> None:
+    """Refuses all that loading would, and data that cannot be what its tensor was meant to hold."""
+    if model.version != VERSION:
+        raise ModelError(f"the model has schema version {model.version}; only {VERSION} is supported")
+    validate(model)
+    require_fitting_data(model, trusts_views=False)
+
+
+def require_fitting_data(model: Model, trusts_views: bool) -> None:
+    """A file may hold more bytes than a tensor needs, so no reader would notice float64 given for float32."""
+    for tensor, buffer, needed in dense_constants(model):
+        assert buffer.data is not None
+        dtype, size = getattr(buffer.data, "dtype", None), len(flat_bytes(buffer.data))
+        is_excused = size == buffer.padded_size or (trusts_views and isinstance(buffer.data, memoryview))
+        if size > needed and not is_excused:
+            given = f"{size} bytes"
+        elif dtype is not None and dtype not in ("uint8", DTYPES[tensor.type]):
+            given = f"{dtype} values"
+        else:
+            continue
+        what = f"tensor {tensor.name or ''!r} is {tensor.type}{tensor.shape} and needs {needed} bytes"
+        raise ModelError(f"{what}; its buffer has {given}")
+
+
+def dense_constants(model: Model) -> Iterator[tuple[Tensor, Buffer, int]]:
+    """Each constant whose shape sets its size, with its buffer and that size."""
+    for tensor in (tensor for graph in model.subgraphs for tensor in graph.tensors):
+        buffer = model.buffers[tensor.buffer] if 0 < tensor.buffer < len(model.buffers) else None
+        is_dense = tensor.sparsity is None and tensor.type in TYPES and tensor.type != TensorType.STRING
+        if buffer and buffer.data is not None and is_dense:
+            yield tensor, buffer, stored_size(tensor.type, math.prod(tensor.shape))
 
 
 def validate_indices(model: Model) -> None:
@@ -72,9 +106,9 @@ def _check_tensor(model: Model, tensor: Tensor, owner: str) -> None:
         raise ModelError(f"{owner} is a variable, so it may not have data")
     if tensor.sparsity is None and tensor.type != TensorType.STRING:
         needed = stored_size(tensor.type, math.prod(tensor.shape))
-        if len(data) < needed:
+        if (size := len(flat_bytes(data))) < needed:
             raise ModelError(
-                f"{owner} is {tensor.type}{tensor.shape} and needs {needed} bytes; its buffer has {len(data)}"
+                f"{owner} is {tensor.type}{tensor.shape} and needs {needed} bytes; its buffer has {size}"
             )
 
 

@@ -11,17 +11,23 @@ from .errors import ModelError
 from .packer import Packer
 from .process.subnormals import keeps_subnormals
 from .tables import IDENTIFIER, Buffer, Model, Operator, SubGraph
+from .validate import require_fitting_data, validate_for_saving
 
 # A flatbuffer holds under 2 GiB, tables included; beyond this, constants are stored after it.
 _INLINE_LIMIT = 1 << 30
 
 
 def to_bytes(model: Model) -> bytes:
-    return b"".join(_chunks(model))
+    """Unlike `save`, this writes a model that `load` refuses, which a test of a runtime may want."""
+    chunks = _chunks(model)
+    require_fitting_data(model, trusts_views=True)
+    return b"".join(chunks)
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
-    write_atomically(path, _chunks(model))
+    chunks = _chunks(model)  # which first refuses a field of the wrong type
+    validate_for_saving(model)
+    write_atomically(path, chunks)
 
 
 @keeps_subnormals

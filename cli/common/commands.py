@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from oneop import __version__
 from oneop.schema.errors import Error, UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
 
 from .outputs import guard_outputs
 from .terminal import note
@@ -24,6 +25,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
 
+@keeps_subnormals
 def run_command(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal cannot encode

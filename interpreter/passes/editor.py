@@ -1,7 +1,8 @@
 """One subgraph as a pass sees it: who writes and reads each tensor, and what is certain about it."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from oneop.interpreter.engine.graph import Graph
@@ -9,7 +10,7 @@ from oneop.interpreter.engine.runtime import Runtime
 from oneop.kernels.operand import Operand
 from oneop.schema.enums import Op
 from oneop.schema.spec import FREE
-from oneop.schema.tables import Buffer, Model, OperatorCode, Tensor
+from oneop.schema.tables import OMITTED, Buffer, Model, Operator, OperatorCode, Tensor
 from oneop.schema.values import Array, encode
 
 from .shapes import reached_from
@@ -32,7 +33,9 @@ class Editor:
         for k, operator in self.operators.items():
             for i in operator.inputs:
                 self.readers[i].add(k)
-        signatures = [entry for entry in model.signature_defs if entry.subgraph_index == index]
+        self.signatures = signatures = [
+            entry for entry in model.signature_defs if entry.subgraph_index == index
+        ]
         # The tensors that the world outside the graph can see.
         self.exposed = {alias.tensor_index for entry in signatures for alias in entry.inputs + entry.outputs}
         self.exposed |= {*self._table.inputs, *self._table.outputs}
@@ -78,10 +81,53 @@ class Editor:
             self.readers[i].add(k)
 
     def set_op(self, k: int, op: Op) -> None:
+        code = OperatorCode(min(op, Op.PLACEHOLDER_FOR_GREATER_OP_CODES), None, 1, op)
+        known = (each for each in self._model.operator_codes if each.op == op)
+        self.operators[k].opcode_index = self._opcode_index(next(known, code))
+
+    def require_version(self, k: int, version: int) -> None:
+        code = self._model.operator_codes[self.operators[k].opcode_index]
+        self.operators[k].opcode_index = self._opcode_index(replace(code, version=max(code.version, version)))
+
+    def _opcode_index(self, code: OperatorCode) -> int:
         codes = self._model.operator_codes
-        if all(code.op != op for code in codes):
-            codes.append(OperatorCode(min(op, Op.PLACEHOLDER_FOR_GREATER_OP_CODES), None, 1, op))
-        self.operators[k].opcode_index = [code.op for code in codes].index(op)
+        codes += [] if code in codes else [code]
+        return codes.index(code)
+
+    def move_input(self, old: int, new: int) -> None:
+        """Makes `new` an input of the graph and of its signatures, in place of `old`."""
+        self._table.inputs = [new if i == old else i for i in self._table.inputs]
+        for alias in (x for entry in self.signatures for x in entry.inputs if x.tensor_index == old):
+            alias.tensor_index = new
+
+    def move_output(self, old: int, new: int) -> None:
+        self._table.outputs = [new if i == old else i for i in self._table.outputs]
+        for alias in (x for entry in self.signatures for x in entry.outputs if x.tensor_index == old):
+            alias.tensor_index = new
+
+    def adopt_tensors(self, piece: Model, borrowed: Mapping[int, int]) -> list[int]:
+        """Takes over another model's tensors, but for those that stand for ours. Gives each one's index."""
+        tensors = piece.subgraphs[0].tensors
+        places = [borrowed[i] if i in borrowed else self.add_tensor(x) for i, x in enumerate(tensors)]
+        for tensor in (x for i, x in enumerate(tensors) if i not in borrowed):
+            if tensor.buffer:
+                tensor.buffer = self._add_buffer(piece.buffers[tensor.buffer])
+            if details := scale_tensors(tensor):
+                details.scales = places[details.scales]
+                details.zero_points = (
+                    OMITTED if details.zero_points == OMITTED else places[details.zero_points]
+                )
+        return places
+
+    def splice(self, piece: Model, borrowed: Mapping[int, int], before: int) -> Operator:
+        """Takes over the one operator of another model. Only `commit` may follow, as the indices move."""
+        (operator,), places = piece.subgraphs[0].operators, self.adopt_tensors(piece, borrowed)
+        for indices in (operator.inputs, operator.outputs, operator.intermediates):
+            indices[:] = [i if i == OMITTED else places[i] for i in indices]
+        operator.opcode_index = self._opcode_index(piece.operator_codes[operator.opcode_index])
+        ordered = list(self.operators.values())
+        self.operators = dict(enumerate([*ordered[:before], operator, *ordered[before:]]))
+        return operator
 
     def substitute(self, old: int, new: int) -> None:
         """Makes every operator that reads or writes tensor `old` use `new`."""
@@ -98,10 +144,12 @@ class Editor:
     def make_constant(self, index: int, values: Array) -> None:
         tensor = self.tensors[index]
         tensor.shape, tensor.shape_signature, tensor.sparsity = list(values.shape), [], None
+        tensor.buffer = self._add_buffer(Buffer(encode(values, tensor.type)))
+
+    def _add_buffer(self, buffer: Buffer) -> int:
         buffers = self._model.buffers
-        buffers += [] if buffers else [Buffer()]  # buffer 0 is never read
-        tensor.buffer = len(buffers)
-        buffers.append(Buffer(encode(values, tensor.type)))
+        buffers += [buffer] if buffers else [Buffer(), buffer]  # buffer 0 is never read
+        return len(buffers) - 1
 
     def stored_bytes(self, index: int) -> int:
         return len(self._model.data(self.tensors[index]) or b"")

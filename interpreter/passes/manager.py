@@ -6,13 +6,14 @@ from typing import Any, Self
 
 from oneop.schema.errors import UsageError
 from oneop.schema.options.base import called_subgraphs
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.records import dataclass
 from oneop.schema.spec import FREE
 from oneop.schema.tables import Model
 from oneop.schema.validate import validate
 
 from .editor import Editor
-from .metadata import Snapshot, unknown_names, why_uneditable
+from .metadata import Snapshot, doubts_about_unknown, why_uneditable
 from .shapes import Input, Shapes, fix_inputs, store_shapes
 from .sweep import constant_buffers, sweep
 
@@ -69,6 +70,7 @@ class PassManager:
         self.passes.append(transform)
         return self
 
+    @keeps_subnormals
     def run(
         self, model: Model, *, shapes: Shapes | None = None, static: bool = False
     ) -> tuple[Model, list[Change]]:
@@ -85,8 +87,7 @@ class PassManager:
                 model, made = _apply(transform, model)
             changes += [change for change in made if change.name != _METADATA or change not in changes]
         if _numbering(model) != _numbering(original):
-            doubt = "which oneop does not know: any tensor or operator index in it is out of date"
-            changes += [Change(_METADATA, 0, f"kept {name!r}, {doubt}") for name in unknown_names(model)]
+            changes += [Change(_METADATA, 0, line) for line in doubts_about_unknown(model)]
         return model, changes
 
 
@@ -102,7 +103,9 @@ def _fix_shapes(model: Model, shapes: Shapes, static: bool) -> tuple[set[Input],
     if changes and (reason := why_uneditable(model)):
         raise UsageError(f"the model's shapes cannot be changed, because {reason}")
     for index in sorted({change.subgraph for change in changes}):
-        tasks = store_shapes(model, index).tasks
+        survey = store_shapes(model, index)
+        survey.require_no_refusal(excused=survey.on_placeholders)
+        tasks = survey.tasks
         if unknown := next((task for task in tasks if any(x.is_dynamic for x in task.outputs)), None):
             doubt = f"the shapes from {unknown} on cannot be inferred, and stay as the file had them"
             changes.append(Change(_SHAPES, index, doubt))
@@ -144,6 +147,6 @@ def subgraphs_with_callers(model: Model) -> set[int]:
 def copied(value: Any) -> Any:
     """New tables and lists around the same constant bytes."""
     if isinstance(value, list):
-        return [copied(item) for item in value]
+        return type(value)(map(copied, value))  # a vector that the file left out stays out
     names = getattr(type(value), "__dataclass_fields__", None)
     return value if names is None else type(value)(**{name: copied(getattr(value, name)) for name in names})

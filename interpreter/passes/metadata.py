@@ -32,8 +32,10 @@ def why_uneditable(model: Model) -> str | None:
     return None
 
 
-def unknown_names(model: Model) -> list[str]:
-    return [entry.name or "" for entry in model.metadata if entry.name not in _KNOWN]
+def doubts_about_unknown(model: Model) -> list[str]:
+    """For a model whose tensors or operators were renumbered."""
+    doubt = "which oneop does not know: any tensor or operator index in it is out of date"
+    return [f"kept {entry.name or ''!r}, {doubt}" for entry in model.metadata if entry.name not in _KNOWN]
 
 
 class Snapshot:
@@ -62,6 +64,12 @@ class Snapshot:
                 raise UsageError(
                     f"a pass renumbered the tensors, and left {_COMPRESSION} naming the old ones"
                 )
+
+    def is_renumbered(self, model: Model) -> bool:
+        """Whether an index may now mean another tensor or operator."""
+        now = [*(graph.tensors for graph in model.subgraphs), *(graph.operators for graph in model.subgraphs)]
+        pairs = zip([*self._tensors, *self._operators], now, strict=True)
+        return any(list(map(id, old)) != list(map(id, new[: len(old)])) for old, new in pairs)
 
     def _has_same_numbering(self, model: Model) -> bool:
         pairs = zip(self._tensors, model.subgraphs, strict=False)

@@ -1,17 +1,17 @@
 """Fixes the sizes of a model's inputs, and brings the shapes that its file stores up to date."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from numbers import Integral
+from typing import NamedTuple
 
-from oneop.interpreter.engine.graph import Graph
 from oneop.interpreter.engine.runtime import Runtime
-from oneop.interpreter.engine.task import preparing
+from oneop.interpreter.engine.task import Task, preparing
 from oneop.kernels import registry
 from oneop.kernels.node import Deferred
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
 from oneop.kernels.operand import Operand
-from oneop.schema.errors import UsageError
+from oneop.schema.errors import PrepareError, UsageError
 from oneop.schema.spec import FREE
 from oneop.schema.tables import Model, SubGraph, Tensor
 from oneop.schema.validate import MAX_DIMENSION
@@ -77,28 +77,50 @@ def _sizes(name: str | int, shape: Sequence[int]) -> list[int]:
     raise UsageError(f"the shape of input {name!r} must be sizes, as in (1, 224, 224, 3); got {shape!r:.80}")
 
 
-def store_shapes(model: Model, index: int, rounding: RoundingChoice = "litert", check: bool = True) -> Graph:
+class Survey(NamedTuple):
+    """A subgraph's operators, prepared as far as their shapes are known."""
+
+    tasks: list[Task]
+    refusals: dict[int, PrepareError]  # by the `id` of the operator
+    on_placeholders: set[int]  # those of them that may only dislike a free dimension's size in the file
+
+    def require_no_refusal(self, excused: Container[int]) -> None:
+        for operator, refusal in self.refusals.items():
+            if operator not in excused:
+                raise refusal
+
+
+def store_shapes(model: Model, index: int, rounding: RoundingChoice = "litert") -> Survey:
     """Infers the shapes in a subgraph and those that it calls, and writes them in the model's tensors.
 
-    tflite-micro and NPU compilers take them from the file. With `check`, an operator that refuses its
-    operands is an error. The result is the prepared graph, in which what is still unknown is dynamic.
+    tflite-micro and NPU compilers take them from the file. What cannot be inferred is left as it is.
     """
     table = model.subgraphs[index]
     free = reached_from(table, (i for i in table.inputs if FREE in table.tensors[i].shape_signature))
     with closing(Runtime(model, rounding=Rounding.of(rounding))) as runtime:
         graph = runtime.subgraph(index)
         graph.survey(unknown=[])
-        for task in graph.tasks if check else ():
-            # A free dimension's placeholder may be a size that the operator does not take.
-            is_known = free.isdisjoint(task.operator.inputs) and not any(x.is_dynamic for x in task.sources)
-            if task.node is None and is_known and registry.definition(task.op, task.operator.options):
-                with preparing(task), suppress(Deferred):
-                    task.prepare(runtime, runtime.target)
+        refusals = {id(task.operator): error for task in graph.tasks if (error := _refusal(task, runtime))}
         for each in runtime.graphs.values():
             for i, (tensor, slot) in enumerate(zip(each.table.tensors, each.slots, strict=False)):
                 if (each is graph or each.is_allocated) and not slot.is_dynamic:
                     _store_shape(tensor, slot.operand, is_free=each is not graph or i in free)
-    return graph
+    unsized = {id(operator) for operator in table.operators if not free.isdisjoint(operator.inputs)}
+    return Survey(graph.tasks, refusals, unsized.intersection(refusals))
+
+
+def _refusal(task: Task, runtime: Runtime) -> PrepareError | None:
+    """Why a known operator with known operands was left unprepared, unless it only waits for values."""
+    is_known = registry.definition(task.op, task.operator.options) and not any(
+        x.is_dynamic for x in task.sources
+    )
+    if task.node is None and is_known:
+        try:
+            with preparing(task), suppress(Deferred):
+                task.prepare(runtime, runtime.target)
+        except PrepareError as error:
+            return error
+    return None
 
 
 def _store_shape(tensor: Tensor, inferred: Operand, is_free: bool) -> None:

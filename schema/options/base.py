@@ -3,14 +3,14 @@
 from dataclasses import field, fields
 from typing import Any
 
-from oneop.schema.codec import HoldsViews
+from oneop.schema.codec import Table
 from oneop.schema.records import dataclass
 
 _NAMES_SUBGRAPHS = "names subgraphs"
 
 
 @dataclass
-class Options(HoldsViews):
+class Options(Table):
     """The settings of one operator."""
 
 

@@ -131,16 +131,18 @@ def test_an_inconsistent_model_is_refused(content, part, field, value, message):
         oneop.load(model.to_bytes())
 
 
-def test_harmless_irregularities_are_accepted(content):
+def test_harmless_irregularities_are_accepted(content, tmp_path):
     model = oneop.load(content)
     graph(model).tensors[2].quantization.quantized_dimension = 3  # on a bias
     model.buffers[0] = Buffer(b"never read")
     model.buffers[1].data = bytes(model.buffers[1].data) + b"spare"
+    model.buffers[1].padded_size = len(model.buffers[1].data)
     for code in model.operator_codes:
         code.builtin_code = 0  # as in files from before the field
     image = np.arange(48, dtype=np.int8).reshape(1, 4, 4, 3)
     irregular, regular = (oneop.Interpreter(model_content=c) for c in (model.to_bytes() + bytes(7), content))
     np.testing.assert_array_equal(irregular.run(image), regular.run(image))
+    oneop.load(model.to_bytes()).save(tmp_path / "padded.tflite")
 
 
 def test_many_ranges_of_appended_data_are_refused():

@@ -234,3 +234,31 @@ def test_a_second_save_changes_nothing(length, offset):
     assert zipfile.ZipFile(io.BytesIO(first)).read("labels.txt") == b"cat\ndog\n"
     model.trailer = b"\0\0signed"
     assert oneop.load(model.to_bytes()).trailer == model.trailer
+
+
+def test_a_table_has_only_its_fields(network):
+    model = oneop.load(network.to_bytes())
+    graph = model.subgraphs[0]
+    for table in (model, graph, graph.tensors[0], graph.operators[0].options, model.buffers[0]):
+        with pytest.raises(AttributeError, match="has no field 'stride'"):
+            table.stride = 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda m, x: m.subgraphs[0].outputs.append(999), "refers to tensor 999"),
+        (lambda m, x: setattr(m, "version", 2), "schema version 2"),
+        (lambda m, x: setattr(m.buffers[x.buffer], "data", bytes(4)), "its buffer has 4"),
+        (lambda m, x: setattr(m.buffers[x.buffer], "data", np.ones(2)), "its buffer has 16 bytes"),
+        (lambda m, x: setattr(m.buffers[x.buffer], "data", np.int32([1, 2])), "its buffer has int32"),
+        (lambda m, x: setattr(x, "shape", [1]), "its buffer has 8 bytes"),
+    ],
+)
+def test_saving_checks_first(tmp_path, edit, message):
+    oneop.SingleOpModel("NEG", np.float32([1, 2])).save(path := tmp_path / "model.tflite")
+    model, before = oneop.load(path), path.read_bytes()
+    edit(model, model.subgraphs[0].tensors[0])
+    with pytest.raises(ModelError, match=message):
+        model.save(path)
+    assert path.read_bytes() == before
