@@ -112,7 +112,9 @@ def stored_size(type: Type, count: int) -> int:
 def as_strings(values: Any) -> Array:
     """Text or bytes, in any nesting, as an object array of bytes."""
     items = np.asarray(values, object)
-    strings = [item.encode() if isinstance(item, str) else item for item in items.ravel()]
+    strings = [
+        item.encode(errors="surrogateescape") if isinstance(item, str) else item for item in items.ravel()
+    ]
     if not all(isinstance(item, bytes) for item in strings):
         raise TypeError("strings must be str or bytes")
     return np.array([bytes(item) for item in strings], object).reshape(items.shape)

@@ -112,4 +112,6 @@ def test_strings_are_saved_whole_or_refused(oneop):
     SingleOpModel("RESHAPE", string.constant(strings), [4]).save("m.tflite")
     assert "final NUL" in oneop("run", "m.tflite", "-o", "y.npy").refusal
     (output,) = oneop("run", "m.tflite", "--json").json["outputs"]
-    assert [text.encode(errors="surrogateescape") for text in output["values"]] == strings
+    Path("x.json").write_text(json.dumps(output["values"]))
+    SingleOpModel("EQUAL", string[4], string.constant(strings)).save("same.tflite")
+    assert oneop("run", "same.tflite", "x.json", "--json").json["outputs"][0]["values"] == [True] * 4
