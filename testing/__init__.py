@@ -6,9 +6,9 @@ from oneop._lazy import load_name
 
 if TYPE_CHECKING:
     from .accuracy.comparison import quantization_error
-    from .backends.choosing import isolated
     from .backends.guards import guarded
     from .backends.native import Delegate
+    from .backends.objects import isolated
     from .boards.exporting import export
     from .cases.case import Case
     from .cases.extraction import extract
@@ -53,7 +53,7 @@ _HOMES = {
     "boards.exporting": ["export"],
     "cases.extraction": ["extract"],
     "checking.generating": ["generate_cases"],
-    "backends.choosing": ["isolated"],
+    "backends.objects": ["isolated"],
     "backends.guards": ["guarded"],
     "backends.native": ["Delegate"],
     "cases.replaying": ["replay"],

@@ -53,9 +53,11 @@ def call_kernel(
 def as_arrays(results: Sequence[Any], name: str) -> list[Array]:
     """Copies, as the user's code may write to its buffers again."""
     try:
-        return [np.array(result) for result in results]
+        arrays = [np.array(result) for result in results]
     except (TypeError, ValueError) as error:
         raise BackendError(f"{name} returned what is no array: {error}", cause="not numbers") from error
+    encoded = (np.char.encode(x, "utf-8") if x.dtype.kind == "U" else x for x in arrays)
+    return [x.astype(object) if x.dtype.kind == "S" else x for x in encoded]
 
 
 def _arguments_needed(function: Callable[..., Any]) -> int:

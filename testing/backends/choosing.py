@@ -4,10 +4,7 @@ import os
 import pickle
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import target_names
@@ -17,38 +14,12 @@ from .backend import TIMEOUT, Backend
 from .command import CommandBackend, split_command
 from .functions import FunctionBackend
 from .native import RUNTIMES, Delegate, NativeBackend
-from .objects import Compiler, adapted, imported, is_backend
+from .objects import Compiler, Isolated, adapted, imported, is_backend, name_of, unwrapped
 from .remote import RemoteBackend
 from .target import TargetBackend
 from .worker import Deferred, Worker
 
 Implementation = str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any] | Compiler | Backend
-Code = TypeVar("Code")
-
-
-@dataclass(frozen=True)
-class Isolated:
-    code: Any
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        result = self.code(*arguments, **keywords)
-        return Isolated(result) if isinstance(self.code, type) else result
-
-    def compile(self, model: bytes) -> Any:
-        return self.code.compile(model)
-
-    def __repr__(self) -> str:
-        return f"isolated({_name_of(self.code)})"
-
-
-def isolated(code: Code) -> Code:
-    """Marks a function, or an object with `compile`, to be run in a worker process.
-
-    There a crash or a hang is only a failure. The worker gets a copy, with the globals that it uses.
-    """
-    if not (callable(code) or hasattr(code, "compile")):
-        raise UsageError(f"isolated() takes a function, or an object with compile(); got {code!r:.80}")
-    return code if isinstance(code, Isolated) else cast(Code, Isolated(code))
 
 
 def backend_for(
@@ -66,11 +37,11 @@ def backend_for(
         return _named(choice, rounding, timeout, floats)
     if isinstance(choice, Sequence) and all(isinstance(word, str | os.PathLike) for word in choice):
         return CommandBackend([os.fspath(word) for word in choice], timeout)
-    name = _name_of(choice)
+    name = name_of(choice)
     if isinstance(choice, Isolated):
         from .pickling import pickled  # it needs an extra
 
-        copy = pickled(choice.code, name, getattr(_unwrapped(choice), "__module__", ""))
+        copy = pickled(choice.code, name, getattr(unwrapped(choice), "__module__", ""))
         return _in_worker(Deferred(pickle.loads, copy), name, rounding, timeout)
     try:
         subject = adapted(choice, name)
@@ -103,15 +74,3 @@ def _in_worker(code: Deferred, name: str, rounding: RoundingChoice, timeout: flo
     if worker.apply(is_backend):
         return RemoteBackend(worker, timeout)
     return FunctionBackend(worker, name, rounding, timeout)
-
-
-def _name_of(code: object) -> str:
-    code = _unwrapped(code)
-    name = None if isinstance(code, ModuleType) else getattr(code, "name", None)
-    return name if isinstance(name, str) else getattr(code, "__name__", type(code).__name__)
-
-
-def _unwrapped(code: object) -> object:
-    while isinstance(code, partial | Isolated):
-        code = code.func if isinstance(code, partial) else code.code
-    return code

@@ -1,24 +1,55 @@
-"""A user's object with `compile(model: bytes)` as a backend."""
+"""Users' Python code: an object with `compile(model: bytes)` as a backend, and `isolated`."""
 
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
+from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
 from oneop.schema.values import Array
 
 from .backend import Answer, Backend, BackendError, Invoke
 from .calling import as_arrays, call
 
+Code = TypeVar("Code")
+
 
 class Compiler(Protocol):
     """Any runtime. `compile` gives `run(*inputs)`, which gives the outputs and keeps the model's state."""
 
     def compile(self, model: bytes, /) -> Callable[..., Any]: ...
+
+
+@dataclass(frozen=True)
+class Isolated:
+    code: Any
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        result = self.code(*arguments, **keywords)
+        return Isolated(result) if isinstance(self.code, type) else result
+
+    def compile(self, model: bytes) -> Any:
+        return self.code.compile(model)
+
+    def __repr__(self) -> str:
+        return f"isolated({name_of(self.code)})"
+
+
+def isolated(code: Code) -> Code:
+    """Marks a function, or an object with `compile`, to be run in a worker process.
+
+    There a crash or a hang is only a failure. The worker gets a copy, with the globals that it uses.
+    """
+    if not (callable(code) or hasattr(code, "compile")):
+        raise UsageError(f"isolated() takes a function, or an object with compile(); got {code!r:.80}")
+    return code if isinstance(code, Isolated) else cast(Code, Isolated(code))
 
 
 class ObjectBackend(Backend):
@@ -45,6 +76,7 @@ class ObjectBackend(Backend):
 
 def adapted(code: Any, name: str) -> ObjectBackend | Callable[..., Any]:
     """What a user gave: an object that compiles models, or else a kernel."""
+    code = code.code if isinstance(code, Isolated) else code
     if hasattr(code, "compile"):
         return ObjectBackend(code() if isinstance(code, type) else code, name)
     if not callable(code):
@@ -65,3 +97,15 @@ def imported(path: str, name: str) -> Any:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return getattr(module, name)
+
+
+def name_of(code: object) -> str:
+    code = unwrapped(code)
+    name = None if isinstance(code, ModuleType) else getattr(code, "name", None)
+    return name if isinstance(name, str) else getattr(code, "__name__", type(code).__name__)
+
+
+def unwrapped(code: object) -> object:
+    while isinstance(code, partial | Isolated):
+        code = code.func if isinstance(code, partial) else code.code
+    return code

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tempfile
@@ -127,6 +128,7 @@ def own_stderr() -> bytes:
 
 def serve() -> None:
     """The worker's loop. The first request is the subject, and each later one a function to apply to it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which may need it again
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the subject prints must not get into the replies
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # nor may it read the requests

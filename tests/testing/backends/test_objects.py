@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from bench import recurrent
 
-from oneop import Interpreter, SingleOpModel, UsageError, f32
+from oneop import Interpreter, SingleOpModel, UsageError, f32, string
 from oneop.testing import Case, check, isolated
 from oneop.testing.backends.backend import BackendError, DeclinedError
 from oneop.testing.backends.choosing import backend_for
@@ -12,7 +12,7 @@ from oneop.testing.backends.choosing import backend_for
 NEG = SingleOpModel("NEG", f32[2])
 ONE = [np.ones((1, 1), np.float32)]
 FILE = """
-import os, oneop
+import os, oneop, oneop.testing
 from neighbour import SIGN
 
 class Runtime:
@@ -23,6 +23,7 @@ class Fragile:
     def compile(self, model):
         os.abort()
 
+@oneop.testing.isolated
 def kernel(p, x):
     return SIGN * x
 """
@@ -58,6 +59,11 @@ def test_it_may_overwrite_its_inputs_and_give_a_bare_array():
     case = Case.record(NEG, [1, 2])
     assert case.replay(Giving(lambda x: np.negative(x, out=x))) == []
     assert case.runs[0].inputs[0].tolist() == [1, 2]
+
+
+def test_text_may_come_in_any_of_numpys_types():
+    case = Case.record(SingleOpModel("RESHAPE", string[1], [1]), ["é"])
+    assert case.replay(Giving(lambda x: np.array(["é"]))) == []
 
 
 def decline(x):
