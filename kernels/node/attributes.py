@@ -12,7 +12,7 @@ _MAX_DEPTH = 16
 def write_attributes(attributes: Mapping[str, Any]) -> bytes:
     from flatbuffers import flexbuffers
 
-    return bytes(flexbuffers.Dumps(dict(sorted(attributes.items())))) if attributes else b""
+    return bytes(flexbuffers.Dumps(dict(sorted(attributes.items()))))
 
 
 def read_attributes(data: bytes) -> dict[str, Any]:

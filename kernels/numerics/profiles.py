@@ -60,6 +60,7 @@ class Profile:
     # Recurrent operators
     lstm_uses_interpolated_tables: bool = False  # the plain int8 sequence LSTM has the 16-bit one's cell
     svdf_takes_any_activation: bool = False
+    svdf_takes_int8_state: bool = False
     svdf_uses_int16_state_zero_point: bool = False
 
     # Movement
@@ -123,6 +124,7 @@ TFLM = Profile(
     crops_transpose_conv=True,
     lstm_uses_interpolated_tables=True,
     svdf_takes_any_activation=True,
+    svdf_takes_int8_state=True,
     svdf_uses_int16_state_zero_point=True,
     copies_codes_across_scales=True,
     pads_batches_with_code_zero=True,

@@ -10,10 +10,11 @@ from oneop.kernels.node import Like, Node
 from oneop.kernels.operand import KernelError, Operand, require
 from oneop.kernels.steps import Copy
 from oneop.kernels.types import QUANTIZED, SUB_BYTE
+from oneop.schema.enums import TensorType
 from oneop.schema.values import Array, Shape, frozen
 
 Region = tuple[slice, ...]  # one slice for each leading axis
-_CODES = QUANTIZED | SUB_BYTE
+_CODES = QUANTIZED | SUB_BYTE | {TensorType.UINT16}
 
 
 def cut(array: Array, region: Sequence[slice]) -> Array:
@@ -67,7 +68,6 @@ def one_integer(node: Node, operand: Operand, outputs: Sequence[Like] | None = N
 def margins(node: Node, operand: Operand, axes: int) -> tuple[tuple[int, int], ...]:
     """How much to add or to remove before and after each of some axes."""
     operand.require_shape(axes, 2)
-    require(operand.dtype.kind in "iub", f"{operand} must hold integers")
     pairs = tuple((int(before), int(after)) for before, after in node.values(operand).tolist())
     require(all(min(pair) >= 0 for pair in pairs), f"{operand} must not be negative; got {list(pairs)}")
     return pairs

@@ -262,7 +262,8 @@ class GraphBuilder(Assembler):
         op, definition, given, raw = call.op, call.definition, call.options, call.custom_options
         defaults = definition.default_options(inputs, given) if definition else {}
         if isinstance(op, str):
-            return raw if raw is not None else write_attributes({**defaults, **given}) or None
+            attributes = {**defaults, **given}
+            return write_attributes(attributes) if raw is None and attributes else raw
         # Subgraphs are numbered in the schema's order, not that of the keywords.
         order = {name: k for k, name in enumerate(option_names(op))}
         embedded = {

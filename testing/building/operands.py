@@ -10,7 +10,7 @@ from oneop.schema.enums import Op
 from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec, as_spec
 
-from .options import build_options
+from .options import build_options, tensor_type
 
 Given = Wire | Spec | None
 
@@ -67,4 +67,8 @@ def with_type_options(
         return options
     named = dict(zip(definition.signature.outputs.fixed, declared, strict=False))
     implied = {option: spec for name, option in definition.type_options.items() if (spec := named.get(name))}
-    return {**implied, **options}
+    for option in implied.keys() & options.keys():
+        said, wanted = tensor_type(options[option], option), implied[option].type
+        if said != wanted:
+            raise UsageError(f"{definition.op} has {option}={said}, but output= says {wanted}")
+    return {**options, **implied}

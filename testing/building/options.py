@@ -63,6 +63,10 @@ def build_options(
     return table(**values) if table else None
 
 
+def tensor_type(value: Any, name: str) -> TensorType:
+    return TensorType(_converted(value, TensorType, name))
+
+
 def _converted(value: Any, kind: Any, name: str) -> Any:
     kind, code = get_args(kind) if get_origin(kind) is Annotated else (kind, "i")
     if get_origin(kind) is list:

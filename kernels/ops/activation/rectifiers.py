@@ -124,7 +124,9 @@ class QuantizedPrelu(QuantizedBinary):
 )
 def prelu(node: Node) -> QuantizedPrelu | None:
     x, alpha = node.inputs
-    if (x.type, alpha.type) != (Type.INT16, Type.INT8):
+    if x.type == Type.INT16:
+        alpha.require_type(Type.INT8)  # the runtimes read any alpha's bytes as int8
+    else:
         same_type(x, alpha)
     require(broadcast(x.shape, alpha.shape) == x.shape, f"{alpha} must broadcast to the shape of {x}")
     out = node.output(x.shape, x)

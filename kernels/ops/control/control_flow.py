@@ -98,6 +98,7 @@ def run_branch(plan: Branches, selector: Array, *arrays: Array, context: Context
     outputs=_RESULTS,
     pure=False,
     calls="inline",
+    defaults={"composite_attributes": {}},  # LiteRT refuses a composite that has none
     example='f32[2], name="example.negate", decomposition_subgraph_index=SingleOpModel("NEG", f32[2])',
 )
 def composite(node: Node) -> Call:

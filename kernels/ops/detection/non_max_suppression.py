@@ -9,7 +9,7 @@ from oneop.kernels.machine.limits import Limits, WorkBudget
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.libm import c_function
 from oneop.kernels.operand import Operand, require
-from oneop.kernels.types import FLOAT32
+from oneop.kernels.types import FLOAT32, INT32
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -40,12 +40,17 @@ class _Candidate:
 
 
 @prepare(
-    Op.NON_MAX_SUPPRESSION_V4, inputs=_INPUTS, outputs=("selected_indices", "valid_outputs"), example=_EXAMPLE
+    Op.NON_MAX_SUPPRESSION_V4,
+    inputs=_INPUTS,
+    outputs=("selected_indices", "valid_outputs"),
+    operand_types={"max_output_size": INT32},
+    example=_EXAMPLE,
 )
 @prepare(
     Op.NON_MAX_SUPPRESSION_V5,
     inputs=(*_INPUTS, "soft_nms_sigma"),
     outputs=("selected_indices", "selected_scores", "valid_outputs"),
+    operand_types={"max_output_size": INT32},
     example=f"{_EXAMPLE}, soft_nms_sigma=0.5",
 )
 def non_max_suppression(node: Node) -> Selection:

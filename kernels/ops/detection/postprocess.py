@@ -60,6 +60,7 @@ class Detection:
     outputs=("detection_boxes", "detection_classes", "detection_scores", "num_detections"),
     attributes=_ATTRIBUTES,
     defaults=_DEFAULTS,
+    operand_types={"anchors": "box_encodings"},
     example="f32[1, 6, 4], class_predictions=f32[1, 6, 3], anchors=f32[6, 4], num_classes=2",
 )
 def detection(node: Node) -> Detection:

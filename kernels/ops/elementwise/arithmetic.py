@@ -15,7 +15,7 @@ from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.versions import all_of, any_of, has_option, has_type, scales_of
 from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import COMPLEX, EIGHT_BIT, FLOATS, INTEGERS, QUANTIZED
+from oneop.kernels.types import COMPLEX, EIGHT_BIT, FLOATS, INTEGERS, QUANTIZED, Types
 from oneop.schema.enums import Activation, Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -40,6 +40,8 @@ _UFUNCS: dict[Op | str, np.ufunc] = {
     Op.MUL: np.multiply,
     Op.DIV: np.divide,
 }
+# LiteRT reads these as quantized even without a scale, and gives garbage.
+_ALWAYS_CODES: dict[Op | str, Types] = {Op.MUL: EIGHT_BIT, Op.DIV: QUANTIZED}
 
 
 @dataclass(frozen=True)
@@ -163,7 +165,7 @@ def arithmetic(node: Node) -> Plan:
         activation = node.options.fused_activation_function
         require(activation == Activation.NONE, f"{a} is complex, and cannot take the activation {activation}")
         return PlainArithmetic(node.op, None)
-    if not any(x.is_quantized for x in (a, b, out)):
+    if a.type not in _ALWAYS_CODES.get(node.op, ()) and not any(x.is_quantized for x in (a, b, out)):
         return PlainArithmetic(node.op, activation_bounds(node.options, out, quantized=False))
     if node.op in (Op.ADD, Op.SUB):
         return _quantized_add(node, a, b, out)

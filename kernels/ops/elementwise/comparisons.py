@@ -52,7 +52,8 @@ def comparison(node: Node) -> Comparison:
     node.output(broadcast(a.shape, b.shape), Type.BOOL)
     # LiteRT orders 16-bit codes as they are stored, whatever their scales.
     orders_codes = a.type == Type.INT16 and node.op not in _EQUALITIES
-    scaled = (a.is_quantized or b.is_quantized) and not orders_codes
+    needs_scales = a.type == Type.INT16 and node.op == Op.NOT_EQUAL  # or else LiteRT gives garbage
+    scaled = (a.is_quantized or b.is_quantized or needs_scales) and not orders_codes
     return Comparison(node.op, _levels(node, a, b) if scaled else None)
 
 

@@ -12,7 +12,7 @@ from oneop.kernels.ops.copying import check_indices
 from oneop.kernels.ops.linear.plans import SIGNED_WEIGHTS, channel_scales
 from oneop.kernels.ops.versions import all_of, any_of, has_scale_for_each, has_type, is_per_channel
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.types import ANY, EIGHT_BIT, FLOAT32, FLOATS, INDICES, STRING, SUB_BYTE
+from oneop.kernels.types import ANY, EIGHT_BIT, FLOAT32, FLOATS, INT32, STRING, SUB_BYTE
 from oneop.schema.enums import CombinerType, Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -44,6 +44,7 @@ class SparseEmbedding:
         ),
         5: Type.INT2,
     },
+    operand_types={"indices": INT32},
     example="i32[2], table=f32[4, 3]",
 )
 def embedding_lookup(node: Node) -> Embedding:
@@ -53,7 +54,9 @@ def embedding_lookup(node: Node) -> Embedding:
     needs_floats = quantization and (table.type in SUB_BYTE or not quantization.per_tensor)
     type = node.declared_type(Type.FLOAT32 if needs_floats else table.type)
     # Between INT8 and UINT8, LiteRT copies the bytes.
-    converts = type != table.type and (type in FLOATS or {type, table.type} == EIGHT_BIT)
+    converts = type != table.type and (
+        (type in FLOATS and table.type not in FLOATS) or {type, table.type} == EIGHT_BIT
+    )
     node.output((ids.size, *table.shape[1:]), type if converts else table)
     if type not in FLOATS:
         require(
@@ -62,6 +65,7 @@ def embedding_lookup(node: Node) -> Embedding:
     if type not in FLOATS or table.type in FLOATS:
         return Embedding(table.name)
     table.require_type(*SIGNED_WEIGHTS, Type.UINT8)
+    node.outputs[0].require_type(Type.FLOAT32, Type.FLOAT16)
     if quantization and quantization.block_size:
         blocks = (table.shape[0], -1, 1)
         return Embedding(
@@ -91,12 +95,12 @@ def look_up(plan: Embedding, ids: Array, table: Array) -> Array:
     Op.EMBEDDING_LOOKUP_SPARSE,
     inputs=("ids", "indices", "dense_shape", "weights", "table"),
     data="table",
+    operand_types={"ids": INT32, "indices": INT32, "dense_shape": INT32},
     example="i32[2], indices=i32[2, 2], dense_shape=[2, 2], weights=f32[2], table=f32[4, 3]",
 )
 def embedding_lookup_sparse(node: Node) -> SparseEmbedding:
     ids, positions, dense_shape, weights, table = node.inputs
     _check(ids, table)
-    positions.require_type(*INDICES)
     dense_shape.require_rank(1)
     require(0 < dense_shape.size <= node.limits.max_rank, f"{dense_shape} must hold 1 to max_rank sizes")
     positions.require_shape(ids.size, dense_shape.size)
@@ -131,7 +135,6 @@ def combine(
 
 
 def _check(ids: Operand, table: Operand) -> None:
-    ids.require_type(*INDICES)
     ids.require_rank(1)
     table.require_least_rank(2)
 

@@ -12,7 +12,7 @@ from oneop.kernels.ops.copying import check_indices, integer_list, one_integer
 from oneop.kernels.ops.versions import has_option, has_type
 from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.types import BOOL, COMPLEX, FLOAT8, INDICES, NUMBERS, QUANTIZED
+from oneop.kernels.types import BOOL, COMPLEX, FLOAT8, INDICES, INT32, NUMBERS, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -80,6 +80,7 @@ class OneHot(Plan):
         3: Type.BOOL,
         2: Type.INT8,
     },
+    operand_types={"indices": INDICES | {Type.INT16}},
     example="f32[4, 3], indices=i32[2], axis=0",
 )
 def gather(node: Node) -> Gather:
@@ -129,6 +130,7 @@ def _rows(node: Node, indices: Operand, shape: Shape, name: str) -> tuple[Rows, 
     Op.GATHER_ND,
     inputs=("input", "indices"),
     versions={6: FLOAT8, 5: Type.BOOL, 4: has_type("indices", Type.INT16), 3: Type.INT16, 2: Type.STRING},
+    operand_types={"indices": INDICES | {Type.INT16}},
     example="f32[4, 3], indices=i32[5, 2]",
 )
 def gather_nd(node: Node) -> Rows:
@@ -148,6 +150,7 @@ def take_slices(plan: Rows, x: Array, indices: Array, out: Array) -> Steps:
     Op.SCATTER_ND,
     inputs=("indices", "updates", "shape"),
     data="updates",
+    operand_types={"indices": INT32, "shape": INT32},
     example="indices=i32[2, 1], updates=f32[2], shape=[4]",
 )
 def scatter_nd(node: Node) -> Rows:
@@ -169,6 +172,7 @@ def sum_slices(plan: Rows, indices: Array, updates: Array, sizes: Array, out: Ar
     inputs=("indices", "shape", "values", "default_value"),
     data="values",
     versions={3: (Type.INT8, Type.UINT8), 2: Type.INT64},
+    operand_types={"indices": INDICES, "shape": INDICES},
     example="indices=i32[2], shape=[4], values=f32[2], default_value=0.0",
 )
 def sparse_to_dense(node: Node) -> Rows:
@@ -193,6 +197,7 @@ def put_values(plan: Rows, indices: Array, sizes: Array, values: Array, default:
     inputs=("indices", "classes", "on_value", "off_value"),
     data="on_value",
     defaults={"axis": -1},
+    operand_types={"indices": INDICES, "classes": INDICES},
     example="i32[2], classes=3, on_value=1.0, off_value=0.0",
 )
 def one_hot(node: Node) -> OneHot:

@@ -8,10 +8,13 @@ from oneop.kernels.operand import broadcast, require, same_type
 from oneop.kernels.ops.copying import copy_unless_shared
 from oneop.kernels.ops.versions import has_type
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.types import ANY, BOOL, COMPLEX, NUMBERS, STRING
+from oneop.kernels.types import BOOL, COMPLEX, FLOAT32, INDICES, NUMBERS, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.values import Array, Shape
+
+# LiteRT reads any other type as float32.
+_DIAGONAL_TYPES = FLOAT32 | QUANTIZED | INDICES | {Type.UINT32}
 
 
 def _has_5d_operand(node: Node) -> bool:
@@ -81,7 +84,7 @@ def matrix_diag(node: Node) -> None:
     node.output((*diagonal.shape, diagonal.shape[-1]), diagonal)
 
 
-@kernel(Op.MATRIX_DIAG, ANY - STRING)
+@kernel(Op.MATRIX_DIAG, _DIAGONAL_TYPES)
 def diagonal_on_zeros(plan: None, diagonal: Array, out: Array) -> Steps:
     # The code 0 even where it is not the zero point, as in LiteRT.
     return [Copy(np.zeros((), out.dtype), out), _to_diagonals(diagonal, out)]
@@ -95,7 +98,7 @@ def matrix_set_diag(node: Node) -> None:
     node.output(x.shape, same_type(x, diagonal))
 
 
-@kernel(Op.MATRIX_SET_DIAG, in_place=(0,))
+@kernel(Op.MATRIX_SET_DIAG, _DIAGONAL_TYPES, in_place=(0,))
 def diagonal_on_matrix(plan: None, x: Array, diagonal: Array, out: Array) -> Steps:
     return [*copy_unless_shared(x, out), _to_diagonals(diagonal, out)]
 

@@ -8,7 +8,7 @@ import numpy as np
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds, activation_bounds
 from oneop.kernels.numerics.fixed_point import Rule
-from oneop.kernels.operand import Operand, require
+from oneop.kernels.operand import Operand, require, same_type
 from oneop.kernels.plan import Plan
 from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.kernels.types import FLOATS
@@ -47,8 +47,7 @@ def convolution_sum(
 
 
 def float_sum(node: Node, x: Operand, weights: Operand, bias: Operand | None, bounds: Bounds) -> FloatSum:
-    for operand in (weights, bias):
-        require(not operand or operand.type in FLOATS, f"{operand} must hold floats, as {x} does")
+    same_type(x, *filter(None, (weights, bias)))
     return FloatSum(bounds, exact=node.exact)
 
 

@@ -84,7 +84,7 @@ def _arithmetic(node: Node, out: Operand) -> Arithmetic:
             f"{y} must have its scales along axis {axis}; it has {y.quantization}",
         )
     if x.type in FLOATS:
-        y.require_type(*SIGNED_WEIGHTS)
+        y.require_type(Type.FLOAT32, *SIGNED_WEIGHTS)
         symmetric = not node.options.asymmetric_quantize_inputs
         order = Dequantization.ONE_SCALE if symmetric else Dequantization.FLOAT_OFFSET
         return dynamic_range_sum(y, None, out, symmetric=symmetric, bounds=UNBOUNDED, dequantization=order)

@@ -29,7 +29,7 @@ from .bias import default_options, with_optional_bias, with_required_bias
 from .checks import check_bias, check_filter, check_ordered_work, check_sliding
 from .gemm import GemmOperands, gemm
 from .im2col import convolve, convolve_depthwise
-from .plans import Convolution, DepthwiseConvolution, Dequantization
+from .plans import SIGNED_WEIGHTS, Convolution, DepthwiseConvolution, Dequantization
 
 
 def _is_grouped(node: Node) -> bool:
@@ -88,6 +88,7 @@ def conv_2d(node: Node) -> Convolution:
         plan = Convolution(window, groups, convolution_sum(node, x, weights, bias, out, form))
         check_ordered_work(node, plan.arithmetic, _macs(plan, node))
         return plan
+    weights.require_type(Type.FLOAT32, *SIGNED_WEIGHTS, Type.UINT8)
     # LiteRT has two dynamic-range kernels, and picks one by whether the scales differ.
     asymmetric = groups > 1 or np.unique(weights.scales).size > 1
     bounds = activation_bounds(node.options, out)

@@ -170,7 +170,7 @@ def fully_connected(node: Node) -> AnyFullyConnected | A4W2FullyConnected:
 
 def _integer(node: Node, out: Operand) -> IntegerSum:
     (x, weights), bias = node.inputs, node.optional("bias")
-    out.require_type(*QUANTIZED)
+    out.require_type(x.type, *([Type.INT16] if x.type == Type.UINT8 else []))  # it picks LiteRT's kernel
     if x.type == Type.UINT8:
         weights.require_type(Type.UINT8)
     elif x.type == Type.INT16:

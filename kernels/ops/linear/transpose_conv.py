@@ -16,7 +16,7 @@ from oneop.kernels.ops.versions import all_of, has_option, has_type, has_types
 from oneop.kernels.ops.window import Axis, Window
 from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import FLOATS, QUANTIZED
+from oneop.kernels.types import FLOATS, INT32, QUANTIZED
 from oneop.schema.enums import Op, Padding
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -71,6 +71,7 @@ def _macs(plan: Plan, node: Node) -> int:
         2: has_type("weights", Type.INT8),
     },
     result_range=ranges.weighted(over=(1, 2, 3)),
+    operand_types={"sizes": INT32},
     example="[1, 8, 8, 2], weights=f32[2, 3, 3, 4], input=f32[1, 4, 4, 4], stride=2",
     macs=_macs,
     is_sum=True,
@@ -91,6 +92,7 @@ def transpose_conv(node: Node) -> Plan:
     inputs=("sizes", "weights", "input"),
     optional=("bias",),
     data="input",
+    operand_types={"sizes": INT32},
     example="[1, 4, 4, 4, 2], weights=f32[2, 2, 2, 2, 3], input=f32[1, 2, 2, 2, 3], stride=2",
     macs=_macs,
     is_sum=True,
@@ -146,7 +148,6 @@ def _check(x: Operand, weights: Operand, bias: Operand | None, rank: int, channe
 def _geometry(node: Node, rank: int, channel_axis: int) -> tuple[Window, Operand]:
     sizes, weights, x = node.inputs
     _check(x, weights, node.optional("bias"), rank, channel_axis)
-    sizes.require_type(Type.INT32, Type.INT64)
     sizes.require_shape(rank)
     shape, channels = node.integers(sizes), weights.shape[channel_axis]
     require(

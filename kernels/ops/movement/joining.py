@@ -23,7 +23,7 @@ from oneop.kernels.ops.copying import (
 )
 from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Copy, Step, Steps
-from oneop.kernels.types import FLOAT8
+from oneop.kernels.types import FLOAT8, INDICES
 from oneop.schema.enums import Activation, Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.quantization import round_away
@@ -149,6 +149,7 @@ def unpack(node: Node) -> Parts:
     data="input",
     defaults={"num_splits": 2},
     versions={5: FLOAT8, 4: Type.INT16, 3: Type.INT32, 2: Type.INT8},
+    operand_types={"axis": INDICES},
     example="axis=1, input=f32[2, 4], num_splits=2",
 )
 def split(node: Node) -> Parts:
@@ -164,6 +165,7 @@ def split(node: Node) -> Parts:
     outputs=(Many("output"),),
     defaults=lambda operands, given: {"num_splits": _size(operands[1])},
     versions={3: FLOAT8, 2: Type.INT8},
+    operand_types={"size_splits": INDICES, "axis": INDICES},
     example="f32[2, 4], size_splits=[1, 3], axis=1",
 )
 def split_v(node: Node) -> Parts:

@@ -18,13 +18,14 @@ from oneop.kernels.ops.copying import (
 from oneop.kernels.ops.versions import rank_above
 from oneop.kernels.registry.op_definition import Versions
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import FLOAT8
+from oneop.kernels.types import FLOAT8, INDICES, INT32
 from oneop.schema.enums import MirrorPadMode, Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 
 Paddings = tuple[tuple[int, int], ...]  # before and after each axis
+_PADDINGS = INDICES | {Type.INT16, Type.INT8, Type.BOOL}
 _PAD_VERSIONS: Versions = {6: FLOAT8, 5: Type.BOOL, 4: rank_above("input", 4), 3: Type.INT16, 2: Type.INT8}
 
 
@@ -53,6 +54,7 @@ class Dilation:
     inputs=("input", "paddings"),
     optional=("padding_value",),
     versions=_PAD_VERSIONS,
+    operand_types={"paddings": _PADDINGS},
     example="f32[2, 3], paddings=[[0, 0], [1, 2]]",
 )
 @prepare(
@@ -60,6 +62,7 @@ class Dilation:
     inputs=("input", "paddings"),
     optional=("padding_value",),
     versions=_PAD_VERSIONS,
+    operand_types={"paddings": _PADDINGS},
     example="f32[2, 3], paddings=[[0, 0], [1, 2]], padding_value=-1.0",
 )
 def pad(node: Node) -> Pad:
@@ -88,6 +91,7 @@ def padded(x: Array, paddings: Paddings, fill: Array, out: Array) -> Steps:
     Op.MIRROR_PAD,
     inputs=("input", "paddings"),
     versions={3: Type.INT16, 2: Type.INT8},
+    operand_types={"paddings": INDICES},
     example='f32[2, 3], paddings=[[0, 0], [1, 2]], mode="REFLECT"',
 )
 def mirror_pad(node: Node) -> MirrorPad:
@@ -139,6 +143,7 @@ def stablehlo_pad(node: Node) -> Dilation:
 @prepare(
     Op.DILATE,
     inputs=("input", "dilations", "padding_value"),
+    operand_types={"dilations": INT32},
     example="f32[2, 3], dilations=[1, 2], padding_value=0.0",
 )
 def dilate(node: Node) -> Dilation:

@@ -20,7 +20,7 @@ from oneop.kernels.ops.copying import (
 )
 from oneop.kernels.ops.versions import any_of, has_type, rank_above, shape_of
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.types import ANY, FLOAT8, INDICES, QUANTIZED, STRING
+from oneop.kernels.types import ANY, FLOAT8, INDICES, INT32, QUANTIZED, STRING
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -74,6 +74,7 @@ class Blocks:
         3: Type.BOOL,
         2: Type.INT8,
     },
+    operand_types={"permutation": INT32},
     example="f32[2, 3], permutation=[1, 0]",
 )
 def transpose(node: Node) -> Transpose:
@@ -130,6 +131,7 @@ def reorder(plan: Transpose, x: Array, *rest: Array) -> Steps:
     Op.SPACE_TO_BATCH_ND,
     inputs=("input", "block_sizes", "paddings"),
     versions={4: Type.INT16, 3: lambda node: len(shape_of(node, "input")) != 4, 2: Type.INT8},
+    operand_types={"block_sizes": INT32, "paddings": INT32},
     example="f32[1, 4, 4, 1], block_sizes=[2, 2], paddings=[[0, 0], [0, 0]]",
 )
 def space_to_batch(node: Node) -> Blocks:
@@ -159,6 +161,7 @@ def pad_then_reorder(plan: Blocks, x: Array, blocks: Array, paddings: Array, out
     Op.BATCH_TO_SPACE_ND,
     inputs=("input", "block_sizes", "crops"),
     versions={4: Type.INT16, 3: lambda node: len(shape_of(node, "input")) != 4, 2: Type.INT8},
+    operand_types={"block_sizes": INT32, "crops": INT32},
     example="f32[4, 2, 2, 1], block_sizes=[2, 2], crops=[[0, 0], [0, 0]]",
 )
 def batch_to_space(node: Node) -> Blocks:
@@ -207,6 +210,7 @@ def _output_alike(node: Node, shape: Shape, x: Operand) -> Operand:
     Op.TILE,
     inputs=("input", "multiples"),
     versions={3: Type.INT8, 2: Type.STRING},
+    operand_types={"multiples": INDICES},
     example="f32[2, 3], multiples=[2, 1]",
 )
 def tile(node: Node) -> Repeat:
@@ -225,6 +229,7 @@ def tile(node: Node) -> Repeat:
     Op.BROADCAST_TO,
     inputs=("input", "shape"),
     versions={4: FLOAT8, 3: (Type.INT8, Type.INT16), 2: lambda node: True},
+    operand_types={"shape": INDICES},
     example="f32[3], shape=[2, 3]",
 )
 def broadcast_to(node: Node) -> Repeat:
@@ -251,13 +256,13 @@ class Sequences:
     Op.REVERSE_SEQUENCE,
     inputs=("input", "seq_lengths"),
     defaults={"seq_dim": 1},
+    operand_types={"seq_lengths": INDICES},
     example="f32[2, 4], seq_lengths=[3, 4]",
 )
 def reverse_sequence(node: Node) -> Sequences:
     x, lengths = node.inputs
     batch, time = x.axis(node.options.batch_dim), x.axis(node.options.seq_dim)
     require(batch != time, f"batch_dim and seq_dim are both axis {batch} of {x}")
-    lengths.require_type(*INDICES)
     lengths.require_shape(x.shape[batch])
     node.output(x.shape, x)
     return Sequences(batch, time, x.name)

@@ -8,7 +8,7 @@ from oneop.kernels.node import Node
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops.copying import one_integer
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.types import ANY, STRING, SUB_BYTE
+from oneop.kernels.types import ANY, INDICES, STRING, SUB_BYTE
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.values import DTYPES, Array
@@ -28,6 +28,9 @@ def requested_shape(node: Node) -> list[int]:
     sizes = node.optional("shape")
     if sizes and sizes.rank == 1 and sizes.type == Type.INT32:
         return node.integers(sizes)
+    if sizes and sizes.size and not node.options.new_shape:  # LiteRT would ignore them, and give a scalar
+        sizes.require_type(Type.INT32)
+        sizes.require_rank(1)
     return [] if node.options.new_shape == [0] else list(node.options.new_shape)
 
 
@@ -57,7 +60,9 @@ def squeeze(node: Node) -> None:
     node.output([size for axis, size in enumerate(x.shape) if (axis not in axes if axes else size != 1)], x)
 
 
-@prepare(Op.EXPAND_DIMS, inputs=("input", "axis"), example="f32[2, 3], axis=0")
+@prepare(
+    Op.EXPAND_DIMS, inputs=("input", "axis"), operand_types={"axis": INDICES}, example="f32[2, 3], axis=0"
+)
 def expand_dims(node: Node) -> None:
     x, position = node.inputs
     axis = x.axis(one_integer(node, position), added=1)

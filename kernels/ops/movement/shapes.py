@@ -66,6 +66,7 @@ def broadcast_shape(plan: None, a: Array, b: Array) -> Any:
     inputs=("shape", "value"),
     data="value",
     versions={5: FLOAT8, 4: Type.FLOAT16, 3: (Type.INT8, Type.INT16), 2: (Type.BOOL, Type.STRING)},
+    operand_types={"shape": INDICES},
     example="shape=[2, 3], value=f32[()]",
 )
 def fill(node: Node) -> None:

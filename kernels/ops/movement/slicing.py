@@ -10,7 +10,7 @@ from oneop.kernels.operand import KernelError, Operand, require, same_type
 from oneop.kernels.ops.copying import Region, copy_unless_shared, cut, integer_list
 from oneop.kernels.ops.versions import has_option, has_type, rank_above
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.types import FLOAT8, INDICES
+from oneop.kernels.types import FLOAT8, INDICES, INT32
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.options.builtin import StridedSliceOptions
@@ -45,11 +45,11 @@ class DynamicSlice:
         3: Type.STRING,
         2: Type.INT8,
     },
+    operand_types={"begin": INDICES, "size": "begin"},
     example="f32[3, 4], begin=[1, 0], size=[2, -1]",
 )
 def slice_(node: Node) -> Slice | DynamicSlice:
     x, begin, size = node.inputs
-    begin.require_type(*INDICES)
     begin.require_shape(x.rank)
     sizes = integer_list(node, size, x.rank)
     if begin.constant is None and min(sizes, default=0) > 0:
@@ -83,6 +83,7 @@ def _box(x: Operand, starts: Sequence[int], sizes: Sequence[int]) -> Region:
         3: Type.BOOL,
         2: (Type.INT8, Type.INT16),
     },
+    operand_types={"begin": INT32, "end": INT32, "strides": INT32},
     example="f32[3, 4], begin=[0, 0], end=[3, 4], strides=[1, 2]",
 )
 def strided_slice(node: Node) -> Slice:
@@ -145,6 +146,7 @@ def _as_slice(indices: range) -> slice:
     Op.REVERSE_V2,
     inputs=("input", "axes"),
     versions={4: FLOAT8, 3: Type.INT8, 2: Type.BOOL},
+    operand_types={"axes": INT32},
     example="f32[2, 3], axes=[1]",
 )
 def reverse(node: Node) -> Slice:
@@ -174,11 +176,11 @@ def take_slice(plan: Slice | DynamicSlice, x: Array, begin: Array, *rest: Array)
         3: Type.FLOAT16,
         2: has_type("start_indices", Type.INT64),
     },
+    operand_types={"start_indices": INDICES},
     example="f32[4, 3], update=f32[1, 3], start_indices=i32[2]",
 )
 def dynamic_update_slice(node: Node) -> Slice | None:
     x, update, starts = node.inputs
-    starts.require_type(*INDICES)
     starts.require_shape(x.rank)
     update.require_rank(x.rank)
     require(all(a <= b for a, b in zip(update.shape, x.shape, strict=True)), f"{update} does not fit in {x}")

@@ -62,6 +62,7 @@ class WindowReduction:
     Op.REDUCE_WINDOW,
     inputs=("input", "init_value", "window_shape", "window_strides", "window_dilations"),
     defaults={"reduce_function": ReduceWindowFunction.ADD},
+    operand_types=dict.fromkeys(("window_shape", "window_strides", "window_dilations"), (Type.INT64,)),
     example="f32[4, 4], init_value=0.0, window_shape=i64[2].constant([2, 2]), "
     "window_strides=i64[2].constant([2, 2]), window_dilations=i64[2].constant([1, 1])",
 )

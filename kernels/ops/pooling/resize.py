@@ -14,7 +14,7 @@ from oneop.kernels.ops import delegation
 from oneop.kernels.ops.versions import has_option
 from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.steps import Copy, Step, Steps
-from oneop.kernels.types import ANY, EIGHT_BIT, FLOATS, STRING
+from oneop.kernels.types import ANY, EIGHT_BIT, FLOATS, INT32, STRING
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.quantization import round_away
@@ -86,6 +86,7 @@ class Nearest(Plan):
     Op.RESIZE_BILINEAR,
     inputs=("input", "size"),
     versions={4: Type.INT16, 3: has_option("half_pixel_centers"), 2: Type.INT8},
+    operand_types={"size": INT32},
     example=_EXAMPLE,
 )
 def bilinear(node: Node) -> Bilinear | FineBilinear:
@@ -109,6 +110,7 @@ def bilinear(node: Node) -> Bilinear | FineBilinear:
     Op.RESIZE_NEAREST_NEIGHBOR,
     inputs=("input", "size"),
     versions={4: Type.INT16, 3: has_option("half_pixel_centers", "align_corners"), 2: Type.INT8},
+    operand_types={"size": INT32},
     example=_EXAMPLE,
 )
 def nearest(node: Node) -> Nearest:

@@ -13,7 +13,7 @@ from oneop.kernels.numerics.libm import c_function
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops.copying import one_integer
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import FLOAT32
+from oneop.kernels.types import FLOAT32, INT32
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -55,6 +55,7 @@ def _is_unseeded(options: Any) -> bool:
     data=1,  # there is no such input, so the output's type picks the kernel
     pure=False,
     is_unseeded=_is_unseeded,
+    operand_types={"shape": INT32},
     example="[2, 3], seed=1, seed2=2",
 )
 def random_floats(node: Node) -> Sampler:
@@ -91,6 +92,7 @@ def _box_muller(count: int, stream: Stream) -> Array:
     inputs=("logits", "num_samples"),
     pure=False,
     is_unseeded=_is_unseeded,
+    operand_types={"num_samples": INT32},
     example="f32[2, 4], num_samples=3, seed=1, seed2=2",
 )
 def multinomial(node: Node) -> Sampler:

@@ -124,6 +124,10 @@ def svdf(node: Node) -> Svdf:
         asymmetric = node.options.asymmetric_quantize_inputs
         return FloatSvdf(*shared, activation=activation, asymmetric=asymmetric, exact=node.exact)
     time.require_type(TensorType.INT16, TensorType.INT8)
+    require(
+        time.type == TensorType.INT16 or node.profile.svdf_takes_int8_state,
+        f"LiteRT reads {time} as INT16; this form is tflite-micro's, and needs the tflm rounding",
+    )
     require_state(state, state.size, time.type)
     # Neither runtime applies the activation: the output's range is meant to.
     require(

@@ -9,7 +9,7 @@ from oneop.kernels.operand import require
 from oneop.kernels.ops.copying import one_integer
 from oneop.kernels.ops.versions import any_of, has_type
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import BOOL, FLOATS, INDICES, NUMBERS, STRING
+from oneop.kernels.types import BOOL, FLOATS, INDICES, INT32, NUMBERS, STRING
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -49,6 +49,7 @@ def _comparable(x: Array) -> Array:
     defaults={"output_type": Type.INT32},
     versions={3: Type.BOOL, 2: Type.INT8},
     type_options={"output": "output_type"},
+    operand_types={"axis": INDICES},
     example="f32[2, 3], axis=1",
 )
 def arg_extreme(node: Node) -> ArgExtreme:
@@ -72,12 +73,12 @@ def first_extreme(plan: ArgExtreme, x: Array, axis: Array) -> Array:
     inputs=("input", "k"),
     outputs=("values", "indices"),
     versions={3: any_of(*(has_type(name, Type.INT16) for name in ("input", "k", "indices"))), 2: Type.INT8},
+    operand_types={"k": INT32 | {Type.INT16}},
     example="f32[2, 5], k=3",
 )
 def top_k(node: Node) -> TopK:
     x, count = node.inputs
     x.require_least_rank(1)
-    count.require_type(Type.INT16, Type.INT32)
     declared = node.declared[1] if len(node.declared) > 1 else None
     type = declared.type if declared else Type.INT32
     require(type in INDICES | {Type.INT16}, f"the indices {declared} must be INT16, INT32 or INT64")

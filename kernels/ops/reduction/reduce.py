@@ -19,7 +19,7 @@ from oneop.kernels.plan import Parameters, Plan
 from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.registry.tails import with_scalar_tail
 from oneop.kernels.steps import Copy, Steps
-from oneop.kernels.types import BOOL, EIGHT_BIT, FLOATS, INTEGERS, QUANTIZED
+from oneop.kernels.types import BOOL, EIGHT_BIT, FLOATS, INT32, INTEGERS, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -79,7 +79,13 @@ def _product_range(node: Node) -> ResultRange:
 
 
 @prepare(
-    Op.SUM, inputs=_INPUTS, versions={2: Type.INT8}, is_sum=True, result_range=_sum_range, example=_EXAMPLE
+    Op.SUM,
+    inputs=_INPUTS,
+    versions={2: Type.INT8},
+    is_sum=True,
+    result_range=_sum_range,
+    operand_types={"axes": INT32},
+    example=_EXAMPLE,
 )
 def reduce_sum(node: Node) -> Plan:
     plan = _with_rescale(node, _plan(node, Reducer.SUM), _sum_rescale)
@@ -91,7 +97,9 @@ def reduce_sum(node: Node) -> Plan:
     return plan
 
 
-@prepare(Op.MEAN, inputs=_INPUTS, versions=_VERSIONS, is_sum=True, example=_EXAMPLE)
+@prepare(
+    Op.MEAN, inputs=_INPUTS, versions=_VERSIONS, is_sum=True, operand_types={"axes": INT32}, example=_EXAMPLE
+)
 def mean(node: Node) -> Plan:
     plan = _with_rescale(node, _plan(node, Reducer.SUM), _mean_rescale)
     node.offer(delegation.reduction)
@@ -105,6 +113,7 @@ def mean(node: Node) -> Plan:
     inputs=_INPUTS,
     versions={2: (Type.INT8, Type.INT16)},
     result_range=_product_range,
+    operand_types={"axes": INT32},
     example=_EXAMPLE,
 )
 def reduce_product(node: Node) -> Reduction:
@@ -114,7 +123,7 @@ def reduce_product(node: Node) -> Reduction:
     return _with_rescale(node, plan, _product_rescale)
 
 
-@prepare(*_EXTREMES, inputs=_INPUTS, versions=_VERSIONS, example=_EXAMPLE)
+@prepare(*_EXTREMES, inputs=_INPUTS, versions=_VERSIONS, operand_types={"axes": INT32}, example=_EXAMPLE)
 def reduce_extreme(node: Node) -> Reduction:
     plan = _plan(node, Reducer.MAX if node.op == Op.REDUCE_MAX else Reducer.MIN)
     x, (out,) = node.operand("input"), node.outputs
@@ -125,7 +134,13 @@ def reduce_extreme(node: Node) -> Reduction:
     return replace(plan, initial=None) if _starts_from_first_value(node, plan) else plan
 
 
-@prepare(Op.REDUCE_ANY, Op.REDUCE_ALL, inputs=_INPUTS, example="boolean[2, 3], axes=[1]")
+@prepare(
+    Op.REDUCE_ANY,
+    Op.REDUCE_ALL,
+    inputs=_INPUTS,
+    operand_types={"axes": INT32},
+    example="boolean[2, 3], axes=[1]",
+)
 def reduce_logical(node: Node) -> Reduction:
     return _plan(node, Reducer.ANY if node.op == Op.REDUCE_ANY else Reducer.ALL)
 
@@ -150,7 +165,8 @@ def _with_rescale(
     node: Node, plan: Reduction, rescale_of: Callable[[Node, Operand, Operand, int], Rescale]
 ) -> Reduction:
     x, (out,) = node.operand("input"), node.outputs
-    if not x.is_quantized:
+    # LiteRT's sums read 8- and 16-bit integers as quantized even without a scale, and give zeros.
+    if not (x.is_quantized or (x.type in QUANTIZED and plan.reducer == Reducer.SUM)):
         return plan
     rescale = rescale_of(node, x, out, plan.count) if plan.count else node.rescale(1.0, over=out.scale)
     return replace(plan, rescale=rescale, input_zero_point=x.zero_point, output_zero_point=out.zero_point)

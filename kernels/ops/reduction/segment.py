@@ -10,7 +10,7 @@ from oneop.kernels.node import Node
 from oneop.kernels.numerics.reductions import Reducer, first_zero_wins
 from oneop.kernels.operand import KernelError, Operand, require
 from oneop.kernels.steps import Step, Steps
-from oneop.kernels.types import INDICES, NUMBERS
+from oneop.kernels.types import INT32, NUMBERS
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -43,12 +43,15 @@ class RunningSum:
 
 def _check_data_and_ids(x: Operand, ids: Operand) -> None:
     x.require_unquantized()
-    ids.require_type(*INDICES)
     require(x.shape[: ids.rank] == ids.shape, f"the shape of {x} must begin with that of {ids}")
 
 
 @prepare(
-    Op.SEGMENT_SUM, inputs=("input", "segment_ids"), is_sum=True, example="f32[3, 2], segment_ids=[0, 0, 1]"
+    Op.SEGMENT_SUM,
+    inputs=("input", "segment_ids"),
+    is_sum=True,
+    operand_types={"segment_ids": INT32},
+    example="f32[3, 2], segment_ids=[0, 0, 1]",
 )
 def sorted_segments(node: Node) -> Segments:
     x, ids = node.inputs
@@ -64,12 +67,19 @@ def sorted_segments(node: Node) -> Segments:
     return Segments(Reducer.SUM, count, ids)
 
 
-@prepare(Op.UNSORTED_SEGMENT_SUM, inputs=_UNSORTED_INPUTS, is_sum=True, example=_UNSORTED_EXAMPLE)
+@prepare(
+    Op.UNSORTED_SEGMENT_SUM,
+    inputs=_UNSORTED_INPUTS,
+    is_sum=True,
+    operand_types={"segment_ids": INT32, "num_segments": INT32},
+    example=_UNSORTED_EXAMPLE,
+)
 @prepare(
     Op.UNSORTED_SEGMENT_PROD,
     Op.UNSORTED_SEGMENT_MAX,
     Op.UNSORTED_SEGMENT_MIN,
     inputs=_UNSORTED_INPUTS,
+    operand_types={"segment_ids": INT32, "num_segments": INT32},
     example=_UNSORTED_EXAMPLE,
 )
 def unsorted_segments(node: Node) -> Segments:
@@ -112,11 +122,16 @@ def reduce_segments(plan: Segments, x: Array, ids: Array, *rest: Array) -> Steps
     return steps
 
 
-@prepare(Op.CUMSUM, inputs=("input", "axis"), is_sum=True, example="f32[2, 3], axis=1")
+@prepare(
+    Op.CUMSUM,
+    inputs=("input", "axis"),
+    is_sum=True,
+    operand_types={"axis": INT32},
+    example="f32[2, 3], axis=1",
+)
 def cumsum(node: Node) -> RunningSum:
     x, axis = node.inputs
     x.require_unquantized()
-    axis.require_type(*INDICES)
     axis.require_single()
     if axis.constant is not None:
         x.axis(axis.constant.item())

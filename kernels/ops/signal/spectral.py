@@ -9,7 +9,7 @@ from oneop.kernels.node.attributes import integer_attribute
 from oneop.kernels.numerics.libm import c_function
 from oneop.kernels.operand import require
 from oneop.kernels.ops.linear.ordered import add_matmul
-from oneop.kernels.types import FLOAT32
+from oneop.kernels.types import FLOAT32, INT32
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -48,7 +48,12 @@ class Mfcc:
     coefficients: int
 
 
-@prepare(Op.RFFT2D, inputs=("input", "fft_length"), example="f32[4, 8], fft_length=[4, 8]")
+@prepare(
+    Op.RFFT2D,
+    inputs=("input", "fft_length"),
+    operand_types={"fft_length": INT32},
+    example="f32[4, 8], fft_length=[4, 8]",
+)
 def rfft2d(node: Node) -> Fourier:
     x, lengths = node.inputs
     x.require_least_rank(2)
