@@ -14,6 +14,7 @@ import numpy as np
 
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
+from oneop.schema.tables import OMITTED
 
 from .backend import TIMEOUT, Answer, Backend, BackendError, DeclinedError, Invoke, LoadError, with_log
 from .refusals import known_crash, missing_type, with_advice
@@ -158,7 +159,7 @@ def _undelegated(graph: Any, operator_count: int) -> frozenset[int]:
         for tensor in graph.NodeOutputs(node):
             writers.setdefault(tensor, []).append(node)
     for delegate in delegates:
-        edge, pending = set(graph.NodeInputs(delegate)), list(graph.NodeOutputs(delegate))
+        edge, pending = {OMITTED, *graph.NodeInputs(delegate)}, list(graph.NodeOutputs(delegate))
         while pending:
             tensor = pending.pop()
             for node in () if tensor in edge else left.intersection(writers.get(tensor, ())):
