@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from oneop._lazy import load_name
 
 from .compat import Delegate, OpResolverType, load_delegate
-from .interpreter import Interpreter
+from .interpreter import Interpreter, InterpreterWithCustomOps
 from .signature_runner import SignatureRunner
 
 if TYPE_CHECKING:
@@ -15,8 +15,21 @@ if TYPE_CHECKING:
         CpuOptions,
         Environment,
         EnvironmentOptions,
+        GpuOptions,
         HardwareAccelerator,
+        IntelOpenVinoGraphBackend,
+        IntelOpenVinoOptions,
+        IntelOpenVinoPerformanceMode,
         Options,
+        QualcommBackend,
+        QualcommDspPerformanceMode,
+        QualcommGraphIOTensorMemType,
+        QualcommGraphPriority,
+        QualcommHtpPerformanceMode,
+        QualcommLogLevel,
+        QualcommOptimizationLevel,
+        QualcommOptions,
+        QualcommProfiling,
         TensorBuffer,
     )
 
@@ -27,10 +40,24 @@ __all__ = [
     "Delegate",
     "Environment",
     "EnvironmentOptions",
+    "GpuOptions",
     "HardwareAccelerator",
+    "IntelOpenVinoGraphBackend",
+    "IntelOpenVinoOptions",
+    "IntelOpenVinoPerformanceMode",
     "Interpreter",
+    "InterpreterWithCustomOps",
     "OpResolverType",
     "Options",
+    "QualcommBackend",
+    "QualcommDspPerformanceMode",
+    "QualcommGraphIOTensorMemType",
+    "QualcommGraphPriority",
+    "QualcommHtpPerformanceMode",
+    "QualcommLogLevel",
+    "QualcommOptimizationLevel",
+    "QualcommOptions",
+    "QualcommProfiling",
     "SignatureRunner",
     "TensorBuffer",
     "load_delegate",

@@ -1,6 +1,7 @@
 """The interpreter that users hold, with LiteRT's arguments and methods."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from .access.alias_requests import request_aliases
 from .access.details import Details, NodeInfo, node_info, operator_details, tensor_details
 from .access.guards import IN_USE
 from .access.signatures import Endpoints, Outputs
-from .compat import OpResolverType
+from .compat import OpResolverType, raises_runtime_errors
 from .engine.graph import Graph
 from .engine.runtime import Runtime
 from .engine.tensors import Slot
@@ -52,7 +53,7 @@ class Interpreter:
 
     def __init__(
         self,
-        model_path: str | os.PathLike[str] | Model | None = None,
+        model_path: str | bytes | os.PathLike[str] | Model | None = None,
         model_content: bytes | Model | BuiltTables | None = None,
         experimental_delegates: Sequence[object] | None = None,
         num_threads: int | None = None,
@@ -162,6 +163,7 @@ class Interpreter:
             except RuntimeError:
                 pass
 
+    @raises_runtime_errors
     def resize_tensor_input(self, input_index: int, tensor_size: Iterable[int], strict: bool = False) -> None:
         """Gives an input a new shape. If `strict`, only dimensions that the file leaves free may change."""
         with self._access.exclusive():
@@ -264,12 +266,27 @@ class Interpreter:
         return self._main.slots[exchange.find_tensor(self._main, key)]
 
 
+class InterpreterWithCustomOps(Interpreter):
+    """LiteRT's registerers are C++, and are not called. Its own custom operators are built in here."""
+
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **kwargs: Any) -> None:
+        if custom_op_registerers:
+            warnings.warn(
+                "oneop runs every operator itself; custom_op_registerers are not used", stacklevel=2
+            )
+        super().__init__(**kwargs)
+
+
 def loaded_model(interpreter: Interpreter) -> LoadedModel:
     """The test bench's way to the graphs, their tasks and their plans."""
     return interpreter._loaded
 
 
 def _model(path: Any, content: Any) -> Model:
+    if path is not None and content is not None:  # as in LiteRT, an empty one is left out
+        path, content = (None if isinstance(x, str | bytes) and not x else x for x in (path, content))
+    if isinstance(path, bytes) and b"\0" not in path and b"\n" not in path:  # else a model, or its C array
+        path = os.fsdecode(path)
     if (path is None) == (content is None):
         raise UsageError("give either model_path or model_content")
     if isinstance(content, str | os.PathLike):

@@ -20,7 +20,9 @@ class SignatureRunner:
     last call of any signature, and stays where it is, so the output is not returned.
     """
 
-    def __init__(self, interpreter: _Interpreter, signature_key: str) -> None:
+    def __init__(self, interpreter: _Interpreter | None = None, signature_key: str | None = None) -> None:
+        if interpreter is None or signature_key is None:
+            raise UsageError("a SignatureRunner takes an interpreter and a signature's key")
         self._loaded, self._key = interpreter._loaded, signature_key
         self._signature = self._loaded.signature(signature_key)
         self._subgraph_index = self._signature.subgraph  # LiteRT's quantizer reads it

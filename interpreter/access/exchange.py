@@ -1,7 +1,7 @@
 """Moves the user's values into and out of a graph, and says what is wrong when they do not fit."""
 
+import operator
 from collections.abc import Iterable, Mapping
-from operator import index as whole_number
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _PLAIN_TYPES = ANY - STRING - SUB_BYTE  # any array of their dtype holds valid v
 
 
 def checked_index(index: Any, count: int, what: str) -> int:
+    index = index[()] if isinstance(index, np.ndarray) else index
     if not isinstance(index, int | np.integer) or not 0 <= index < count:
         raise UsageError(f"the {what} index is a whole number in 0..{count - 1}; got {index!r:.80}")
     return int(index)
@@ -39,7 +40,7 @@ def find_tensor(graph: Graph, key: int | str) -> int:
 def resize(graph: Graph, index: int, sizes: Iterable[Any], strict: bool) -> None:
     slot, tensor = graph.slots[index], graph.table.tensors[index]
     try:
-        shape = tuple(map(whole_number, sizes))
+        shape = tuple(map(_whole_number, sizes))
     except TypeError:
         raise UsageError(f"a shape is a list of whole numbers; got {sizes!r:.80}") from None
     if shape == slot.declared.shape:
@@ -55,6 +56,15 @@ def resize(graph: Graph, index: int, sizes: Iterable[Any], strict: bool) -> None
             f"a strict resize changes only the -1s in {signature} of {slot.declared}; got {list(shape)}"
         )
     graph.resize(slot, shape)
+
+
+def _whole_number(size: Any) -> int:
+    """Scripts compute sizes with `/` and `np.ceil`."""
+    return (
+        int(size)
+        if isinstance(size, float | np.floating) and float(size).is_integer()
+        else operator.index(size)
+    )
 
 
 def allocate(runtime: Runtime, graph: Graph, may_postpone: bool = False) -> None:

@@ -9,6 +9,8 @@ from oneop.schema.records import dataclass
 from oneop.schema.tables import Model, TensorMap
 from oneop.schema.values import Array
 
+_UNNAMED = "<placeholder signature>"  # LiteRT's key for a model that has no signature
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -26,6 +28,27 @@ def signatures_of(model: Model) -> dict[str, Signature]:
             entry.subgraph_index, by_name(entry.inputs), by_name(entry.outputs)
         )
         for entry in model.signature_defs
+    }
+
+
+def signatures_in_graph_order(model: Model) -> dict[str, Signature]:
+    """For `CompiledModel`, where LiteRT lists a signature's tensors as its subgraph does, and not by name."""
+
+    def ordered(names: Mapping[str, int], order: Sequence[int]) -> dict[str, int]:
+        positions = {index: position for position, index in enumerate(order)}
+        return dict(sorted(names.items(), key=lambda item: positions.get(item[1], len(order))))
+
+    main = model.subgraphs[0]
+    inputs, outputs = (
+        {main.tensors[i].name or f"tensor {i}": i for i in ends} for ends in (main.inputs, main.outputs)
+    )
+    signatures = signatures_of(model) or {_UNNAMED: Signature(0, inputs, outputs)}
+    tables = {key: model.subgraphs[s.subgraph] for key, s in signatures.items()}
+    return {
+        key: Signature(
+            s.subgraph, ordered(s.inputs, tables[key].inputs), ordered(s.outputs, tables[key].outputs)
+        )
+        for key, s in signatures.items()
     }
 
 

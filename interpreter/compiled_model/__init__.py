@@ -1,5 +1,20 @@
-"""LiteRT's current API. Import from here what a program imported from `ai_edge_litert.compiled_model`."""
+"""LiteRT's current API. Import from here what a program imported from its modules."""
 
+from .accelerator_options import (
+    GpuOptions,
+    IntelOpenVinoGraphBackend,
+    IntelOpenVinoOptions,
+    IntelOpenVinoPerformanceMode,
+    QualcommBackend,
+    QualcommDspPerformanceMode,
+    QualcommGraphIOTensorMemType,
+    QualcommGraphPriority,
+    QualcommHtpPerformanceMode,
+    QualcommLogLevel,
+    QualcommOptimizationLevel,
+    QualcommOptions,
+    QualcommProfiling,
+)
 from .model import CompiledModel
 from .options import CpuKernelMode, CpuOptions, Environment, EnvironmentOptions, HardwareAccelerator, Options
 from .tensor_buffer import TensorBuffer
@@ -10,7 +25,20 @@ __all__ = [
     "CpuOptions",
     "Environment",
     "EnvironmentOptions",
+    "GpuOptions",
     "HardwareAccelerator",
+    "IntelOpenVinoGraphBackend",
+    "IntelOpenVinoOptions",
+    "IntelOpenVinoPerformanceMode",
     "Options",
+    "QualcommBackend",
+    "QualcommDspPerformanceMode",
+    "QualcommGraphIOTensorMemType",
+    "QualcommGraphPriority",
+    "QualcommHtpPerformanceMode",
+    "QualcommLogLevel",
+    "QualcommOptimizationLevel",
+    "QualcommOptions",
+    "QualcommProfiling",
     "TensorBuffer",
 ]

@@ -4,25 +4,23 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
 from oneop.interpreter.access import exchange
-from oneop.interpreter.access.signatures import Signature
+from oneop.interpreter.access.signatures import Signature, signatures_in_graph_order
+from oneop.interpreter.compat import raises_runtime_errors
 from oneop.interpreter.engine.graph import Graph
 from oneop.interpreter.interpreter import Interpreter, loaded_model
 from oneop.interpreter.loaded_model import LoadedModel
 from oneop.kernels.operand import Operand
 from oneop.kernels.target import REFERENCE
 from oneop.schema.errors import UsageError
-from oneop.schema.spec import FREE
-from oneop.schema.values import Array
+from oneop.schema.values import PACKED_BITS, stored_size
 
+from . import tensor_buffer
 from .in_place import Buffers, Residents
 from .options import Environment, HardwareAccelerator, Options
 from .tensor_buffer import TensorBuffer
 
 T = TypeVar("T")
-_UNNAMED = "<placeholder signature>"  # LiteRT's key for a model that has no signature
 _HOST_MEMORY = 1  # among LiteRT's kinds of buffer
 
 
@@ -30,13 +28,15 @@ class CompiledModel:
     """Make one with `from_file` or `from_buffer`, which also take `Interpreter`'s own keywords."""
 
     def __init__(self, interpreter: Interpreter, environment: Environment) -> None:
+        environment.capsule  # noqa: B018 - it must be open
         self.environment = environment
         self._open: LoadedModel | None = loaded_model(interpreter)
-        self._signatures = _in_graph_order(self._loaded)
+        self._signatures = signatures_in_graph_order(self._loaded.runtime.model)
         self._residents = Residents(self._loaded.runtime)
         self._has_run: set[int] = set()
 
     @classmethod
+    @raises_runtime_errors
     def from_file(
         cls,
         model_path: str | os.PathLike[str],
@@ -46,9 +46,12 @@ class CompiledModel:
         **settings: Any,
     ) -> Self:
         threads = _threads(hardware_accel, options)
-        return cls(Interpreter(model_path, num_threads=threads, **settings), environment or Environment())
+        return cls(
+            Interpreter(model_path, num_threads=threads, **settings), environment or Environment.create()
+        )
 
     @classmethod
+    @raises_runtime_errors
     def from_buffer(
         cls,
         model_data: bytes,
@@ -58,7 +61,7 @@ class CompiledModel:
         **settings: Any,
     ) -> Self:
         interpreter = Interpreter(None, model_data, num_threads=_threads(hardware_accel, options), **settings)
-        return cls(interpreter, environment or Environment())
+        return cls(interpreter, environment or Environment.create())
 
     def close(self) -> None:
         self._open = None
@@ -84,23 +87,28 @@ class CompiledModel:
         return len(self._signatures)
 
     def get_signature_index(self, key: str) -> int:
-        return list(self._signatures).index(key) if key in self._signatures else -1
+        return list(self._signatures).index(key) if key in self._signatures else -1 if key else 0
 
+    @raises_runtime_errors
     def get_signature_by_index(self, index: int) -> dict[str, Any]:
         return {"key": self._key(index), **self.get_signature_list()[self._key(index)]}
 
+    @raises_runtime_errors
     def get_input_tensor_details(self, signature_key: str) -> dict[str, Any]:
         return {name: _details(name, *end) for name, end in self._inputs(signature_key).items()}
 
+    @raises_runtime_errors
     def get_output_tensor_details(self, signature_key: str) -> dict[str, Any]:
         return {name: _details(name, *end) for name, end in self._outputs(signature_key).items()}
 
+    @raises_runtime_errors
     def resize_input_tensor(
         self, input_index: int, dims: Sequence[int], signature_index: int = 0, strict: bool = True
     ) -> None:
         key = self._key(signature_index)
         self.resize_input_tensor_by_name(key, _name(self._inputs(key), input_index, "input"), dims, strict)
 
+    @raises_runtime_errors
     def resize_input_tensor_by_name(
         self, signature_key: str, input_name: str, dims: Sequence[int], strict: bool = True
     ) -> None:
@@ -110,26 +118,33 @@ class CompiledModel:
 
     # Buffers
 
+    @raises_runtime_errors
     def get_input_buffer_requirements(self, input_index: int, signature_index: int = 0) -> dict[str, Any]:
         return _requirements(self._inputs(self._key(signature_index)), input_index, "input")
 
+    @raises_runtime_errors
     def get_output_buffer_requirements(self, output_index: int, signature_index: int = 0) -> dict[str, Any]:
         return _requirements(self._outputs(self._key(signature_index)), output_index, "output")
 
+    @raises_runtime_errors
     def create_input_buffers(self, signature_index: int) -> list[TensorBuffer]:
         return [self._buffer(x) for _, x in self._inputs(self._key(signature_index)).values()]
 
+    @raises_runtime_errors
     def create_output_buffers(self, signature_index: int) -> list[TensorBuffer]:
         return [self._buffer(x) for _, x in self._outputs(self._key(signature_index)).values()]
 
+    @raises_runtime_errors
     def create_input_buffer_by_name(self, signature_key: str, input_name: str) -> TensorBuffer:
         return self._buffer(_named(self._inputs(signature_key), input_name, "input")[1])
 
+    @raises_runtime_errors
     def create_output_buffer_by_name(self, signature_key: str, output_name: str) -> TensorBuffer:
         return self._buffer(_named(self._outputs(signature_key), output_name, "output")[1])
 
     # Running
 
+    @raises_runtime_errors
     def run_by_index(
         self,
         signature_index: int,
@@ -137,51 +152,52 @@ class CompiledModel:
         output_buffers: Sequence[TensorBuffer],
     ) -> None:
         key = self._key(signature_index)
-        inputs, outputs = self._signatures[key].inputs, self._signatures[key].outputs
+        signature = self._signatures[key]
+        inputs, outputs = signature.inputs, signature.outputs
         if (len(input_buffers), len(output_buffers)) != (len(inputs), len(outputs)):
-            raise UsageError(
-                f"signature {key!r} takes buffers for inputs {list(inputs)} and outputs {list(outputs)}; "
-                f"got {len(input_buffers)} and {len(output_buffers)}"
-            )
+            raise _wrong_buffers(key, signature, len(input_buffers), len(output_buffers))
         self.run_by_name(
             key,
             dict(zip(inputs, input_buffers, strict=True)),
             dict(zip(outputs, output_buffers, strict=True)),
         )
 
+    @raises_runtime_errors
     def run_by_name(
         self,
         signature_key: str,
         input_map: Mapping[str, TensorBuffer],
         output_map: Mapping[str, TensorBuffer],
     ) -> None:
-        """A buffer that is both an input and an output is updated in place, where its operator can."""
-        signature, graph = _named(self._signatures, signature_key, "signature"), self._graph(signature_key)
-        if input_map.keys() != signature.inputs.keys():
-            wanted = list(signature.inputs)
-            raise UsageError(f"signature {signature_key!r} takes inputs {wanted}; got {list(input_map)}")
-        inputs = {signature.inputs[name]: buffer for name, buffer in input_map.items()}
-        outputs = [(_named(signature.outputs, name, "output"), buffer) for name, buffer in output_map.items()]
+        """A buffer that is both an input and an output is updated in place, where its operator can.
+
+        The maps may also hold the buffers of other signatures.
+        """
+        signature, graph = self._signature(signature_key), self._graph(signature_key)
+        if not (
+            input_map.keys() >= signature.inputs.keys() and output_map.keys() >= signature.outputs.keys()
+        ):
+            raise _wrong_buffers(signature_key, signature, list(input_map), list(output_map))
+        inputs = {index: input_map[name] for name, index in signature.inputs.items()}
+        outputs = [(index, output_map[name]) for name, index in signature.outputs.items()]
         with self._loaded.access.exclusive():
             self._fit(graph, signature, inputs, dict(outputs))
-            values = {
-                index: _as_tensor(buffer, graph.slots[index].operand) for index, buffer in inputs.items()
-            }
+            values = {i: tensor_buffer.load(buffer, graph.slots[i].operand) for i, buffer in inputs.items()}
             # NumPy skips the copy where a buffer is the tensor's own memory.
             exchange.run(self._loaded.runtime, graph, values)
             for index, buffer in outputs:
                 slot = graph.slots[index]
-                _as_tensor(buffer, slot.operand, is_written=True)[...] = exchange.stored(graph, slot)
+                tensor_buffer.store(buffer, slot.operand, exchange.stored(graph, slot))
 
     # Helpers
 
     def _fit(self, graph: Graph, signature: Signature, inputs: Buffers, outputs: Buffers) -> None:
         """As in LiteRT, an input with a free dimension takes the shape of its buffer."""
         for index, buffer in inputs.items():
-            if not isinstance(buffer, TensorBuffer):
-                raise UsageError(f"{graph.slots[index].operand} takes a TensorBuffer; got {buffer!r:.80}")
-            if not buffer._is_borrowed and FREE in graph.table.tensors[index].shape_signature:
-                exchange.resize(graph, index, buffer._held().shape, strict=False)
+            operand, free = graph.slots[index].declared, graph.table.tensors[index].shape_signature
+            exchange.resize(graph, index, tensor_buffer.shape_for(buffer, operand, free), strict=False)
+        for index, buffer in outputs.items():
+            tensor_buffer.memory_of(buffer, graph.slots[index].declared)  # before the run changes any state
         if graph.index not in self._has_run:
             self._residents.request(graph, signature.inputs, inputs, outputs)
             self._has_run.add(graph.index)
@@ -198,26 +214,28 @@ class CompiledModel:
     def _key(self, index: int) -> str:
         return _name(self._signatures, index, "signature")
 
+    def _signature(self, key: str) -> Signature:
+        """An empty key means the first."""
+        return _named(self._signatures, key or self._key(0), "signature")
+
     def _graph(self, key: str) -> Graph:
-        return self._loaded.graph(_named(self._signatures, key, "signature").subgraph)
+        return self._loaded.graph(self._signature(key).subgraph)
 
     def _allocated(self, signature: Signature) -> Graph:
         return self._loaded.allocated(self._loaded.graph(signature.subgraph), may_postpone=True)
 
     def _inputs(self, key: str) -> dict[str, tuple[int, Operand]]:
         slots = self._graph(key).slots
-        return {name: (index, slots[index].declared) for name, index in self._signatures[key].inputs.items()}
+        return {name: (index, slots[index].declared) for name, index in self._signature(key).inputs.items()}
 
     def _outputs(self, key: str) -> dict[str, tuple[int, Operand]]:
-        signature = _named(self._signatures, key, "signature")
+        signature = self._signature(key)
         slots = self._allocated(signature).slots
         return {name: (index, slots[index].operand) for name, index in signature.outputs.items()}
 
     def _buffer(self, operand: Operand) -> TensorBuffer:
-        if operand.dtype.hasobject:
-            raise UsageError(f"a buffer cannot hold {operand}; use a signature runner for strings")
         self._loaded.runtime.budget.limits.check_shape(operand.shape, operand.dtype.itemsize, operand.name)
-        return TensorBuffer(np.zeros(operand.shape, operand.dtype))
+        return tensor_buffer.buffer_for(operand)
 
 
 def _threads(accelerator: HardwareAccelerator | None, options: Options | None) -> int:
@@ -226,38 +244,12 @@ def _threads(accelerator: HardwareAccelerator | None, options: Options | None) -
     options = options or Options(HardwareAccelerator.CPU if accelerator is None else accelerator)
     if not options.hardware_accelerators & HardwareAccelerator.CPU:
         raise UsageError(f"oneop runs on the CPU only; got {options.hardware_accelerators!r}")
-    return max(options.cpu_options.num_threads, 1)
+    return max(options.cpu_options.num_threads if options.cpu_options else 0, 1)
 
 
-def _in_graph_order(loaded: LoadedModel) -> dict[str, Signature]:
-    """Here LiteRT lists a signature's tensors as its subgraph does, and not by name."""
-
-    def ordered(names: Mapping[str, int], order: Sequence[int]) -> dict[str, int]:
-        positions = {index: position for position, index in enumerate(order)}
-        return dict(sorted(names.items(), key=lambda item: positions.get(item[1], len(order))))
-
-    main = loaded.main
-    inputs, outputs = (
-        {main.slots[i].declared.name: i for i in ends} for ends in (main.table.inputs, main.table.outputs)
-    )
-    signatures = loaded.signatures or {_UNNAMED: Signature(0, inputs, outputs)}
-    tables = {key: loaded.runtime.model.subgraphs[s.subgraph] for key, s in signatures.items()}
-    return {
-        key: Signature(
-            s.subgraph, ordered(s.inputs, tables[key].inputs), ordered(s.outputs, tables[key].outputs)
-        )
-        for key, s in signatures.items()
-    }
-
-
-def _as_tensor(buffer: TensorBuffer, operand: Operand, is_written: bool = False) -> Array:
-    held = buffer._held() if isinstance(buffer, TensorBuffer) else None
-    if held is None or held.nbytes < operand.nbytes or (is_written and not held.flags.writeable):
-        got = f"{buffer!r:.80}" if held is None else f"one of {held.dtype}{list(held.shape)}"
-        raise UsageError(
-            f"{operand} needs a {'writable ' * is_written}buffer of {operand.nbytes:,} bytes; got {got}"
-        )
-    return buffer._start(operand.size, operand.dtype).reshape(operand.shape)
+def _wrong_buffers(key: str, signature: Signature, inputs: object, outputs: object) -> UsageError:
+    wanted = f"inputs {list(signature.inputs)} and outputs {list(signature.outputs)}"
+    return UsageError(f"signature {key!r} takes buffers for {wanted}; got {inputs} and {outputs}")
 
 
 def _name(names: Mapping[str, object], index: int, what: str) -> str:
@@ -271,9 +263,10 @@ def _named(items: Mapping[str, T], name: str, what: str) -> T:
 
 
 def _details(name: str, index: int, operand: Operand) -> dict[str, Any]:
-    return {"name": name, "index": index, "dtype": operand.dtype.name, "shape": list(operand.shape)}
+    dtype = "unknown" if operand.type in PACKED_BITS else operand.dtype.name
+    return {"name": name, "index": index, "dtype": dtype, "shape": list(operand.shape)}
 
 
 def _requirements(ends: Mapping[str, tuple[int, Operand]], position: int, what: str) -> dict[str, Any]:
     _, operand = ends[_name(ends, position, what)]
-    return {"buffer_size": operand.nbytes, "supported_types": [_HOST_MEMORY]}
+    return {"buffer_size": stored_size(operand.type, operand.size), "supported_types": [_HOST_MEMORY]}

@@ -63,14 +63,26 @@ def interrupted(function, at):
     ],
 )
 def test_it_works_again_after_ctrl_c_anywhere(graph, first, second, expected):
-    content = graph().to_bytes()
+    content, settings = graph().to_bytes(), np.geterr()
     for at in itertools.count(0, 7):
         interpreter = Interpreter(model_content=content, target="reference")
-        with np.errstate():
-            if not interrupted(lambda it=interpreter: it.run(*first), at):
-                break
+        if not interrupted(lambda it=interpreter: it.run(*first), at):
+            break
+        assert gc.isenabled()
+        assert np.geterr() == settings
         assert interpreter.run(*second)[0].tolist() == expected
     assert at > 100
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_ctrl_c_on_the_way_back_to_a_recent_shape_spoils_no_other(open_graph):
+    interpreter, rows = open_graph(chain(1)), [np.full((count, 4), count, np.float32) for count in (1, 2)]
+    for at in itertools.count():
+        for x in rows:
+            np.testing.assert_array_equal(interpreter.run(x)[0], x + 1, strict=True)
+        if not interrupted(lambda: interpreter.run(rows[0]), at):
+            break
+    assert at > 30
 
 
 def test_a_second_thread_is_refused_while_the_first_is_inside(open_graph):
@@ -97,7 +109,9 @@ def test_a_second_thread_is_refused_while_the_first_is_inside(open_graph):
     assert len(refusals) == len(attempts)
 
 
-@pytest.mark.parametrize("last_call", [lambda it: it.invoke(), lambda it: it.get_tensor("add_0")])
+@pytest.mark.parametrize(
+    "last_call", [lambda it: it.invoke(), lambda it: it.get_tensor("add_0"), lambda it: it.tensor("add_0")()]
+)
 def test_a_thread_whose_input_was_replaced_gets_an_error(open_graph, last_call):
     interpreter = open_graph(chain(1))
     interpreter.set_tensor("x", ROW)

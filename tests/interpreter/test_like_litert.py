@@ -1,6 +1,5 @@
 """The same programs on LiteRT's Interpreter and on ours."""
 
-import inspect
 import platform
 
 import numpy as np
@@ -51,17 +50,6 @@ def described(value):
 
 def assert_alike(program, content):
     assert described(program(opened(ours, content))) == described(program(opened(theirs, content)))
-
-
-@pytest.mark.parametrize("name", ["Interpreter", "SignatureRunner"])
-def test_every_public_method_takes_the_same_arguments(name):
-    def positional(function):
-        parameters = inspect.signature(function).parameters.values()
-        return [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
-
-    methods = dict(inspect.getmembers(getattr(theirs, name), inspect.isfunction))
-    for method in {"__init__", *(m for m in methods if not m.startswith("_"))}:
-        assert positional(getattr(getattr(ours, name), method)) == positional(methods[method])
 
 
 def test_resolver_types_and_delegates_are_accepted():

@@ -16,6 +16,10 @@ def content(key):
     return graph.to_bytes()
 
 
+def host(*shape):
+    return TensorBuffer.create_from_host_memory(np.ones(shape, np.float32))
+
+
 def script(api, model_bytes):
     """Gives all that it sees."""
     options = api.Options(api.HardwareAccelerator.CPU, api.CpuOptions(num_threads=2))
@@ -60,6 +64,19 @@ def test_a_buffer_may_be_the_user_s_own_array():
 
 
 @pytest.mark.parametrize(
+    ("signature", "given", "taken"),
+    [([-1], [3], [3]), ([-1, 2], [6], [3, 2]), ([-1, -1], [2, 3], [2, 3]), ([2, 3], [6], [2, 3])],
+)
+def test_host_memory_sizes_free_dimensions(signature, given, taken):
+    model = CompiledModel.from_buffer(
+        graph_of(lambda g, x: g.op("SHAPE", x), x=f32[tuple(signature)]).to_bytes()
+    )
+    (shape,) = model.create_output_buffers(0)
+    model.run_by_index(0, [host(*given)], [shape])
+    assert shape.read(len(taken), np.int32).tolist() == taken
+
+
+@pytest.mark.parametrize(
     ("misuse", "message"),
     [
         (lambda m, i, o: i[0].write([1, 2]), "takes a NumPy array"),
@@ -67,7 +84,9 @@ def test_a_buffer_may_be_the_user_s_own_array():
         (lambda m, i, o: i[0].write(np.ones(3, np.float32)), r"float32\[1, 2\] has no 3 values"),
         (lambda m, i, o: o[0].read(-1, np.float32), "has no -1 values"),
         (lambda m, i, o: m.run_by_index(0, i[:1], o), r"inputs \['b', 'a'\]"),
-        (lambda m, i, o: m.run_by_index(0, i, o[::-1]), "needs a writable buffer of 8 bytes"),
+        (lambda m, i, o: m.run_by_index(0, i, o[::-1]), "needs a buffer of its own type"),
+        (lambda m, i, o: m.run_by_index(0, i, [host(1), o[1]]), "needs a writable buffer of 8 bytes"),
+        (lambda m, i, o: m.run_by_index(0, [host(3)] * 2, o), r"needs a buffer of shape \[-1, 2\]"),
         (lambda m, i, o: m.run_by_index(0, [np.ones(2)] * 2, o), "takes a TensorBuffer"),
         (lambda m, i, o: m.run_by_index(1, i, o), "signature index"),
         (lambda m, i, o: m.create_input_buffer_by_name("go", "c"), "no input 'c'"),
