@@ -11,6 +11,7 @@ from .enums import Op
 from .errors import UsageError
 from .options.base import Options, subgraph_fields
 from .options.unions import BUILTIN_OPTIONS_2
+from .process.subnormals import keeps_subnormals
 from .records import dataclass
 from .sparse import sparsify
 from .spec import FREE, Spec
@@ -59,6 +60,7 @@ class Assembler:
         wires = list(self._wires.values())
         return [wires[index] for index in self._graph.inputs]
 
+    @keeps_subnormals
     def input(self, name: str, spec: Spec) -> Wire:
         if not isinstance(spec, Spec) or spec.signature is None or spec.values is not None:
             raise UsageError(f"input {name!r} needs a shape and no values, as in f32[1, 4]; got {spec!r}")
@@ -66,6 +68,7 @@ class Assembler:
         self._graph.inputs.append(wire.index)
         return wire
 
+    @keeps_subnormals
     def constant(self, name: str, value: Any) -> Wire:
         """An array, or a spec that carries values."""
         spec = value if isinstance(value, Spec) else Spec.of(value)
@@ -89,6 +92,7 @@ class Assembler:
         )
         self._model.signature_defs.append(SignatureDef(inputs, outputs, key, subgraph_index=index))
 
+    @keeps_subnormals
     def build(self) -> Model:
         return copy.deepcopy(self._model)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from .enums import TensorType
 from .errors import UsageError
+from .process.subnormals import keeps_subnormals
 from .records import dataclass
 from .tables import Tensor
 from .values import DTYPES, Array, Shape, integer_range
@@ -39,6 +40,7 @@ class Quantization:
     block_size: int = 0
 
     @classmethod
+    @keeps_subnormals
     def of(cls, scale: Any, zero_point: Any = 0, axis: int = 0) -> Self:
         scales = np.array(scale, np.float32, ndmin=1)
         return cls(scales, np.full(scales.shape, zero_point, np.int64), axis)
@@ -54,6 +56,7 @@ class Quantization:
         )
 
     @classmethod
+    @keeps_subnormals
     def from_range(cls, low: float, high: float, type: TensorType) -> Self:
         """The parameters that LiteRT's kernel tests choose for a range, in the same float32 steps.
 
@@ -70,6 +73,7 @@ class Quantization:
         zero_point = (codes - real / scale)[0 if error[0] < error[1] else 1]
         return cls.of(scale, min(max(int(round_away(zero_point)), first), last))
 
+    @keeps_subnormals
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Quantization)
@@ -79,6 +83,7 @@ class Quantization:
             and (self.per_tensor or self.axis == other.axis)
         )
 
+    @keeps_subnormals
     def __str__(self) -> str:
         if self.per_tensor:
             return f"scale {self.scales.flat[0]!s}, zero point {self.zero_points.flat[0]}"
@@ -108,6 +113,7 @@ class Quantization:
             raise UsageError(f"{self} do not fit shape {list(shape)}")
         return self.broadcast(len(shape))
 
+    @keeps_subnormals
     def dequantize(self, codes: Array) -> Array:
         scales, zero_points = self.over(codes.shape)
         return np.asarray((codes.astype(np.float64) - zero_points) * scales, np.float32)
@@ -121,6 +127,7 @@ class Quantization:
         margin = 0.501 + 1e-6 * last  # the scale is a rounded float32
         return np.asarray((codes < first - margin) | (codes > last + margin))
 
+    @keeps_subnormals
     def quantize(self, real: Array, type: TensorType) -> Array:
         """Test data as codes, by the rules of LiteRT's kernel tests. QUANTIZE has its own."""
         scales, zero_points = self.over(real.shape)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .enums import TensorType
 from .errors import UsageError
+from .process.subnormals import keeps_subnormals
 from .quantization import Quantization
 from .records import dataclass
 from .sparse import SparseLayout
@@ -36,6 +37,7 @@ class Spec:
     __iter__ = None  # indexing gives a shape, so it must not imply iteration
 
     @classmethod
+    @keeps_subnormals
     def of(cls, value: Any) -> Self:
         """An array as a constant. Python's own numbers become int32 and float32, if they fit."""
         if isinstance(value, type | np.dtype):
@@ -75,11 +77,13 @@ class Spec:
         """The shape before any resizing: free dimensions start at 1."""
         return tuple(1 if size == FREE else size for size in self.signature or ())
 
+    @keeps_subnormals
     def range(self, low: float, high: float) -> Self:
         """Quantized so that the type's codes span `low..high`. A symmetric int16 range has zero point 0."""
         self._require_integer()
         return replace(self, quantization=Quantization.from_range(low, high, self.type))
 
+    @keeps_subnormals
     def quantized(self, scale: Any, zero_point: Any = 0, axis: int = 0) -> Self:
         """Quantized with one exact scale, or with one for each index of `axis`."""
         self._require_integer()
@@ -98,11 +102,13 @@ class Spec:
             raise UsageError(f"scales must be positive and finite; got {scale}")
         return replace(self, quantization=quantization)
 
+    @keeps_subnormals
     def constant(self, values: Any) -> Self:
         """A constant holding these real values, or these codes if given an array of its own type."""
         signature = Spec.of(values).signature if self.signature is None else self.signature
         return replace(self, signature=signature, values=values)
 
+    @keeps_subnormals
     def symmetric(self, values: Any, axis: int | None = None) -> Self:
         """Constant weights whose scale fits their largest magnitude: per channel if `axis` is given."""
         shaped = Spec(TensorType.FLOAT32, self.signature).constant(values)
@@ -114,6 +120,7 @@ class Spec:
         scales = np.where(largest > 0, largest / np.float32(integer_range(self.type)[1]), 1)
         return self[real.shape].quantized(scales, 0, (axis or 0) % max(real.ndim, 1)).constant(real)
 
+    @keeps_subnormals
     def sparse(
         self,
         block: Sequence[int] | None = None,
@@ -137,6 +144,7 @@ class Spec:
         """State that an operator keeps between invokes, such as an LSTM's cell."""
         return replace(self, is_variable=True)
 
+    @keeps_subnormals
     def encode(self, values: Any, name: str = "the tensor") -> Array:
         """`values` as this tensor stores them. A flat list fills the shape."""
         try:
@@ -165,6 +173,7 @@ class Spec:
         with np.errstate(over="ignore"):
             return array.astype(self.dtype)
 
+    @keeps_subnormals
     def encode_constant(self, name: str) -> Array:
         """Its own values as it stores them. Unlike an input's, none may be clipped."""
         stored = self.encode(self.values, name)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Mapping
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -160,7 +161,8 @@ def run(runtime: Runtime, graph: Graph, inputs: Mapping[int, Any]) -> None:
     """Resizes, allocates, sets the inputs by tensor index, and invokes."""
     if not _write_as_they_are(graph, inputs):
         operands = {index: graph.slots[index].operand for index in inputs}
-        arrays = {i: as_array(x, _from_python(x, inputs[i])) for i, x in operands.items()}
+        context = copy_context()  # so that Ctrl-C cannot leave `np.errstate` set
+        arrays = {i: as_array(x, context.run(_from_python, x, inputs[i])) for i, x in operands.items()}
         for index, array in arrays.items():
             resize(graph, index, array.shape, strict=False)
         allocate(runtime, graph)

@@ -22,6 +22,7 @@ from oneop.schema.enums import TensorType
 from oneop.schema.errors import PrepareError
 from oneop.schema.options.base import Options
 from oneop.schema.options.unions import option_names
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.reader import load
 from oneop.schema.records import dataclass
 from oneop.schema.spec import Spec, as_spec
@@ -78,6 +79,7 @@ class GraphBuilder(Assembler):
         self._slacks: dict[Wire, float] = {}
         self._shape_values = ShapeValues()
 
+    @keeps_subnormals
     def op(
         self,
         op: Key,
