@@ -1,7 +1,8 @@
 """Compare a model with another runtime or with its float original, one operator at a time.
 
 The status is 0 if they are equal, 1 if they differ, and 2 on an error, or if nothing differs but the
-other side failed on some operator. With --strict, anything that is skipped gives 2 as well.
+other side failed on some operator or could not load the model. With --strict, anything that is skipped
+gives 2 as well.
 
 Against a second model, it gives each operator's quantization error in dB, over any number of input files or
 folders. The status is then 0, or 2 if the models are unrelated or an output could not be compared.
@@ -9,6 +10,7 @@ folders. The status is then 0, or 2 if the models are unrelated or an output cou
 
 import argparse
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -22,12 +24,12 @@ from oneop.testing.accuracy.comparison import quantization_error
 from oneop.testing.accuracy.report import HEADERS, QuantizationReport, cells
 from oneop.testing.backends.backend import TIMEOUT
 from oneop.testing.comparing.comparison import diff
-from oneop.testing.comparing.findings import Diff
-from oneop.testing.comparing.tally import Finding
+from oneop.testing.comparing.finding import Finding
+from oneop.testing.comparing.report import Diff
+from oneop.testing.judging.contracts import TOLERANCE
 from oneop.testing.models.endpoints import endpoints, find_signature
 from oneop.testing.models.sources import names_model
 from oneop.testing.models.subgraphs import other_signatures
-from oneop.testing.values.matchers import TOLERANCE
 
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_json, add_signature, add_strict, interpreter_options, positive
@@ -79,8 +81,18 @@ def run(args: argparse.Namespace) -> int:
             **interpreter_options(args),
         )
     report.model = Path(args.model).name
+    report.reduce_command = report.reduce_command and _reduce_command(args)
     _deliver(args, report, _print)
     return _STATUS[report.status]
+
+
+def _reduce_command(args: argparse.Namespace) -> str:
+    words = ["oneop", "reduce", args.model, *args.inputs, "--against", args.against]
+    if args.signature is not None:
+        words += ["--signature", args.signature]
+    if args.seed and not args.inputs:
+        words += ["--seed", args.seed]
+    return shlex.join(map(str, [*words, "-o", "DIR"]))
 
 
 def _against_model(args: argparse.Namespace, model: Model, content: Bytes) -> int:
@@ -109,8 +121,6 @@ def _deliver(args: argparse.Namespace, report: Report, print_text: Callable[[Rep
         print_json(report.to_dict())
     else:
         print_text(report)
-        for line in report.summary():
-            say(line)
     if args.html:
         write_atomically(args.html, [report.to_html().encode()])
 
@@ -122,13 +132,15 @@ def _operator_count(model: Model, signature: str | None) -> int:
 
 
 def _print(report: Diff) -> None:
+    for line in report.summary():
+        say(line)
     headers = ("#", "operator", "result", "differing", "values", "largest", "rule, or reason")
     for outputs, operators in report.signatures:
         if rows := [_row(finding) for finding in operators if finding.status != "equal"]:
+            say()
             if outputs.signature is not None:
                 say(f"signature {outputs.signature}")
             print_table(headers, rows, right=("#", *headers[3:6]))
-            say()
 
 
 def _print_errors(report: QuantizationReport) -> None:
@@ -137,6 +149,8 @@ def _print_errors(report: QuantizationReport) -> None:
             say(f"signature {section.signature}")
         print_table(HEADERS, map(cells, section.layers), right=("#", *HEADERS[3:7]))
         say()
+    for line in report.summary():
+        say(line)
 
 
 def _row(f: Finding) -> list[object]:

@@ -1,6 +1,7 @@
 """Cut operators out of a model as cases, each with the inputs that it saw and its golden outputs."""
 
 import argparse
+from itertools import chain
 
 from oneop.schema.reader import load
 from oneop.testing.cases.extraction import extract, folder_name
@@ -23,7 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_golden_arguments(parser)
     add_signature(parser)
     which = parser.add_mutually_exclusive_group(required=True)
-    which.add_argument("--op", type=whole, metavar="N", help="this operator; DIR becomes its case")
+    which.add_argument(
+        "--op",
+        type=_operators,
+        action="append",
+        metavar="N[..M]",
+        help="an operator, or those from N to M; repeat it to add more. DIR becomes one case of them all",
+    )
     which.add_argument(
         "--all", action="store_true", help="every operator, each in a folder of its own in DIR"
     )
@@ -34,6 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
+def _operators(text: str) -> range:
+    first, dots, last = text.partition("..")
+    if not (chosen := range(whole(first), whole(last if dots else first) + 1)):
+        raise argparse.ArgumentTypeError(f"{text!r} runs backwards: write {last}..{first}")
+    return chosen
+
+
 def run(args: argparse.Namespace) -> int:
     model = load(args.model)
     inputs, options = given_inputs(args, model), interpreter_options(args)
@@ -41,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         args.model,
         *inputs,
         signature=args.signature,
-        op=args.op,
+        op=None if args.all else chain.from_iterable(args.op),
         folder=args.output,
         runs=args.runs,
         seed=args.seed,

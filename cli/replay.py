@@ -1,8 +1,7 @@
 """Run saved cases again, or read their results from a board's log, and hold them against the saved outputs.
 
-The status is 0 if all pass, 1 if any differs, and 2 if none differs but some could not be run or the log
-lacks them. A case that the other side declines is skipped, which gives status 2 only with --strict or if
-all are.
+The status is 0 if all pass, 1 if any differs, and 2 if none differs but some could not be read, loaded or
+run, or the log lacks them. Work that the other side declines gives 2 only with --strict, or if it took none.
 """
 
 import argparse
@@ -13,8 +12,9 @@ from pathlib import Path
 
 from oneop.schema.errors import ModelError, UsageError
 from oneop.testing.boards.board_log import NO_RESULT, Log
-from oneop.testing.cases.case import Case, Outcome, is_case
-from oneop.testing.cases.replaying import replay
+from oneop.testing.boards.replaying import replay
+from oneop.testing.cases.case import Case, is_case
+from oneop.testing.cases.replaying import GRAVEST_FIRST, Outcome
 
 from .common.golden import IMPLEMENTATIONS, counted
 from .common.options import add_floats, add_json, add_strict
@@ -53,14 +53,15 @@ def run(args: argparse.Namespace) -> int:
     elif logs:
         _report_log(outcomes)
     else:
-        for outcome in outcomes:
+        for outcome in sorted(outcomes, key=lambda outcome: GRAVEST_FIRST.index(outcome.status)):
             _show(outcome)
         if missed := sum(outcome.status in ("skipped", "failed") for outcome in outcomes):
             say(f"{missed:,} of {len(outcomes):,} cases were not compared.")
     statuses = {outcome.status for outcome in outcomes}
     if "differs" in statuses:
         return 1
-    is_incomplete = "failed" in statuses or "equal" not in statuses or (args.strict and "skipped" in statuses)
+    has_declined = any(outcome.lines for outcome in outcomes)
+    is_incomplete = "failed" in statuses or "equal" not in statuses or (args.strict and has_declined)
     return 2 if is_incomplete else 0
 
 

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from .backends.native import Delegate
     from .backends.objects import isolated
     from .boards.exporting import export
+    from .boards.replaying import replay
     from .cases.case import Case
     from .cases.extraction import extract
-    from .cases.replaying import replay
     from .checking.checker import check
     from .checking.generating import generate_cases
     from .comparing.comparison import diff
@@ -56,7 +56,7 @@ _HOMES = {
     "backends.objects": ["isolated"],
     "backends.guards": ["guarded"],
     "backends.native": ["Delegate"],
-    "cases.replaying": ["replay"],
+    "boards.replaying": ["replay"],
     "models.structure": ["all_named", "has_constant", "has_names", "has_ops", "has_shape"],
     "tracing.parameters": ["split_multiplier"],
 }

@@ -17,6 +17,7 @@ Defaults = Mapping[str, Any] | Callable[[Sequence[Operand | None], Mapping[str, 
 Condition = TensorType | Collection[TensorType] | Callable[[Node], object]
 Versions = Mapping[int, Condition]
 Calls = Literal["once", "inline", "in a loop"]
+FloatError = Literal["none", "rounded once", "relative", "absolute"]
 Specs = dict[str, Spec | None]  # by operand name
 OperandTypes = Mapping[str, Collection[TensorType] | str]  # a string names the operand whose type it shares
 
@@ -59,6 +60,7 @@ class Definition:
     # For the test bench
     macs: Callable[[Any, Node], int] | None
     is_sum: bool
+    float_error: FloatError
     accumulators: Callable[..., Array | None] | None
     is_unseeded: Callable[[Any], object] | None
     exports_positions: bool

@@ -18,7 +18,17 @@ from oneop.schema.spec import Spec
 from oneop.schema.values import Array
 
 from .loading import registering_module
-from .op_definition import Calls, Defaults, Definition, Key, OperandTypes, ResultRange, Specs, Versions
+from .op_definition import (
+    Calls,
+    Defaults,
+    Definition,
+    FloatError,
+    Key,
+    OperandTypes,
+    ResultRange,
+    Specs,
+    Versions,
+)
 from .tables import Kernel, add, key_of, tensor_type
 from .user_kernels import FunctionKernel, check_registration
 
@@ -51,6 +61,7 @@ def prepare(
     example: str | None = None,
     macs: Callable[[Any, Node], int] | None = None,
     is_sum: bool = False,
+    float_error: FloatError = "relative",
     accumulators: Callable[..., Array | None] | None = None,
     is_unseeded: Callable[[Any], object] | None = None,
     exports_positions: bool = True,
@@ -85,6 +96,8 @@ def prepare(
 
     macs: `macs(plan, node)` counts its multiply-accumulates.
     is_sum: it only adds and multiplies, so its float error grows with the magnitudes of its terms.
+    float_error: what a right kernel's error is small beside: the result if it is "rounded once", the operands
+        too if "relative", and also 1 if "absolute", as for a TANH. "none" is for floats that hold indices.
     accumulators: `accumulators(plan, *inputs)` gives its integer sums before requantizing, or None.
     is_unseeded: `is_unseeded(options)` tells whether it gives other results in each process.
     exports_positions: exports give its operands as `input0`, `input1` and so on, besides by name.
@@ -121,6 +134,7 @@ def prepare(
                 example=example,
                 macs=macs,
                 is_sum=is_sum,
+                float_error=float_error,
                 accumulators=accumulators,
                 is_unseeded=is_unseeded,
                 exports_positions=exports_positions,

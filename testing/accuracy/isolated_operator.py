@@ -9,7 +9,7 @@ from oneop.interpreter.interpreter import Interpreter
 from oneop.schema.reader import load
 from oneop.schema.tables import Buffer
 from oneop.schema.values import Array, encode
-from oneop.testing.tracing.layers import cut
+from oneop.testing.tracing.cutting import cut
 
 from .matching import Side
 from .measures import to_real, to_stored
@@ -21,11 +21,11 @@ class IsolatedOperator:
     def __init__(
         self, side: Side, task: Task, options: Mapping[str, Any], constants: Mapping[int, Array]
     ) -> None:
-        layer = cut(side.trace, task)
-        self._side, self._outputs = side, layer.outputs
+        piece = cut(side.trace, [task.index])
+        self._side, self._outputs = side, piece.outputs
         replaced = {task.operator.inputs[position] for position in constants}
-        self.inputs = [index for index in layer.inputs if index not in replaced]
-        content = _with_constants(layer.content, side, task, constants) if constants else layer.content
+        self.inputs = [index for index in piece.inputs if index not in replaced]
+        content = _with_constants(piece.content, side, task, constants) if constants else piece.content
         self._interpreter = Interpreter(model_content=content, **options)
 
     def __call__(self, real: Mapping[int, Array]) -> dict[int, Array]:

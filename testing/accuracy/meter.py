@@ -8,7 +8,8 @@ from oneop.interpreter.engine.task import Task
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import InvokeError, PrepareError, UsageError
 from oneop.schema.values import Array
-from oneop.testing.tracing.layers import UNSEEDED, is_unseeded, why_inseparable
+from oneop.testing.tracing.cutting import UNSEEDED, is_unseeded, why_inseparable
+from oneop.testing.tracing.dataflow import HANDLES
 from oneop.testing.tracing.parameters import operand_names
 
 from .isolated_operator import IsolatedOperator
@@ -17,7 +18,6 @@ from .measures import as_stored, is_real, scales_of, to_stored
 from .tally import Tally
 
 NO_PARTNER = "no partner in the reference"
-_HANDLES = (TensorType.RESOURCE, TensorType.VARIANT)
 
 
 class Meter:
@@ -62,11 +62,17 @@ class Meter:
         self.matching = matching = Matching(ours, self.theirs, self.inputs)
         self.tallies = {i: Tally(ours.operand(i)) for i in ours.trace.inputs if scales_of(ours.operand(i))}
         for task in ours.tasks:
-            reason = why_inseparable(ours.trace, task) or ""
+            reason = why_inseparable(ours.trace, [task.index]) or ""
             for index in task.operator.outputs:
-                if index in ours.constants or ours.operand(index).type in _HANDLES:
+                if index in ours.constants or ours.operand(index).type in HANDLES:
                     continue
-                gap = UNSEEDED if is_unseeded(task) else "" if index in matching.partners else NO_PARTNER
+                gap = (
+                    UNSEEDED
+                    if is_unseeded(ours.trace, task.index)
+                    else ""
+                    if index in matching.partners
+                    else NO_PARTNER
+                )
                 tally = self.tallies[index] = Tally(ours.operand(index), gap, reason)
                 if twin := matching.twin(index):
                     names, _ = operand_names(task)
@@ -127,7 +133,7 @@ class Meter:
         twin = next(filter(None, map(self.matching.twin, outputs)), None)
         if is_conversion(task):
             results = {} if our_constants else rounded
-        elif twin and not why_inseparable(theirs.trace, twin):
+        elif twin and not why_inseparable(theirs.trace, [twin.index]):
             lossy = [k for k, x in self.matching.constants(task, twin).items() if x.snr < math.inf]
             if not (lossy if our_constants else rounded):
                 return {}

@@ -13,7 +13,7 @@ from oneop.schema.atomic import Chunks, write_folder
 from oneop.schema.errors import Error, UsageError
 from oneop.testing.cases.case import Case, cases_in
 
-from .c_table import MARK, Piece, Table, c_batch
+from .c_table import MARK, Table, TablePart, c_batch
 from .entries import Entry, entries_of
 
 BATCH_OPTIONS = ("budget", "ram", "split", "models")
@@ -43,16 +43,16 @@ class Batches(NamedTuple):
 
 @dataclass
 class _Bin:
-    pieces: dict[Path, Piece] = field(default_factory=dict)
+    parts: dict[Path, TablePart] = field(default_factory=dict)
     constants: set[str] = field(default_factory=set)
     flash: int = _TABLE_BYTES
 
-    def flash_with(self, piece: Piece) -> int:
-        return self.flash + piece.flash(self.constants)
+    def flash_with(self, part: TablePart) -> int:
+        return self.flash + part.flash(self.constants)
 
-    def add(self, case: Path, piece: Piece) -> None:
-        self.flash, self.pieces[case] = self.flash_with(piece), piece
-        self.constants.update(piece.constants)
+    def add(self, case: Path, part: TablePart) -> None:
+        self.flash, self.parts[case] = self.flash_with(part), part
+        self.constants.update(part.constants)
 
 
 def export_batches(
@@ -75,17 +75,17 @@ def export_batches(
         raise UsageError("splitting needs a budget for each batch")
     runs = {case: _entries(case, top, models) for case in cases_in(top)}
     table = Table([entry for entries in runs.values() for entry in entries])
-    bins, left_out = _pack({case: table.piece(each) for case, each in runs.items()}, budget, ram, split)
+    bins, left_out = _pack({case: table.part(each) for case, each in runs.items()}, budget, ram, split)
     if not bins:
         raise UsageError(f"no case fits; {left_out[0].case}, for one: {left_out[0].reason}")
     files = {folder / f"batch{number}.c": each for number, each in enumerate(bins)}
     sources: dict[Path, Chunks] = {folder / name: [_template(name)] for name in _RUNNER}
     sources[folder / "oneop_case.h"] = [table.header().encode()]
     for path, each in files.items():
-        sources[path] = (f"{line}\n".encode() for line in c_batch(list(each.pieces.values())))
+        sources[path] = (f"{line}\n".encode() for line in c_batch(list(each.parts.values())))
     _write(folder, sources)
     batches = [
-        Batch(path, list(each.pieces), each.flash, max(piece.ram for piece in each.pieces.values()))
+        Batch(path, list(each.parts), each.flash, max(part.ram for part in each.parts.values()))
         for path, each in files.items()
     ]
     return Batches(batches, left_out)
@@ -100,23 +100,23 @@ def _entries(folder: Path, top: Path, models: bool) -> list[Entry]:
 
 
 def _pack(
-    pieces: dict[Path, Piece], budget: int | None, ram: int | None, split: bool
+    parts: dict[Path, TablePart], budget: int | None, ram: int | None, split: bool
 ) -> tuple[Sequence[_Bin], list[LeftOut]]:
     """Puts each case in the first batch with room. Large ones come last, or each would crowd out many."""
     bins: list[_Bin] = []
     left_out = []
-    sizes = {case: _Bin().flash_with(piece) for case, piece in pieces.items()}
-    for case in sorted(pieces, key=lambda case: budget is not None and sizes[case] > budget / _LARGE):
-        piece, alone = pieces[case], sizes[case]
-        if ram is not None and piece.ram > ram:
-            left_out.append(LeftOut(case, f"it needs {piece.ram:,} bytes of RAM", fits_alone=False))
+    sizes = {case: _Bin().flash_with(part) for case, part in parts.items()}
+    for case in sorted(parts, key=lambda case: budget is not None and sizes[case] > budget / _LARGE):
+        part, alone = parts[case], sizes[case]
+        if ram is not None and part.ram > ram:
+            left_out.append(LeftOut(case, f"it needs {part.ram:,} bytes of RAM", fits_alone=False))
         elif budget is not None and alone > budget:
             left_out.append(LeftOut(case, f"it alone takes {alone:,} bytes", fits_alone=False))
-        elif roomy := next((x for x in bins if budget is None or x.flash_with(piece) <= budget), None):
-            roomy.add(case, piece)
+        elif roomy := next((x for x in bins if budget is None or x.flash_with(part) <= budget), None):
+            roomy.add(case, part)
         elif split or not bins:
             bins.append(_Bin())
-            bins[-1].add(case, piece)
+            bins[-1].add(case, part)
         else:
             left_out.append(LeftOut(case, f"the batch has no room for its {alone:,} bytes", fits_alone=True))
     return bins, left_out

@@ -16,9 +16,10 @@ import numpy as np
 
 from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.text import as_text
-from oneop.schema.values import Array, encode
-from oneop.testing.cases.case import Case, Outcome, tensor_types
-from oneop.testing.values.matchers import Result, like_golden
+from oneop.schema.values import encode
+from oneop.testing.cases.case import Case, tensor_types
+from oneop.testing.cases.replaying import GRAVEST_FIRST, Outcome
+from oneop.testing.judging.judgement import Judgement
 from oneop.testing.values.raw import from_raw
 
 Log = str | os.PathLike[str] | bytes
@@ -26,7 +27,6 @@ NO_RESULT = "the log has no result for it"
 _LINE = re.compile(r"(<oneop [^<>\n]{1,160}) #([0-9a-f]{8})>")
 _NOISE = bytes([0, *range(128, 256)])  # the runner prints none of these; a serial line may add any
 _RESULTS = ("equal", "differs", "overrun", "declined", "error")
-_WORST_FIRST = ("differs", "failed", "skipped", "equal")
 
 
 @dataclass
@@ -118,7 +118,7 @@ def _outcome(folder: Path, case: Case, attempts: Sequence[_Attempt]) -> Outcome:
     by_run = [[_judge(folder, case, x) for x in attempts if x.run == run] for run in range(len(case.runs))]
     missing = [Outcome(folder, "failed", [NO_RESULT])] if not all(by_run) else []
     outcomes = [outcome for run in by_run for outcome in run] + missing
-    return min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome.status))
+    return min(outcomes, key=lambda outcome: GRAVEST_FIRST.index(outcome.status))
 
 
 def _judge(folder: Path, case: Case, attempt: _Attempt) -> Outcome:
@@ -157,20 +157,23 @@ def _differences(case: Case, attempt: _Attempt, values: int, rows: int, sent: in
             outputs.append(from_raw(bytes(data), type, golden.shape, f"output {position}"))
         except ModelError as error:
             return [counted, str(error)]
-    lines = case.differences_in_run(attempt.run, outputs)
-    if not lines:
+    judge = case.judge()
+    for run in case.runs[: attempt.run]:  # they made the model's state
+        judge(run, run.outputs)
+    judgement = judge(case.runs[attempt.run], outputs)
+    if not (lines := judgement.lines(attempt.run)):
         return [counted]
     if len(attempt.rows) == rows:
         return lines
     # A count or a region of the logged values alone would mislead.
-    span = f", {_span(case, outputs, goldens)}" if len(attempt.rows) == sent else ""
+    span = f", {_span(judgement)}" if len(attempt.rows) == sent else ""
     return [counted + span, *(line for line in lines if line.startswith("at "))]
 
 
-def _span(case: Case, outputs: Sequence[Array], goldens: Sequence[Array]) -> str:
+def _span(judgement: Judgement) -> str:
     places = [
-        f"{index.tolist()}{f' of output {position}' if len(outputs) > 1 else ''}"
-        for position, (got, golden) in enumerate(zip(outputs, goldens, strict=True))
-        for index in np.argwhere(like_golden(golden, case.tolerance).wrong(Result(got), golden))
+        f"{index.tolist()}{f' of output {position}' if len(judgement.comparisons) > 1 else ''}"
+        for position, comparison in judgement.wrong_outputs.items()
+        for index in np.argwhere(comparison.wrong)
     ]
     return f"from {places[0]} to {places[-1]}"

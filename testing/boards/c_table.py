@@ -15,7 +15,7 @@ from .entries import GUARD_BYTES, Buffer, Entry, Tensor
 
 MARK = "/* Written by oneop."  # starts each file that a later export may replace
 # Sizes are those of a 64-bit processor, so that they hold for any.
-_POINTER_BYTES, _BUFFER_BYTES, _ENTRY_BYTES = 8, 64, 32
+_POINTER_BYTES, _BUFFER_BYTES, _ENTRY_BYTES = 8, 56, 32
 _TEXT, _TENSOR, _BUFFER = "const char *", "const void *", "void *"
 _NARROW = ("int32_t", "float")
 _RESERVED = {"bool", "case", "class", "default", "delete", "float", "new", "operator", "signed", "template"}
@@ -31,7 +31,7 @@ class Constant:
 
 
 @dataclass
-class Piece:
+class TablePart:
     """What one saved case adds to a batch."""
 
     constants: dict[str, Constant] = field(default_factory=dict)  # each after those that it points to
@@ -106,49 +106,49 @@ class Table:
         ]
         return "\n".join([*lines, "", "#endif", ""])
 
-    def piece(self, runs: Sequence[Entry]) -> Piece:
-        piece = Piece(ram=max(entry.ram for entry in runs))
+    def part(self, runs: Sequence[Entry]) -> TablePart:
+        part = TablePart(ram=max(entry.ram for entry in runs))
         for entry in runs:
-            initializers = ", ".join(self._initializers(entry, piece))
-            operands = piece.define("oneop_case", [f"{{{initializers}}}"], self._struct_bytes)
-            described = [_buffer(buffer, piece) for buffer in entry.buffers]
-            buffers = piece.define("oneop_buffer", described, _BUFFER_BYTES)
-            piece.rows.append(f"{operands}, {buffers}, {piece.text(entry.digest)}, {len(described)}")
-        return piece
+            initializers = ", ".join(self._initializers(entry, part))
+            operands = part.define("oneop_case", [f"{{{initializers}}}"], self._struct_bytes)
+            described = [_buffer(buffer, part) for buffer in entry.buffers]
+            buffers = part.define("oneop_buffer", described, _BUFFER_BYTES)
+            part.rows.append(f"{operands}, {buffers}, {part.text(entry.digest)}, {len(described)}")
+        return part
 
     def _sized(self) -> list[str]:
         pointers = [name for name, type in self._types.items() if type.endswith("*") and type != _TEXT]
         return [name for name in pointers if f"{name}_size" not in self._types]
 
-    def _initializers(self, entry: Entry, piece: Piece) -> Iterator[str]:
+    def _initializers(self, entry: Entry, part: TablePart) -> Iterator[str]:
         sized = set(self._sized())
         for key, value in entry.fields.items():
             name = self._names[entry.op, key]
             if value is None:
                 continue
             if isinstance(value, str):
-                yield f".{name} = {piece.text(value)}"
+                yield f".{name} = {part.text(value)}"
             elif not self._types[name].endswith("*"):
                 yield f".{name} = {c_constant(value)}"
             else:
-                pointer, size = _pointer(value, self._types[name], piece)
+                pointer, size = _pointer(value, self._types[name], part)
                 yield f".{name} = {pointer}"
                 if name in sized:
                     yield f".{name}_size = {size}"
 
 
-def c_batch(pieces: Sequence[Piece]) -> Iterator[str]:
+def c_batch(parts: Sequence[TablePart]) -> Iterator[str]:
     """The lines of a batch's source."""
     yield f"{MARK} Link one batch at a time with oneop_runner.c and your kernel. */"
     yield '#include "oneop_runner.h"\n'
-    yield f"ONEOP_ALIGNED uint8_t oneop_memory[{max(piece.ram for piece in pieces)}];\n"
-    for name, constant in {k: x for piece in pieces for k, x in piece.constants.items()}.items():
+    yield f"ONEOP_ALIGNED uint8_t oneop_memory[{max(part.ram for part in parts)}];\n"
+    for name, constant in {k: x for part in parts for k, x in part.constants.items()}.items():
         if isinstance(constant.source, str):
             yield constant.source.replace("NAME", name, 1)
         else:
             yield from _words(name, constant.source.ljust(constant.size, b"\0"))
     yield "\nconst oneop_entry oneop_entries[] = {"
-    yield from (f"    {{{row}, {number}}}," for number, piece in enumerate(pieces) for row in piece.rows)
+    yield from (f"    {{{row}, {number}}}," for number, part in enumerate(parts) for row in part.rows)
     yield "};"
     yield "const uint32_t oneop_entry_count = sizeof oneop_entries / sizeof *oneop_entries;"
 
@@ -188,20 +188,20 @@ def _as_array(value: Any) -> Array:
     return np.asarray(value, np.int32 if is_narrow else None)
 
 
-def _pointer(value: Any, type: str, piece: Piece) -> tuple[str, int]:
+def _pointer(value: Any, type: str, part: TablePart) -> tuple[str, int]:
     """An address, and the number of values there."""
     if isinstance(value, Buffer):
         return f"oneop_memory + {value.offset}", value.count
     if isinstance(value, tuple):
-        pointers = [_pointer(item, _TENSOR, piece)[0] for item in value] or ["NULL"]
+        pointers = [_pointer(item, _TENSOR, part)[0] for item in value] or ["NULL"]
         item = "oneop_output" if type.startswith("void") else "oneop_input"
-        return piece.define(item, pointers, _POINTER_BYTES), len(value)
+        return part.define(item, pointers, _POINTER_BYTES), len(value)
     array = value.array if isinstance(value, Tensor) else _as_array(value)
-    return f"({type}){piece.array(array)}", c_values(array).size
+    return f"({type}){part.array(array)}", c_values(array).size
 
 
-def _buffer(buffer: Buffer, piece: Piece) -> str:
-    golden, initial = ("NULL" if x is None else piece.array(x) for x in (buffer.golden, buffer.initial))
-    items = [c_constant(buffer.atol), c_constant(buffer.rtol), piece.text(buffer.name), golden, initial]
+def _buffer(buffer: Buffer, part: TablePart) -> str:
+    arrays = buffer.golden, buffer.allowed, buffer.initial
+    items = [part.text(buffer.name), *("NULL" if x is None else part.array(x) for x in arrays)]
     items += map(str, (buffer.offset, buffer.size, buffer.count, buffer.bits))
     return f"{{{', '.join(items)}, ONEOP_{buffer.format}}}"

@@ -13,7 +13,7 @@ from oneop.testing.cases.c_header import ALIGNMENT, c_values
 from oneop.testing.cases.case import Case, Run, tensor_types
 from oneop.testing.tracing.parameters import operand_names, parameters_of
 from oneop.testing.tracing.runs import Trace
-from oneop.testing.values.matchers import like_golden
+from oneop.testing.values.comparing import Bounds, allowed_gaps
 from oneop.testing.values.raw import packed
 
 GUARD_BYTES = 64  # the widest vector store
@@ -43,8 +43,7 @@ class Buffer:
     golden: Array | None = None
     initial: Array | None = None
     format: str = "EXACT"
-    atol: float = 0.0
-    rtol: float = 0.0
+    allowed: Array | None = None  # how far each float may be off
 
 
 @dataclass
@@ -65,13 +64,13 @@ class Entry:
         self.states.append(self._buffer(name, flat, initial=None if carries_over else flat))
         return self.states[-1]
 
-    def add_output(self, name: str, golden: Array, type: TensorType, tolerance: float) -> Buffer:
-        flat, matcher = c_values(_stored(golden, type)), like_golden(golden, tolerance)
+    def add_output(self, name: str, golden: Array, type: TensorType, bounds: Bounds) -> Buffer:
+        flat = c_values(_stored(golden, type))
         how: dict[str, Any] = {}
         if type in PACKED_BITS:
             how = {"count": golden.size, "bits": PACKED_BITS[type]}
         elif format := _FORMATS.get(golden.dtype.name):
-            how = {"format": format, "atol": float(matcher.atol or 0), "rtol": float(matcher.rtol or 0)}
+            how = {"format": format, "allowed": _allowed(golden, bounds, format)}
         self.outputs.append(self._buffer(name, flat, golden=flat, **how))
         return self.outputs[-1]
 
@@ -84,28 +83,27 @@ class Entry:
 
 def entries_of(case: Case, name: str, as_model: bool) -> Iterator[Entry]:
     """An entry for each run. With `as_model` it has the model's file, and no parameters."""
-    trace, digest = Trace(case.content, rounding=case.rounding), case.digest()
+    trace, digest, judge = Trace(case.content, rounding=case.rounding), case.digest(), case.judge()
     ops = [str(op) for op in trace.graph.ops]
     if len(ops) != 1 and not as_model:
         raise UsageError(f"it has {len(ops)} operators: export it with --models, or extract them first")
     if not case.runs[0].outputs:
         raise UsageError("it has no outputs to compare")
-    for number, run in enumerate(case.runs):
-        case.require_outputs(run, trace.run(run.inputs))
+    for number, (run, _) in enumerate(zip(case.runs, case.traced_runs(trace), strict=True)):
         op = ops[0] if len(ops) == 1 else ""
         entry = Entry(op, digest, {"name": name, "run": number, "op": op})
         if as_model:
-            _add_model(entry, case, run)
+            _add_model(entry, case, run, judge.bounds(run))
         else:
-            _add_operator(entry, trace, case, run, is_first=number == 0)
+            _add_operator(entry, trace, run, judge.bounds(run), is_first=number == 0)
         yield entry
 
 
-def _add_model(entry: Entry, case: Case, run: Run) -> None:
+def _add_model(entry: Entry, case: Case, run: Run, bounds: list[Bounds]) -> None:
     types = tensor_types(case.content)
     inputs = [c_values(_stored(*pair)) for pair in zip(run.inputs, types["inputs"], strict=True)]
     for k, (golden, type) in enumerate(zip(run.outputs, types["outputs"], strict=True)):
-        entry.add_output(f"output{k}", golden, type, case.tolerance)
+        entry.add_output(f"output{k}", golden, type, bounds[k])
     entry.fields |= {
         "model": Tensor(np.frombuffer(case.content, np.uint8)),
         "inputs": tuple(map(Tensor, inputs)),
@@ -115,7 +113,7 @@ def _add_model(entry: Entry, case: Case, run: Run) -> None:
     }
 
 
-def _add_operator(entry: Entry, trace: Trace, case: Case, run: Run, is_first: bool) -> None:
+def _add_operator(entry: Entry, trace: Trace, run: Run, bounds: list[Bounds], is_first: bool) -> None:
     (task,) = trace.graph.tasks
     if list(task.operator.outputs) != list(trace.graph.table.outputs):
         raise UsageError("the model's outputs are not its operator's: export it with --models")
@@ -141,8 +139,18 @@ def _add_operator(entry: Entry, trace: Trace, case: Case, run: Run, is_first: bo
             entry.fields[name] = entry.add_state(name, array, carries_over)
         else:
             entry.fields[name] = Tensor(array)
-    for name, golden, slot in zip(output_names, run.outputs, task.outputs, strict=True):
-        entry.fields[name] = entry.add_output(name, golden, slot.operand.type, case.tolerance)
+    for name, golden, slot, each in zip(output_names, run.outputs, task.outputs, bounds, strict=True):
+        entry.fields[name] = entry.add_output(name, golden, slot.operand.type, each)
+
+
+def _allowed(golden: Array, bounds: Bounds, format: str) -> Array | None:
+    """The runner gets each value's allowance from the judge, so it needs no rule of its own."""
+    gaps = allowed_gaps(golden, bounds).ravel()
+    if golden.dtype.kind == "c":  # it checks each part, and must not pass what the distance would fail
+        gaps = np.repeat(gaps / np.sqrt(2), 2)
+    with np.errstate(over="ignore"):
+        gaps = np.nan_to_num(gaps.astype(np.float64 if format == "FLOAT64" else np.float32))
+    return gaps if gaps.any() else None
 
 
 def _stored(array: Array, type: TensorType) -> Array:

@@ -9,4 +9,7 @@ int oneop_kernel(const oneop_case *c) {
 }
 
 /* In firmware that has its own main(), call oneop_run() from there. */
-int main(void) { return oneop_run(printf, 0); }
+int main(void) {
+    setvbuf(stdout, NULL, _IONBF, 0); /* a crash would lose the buffered end of the log */
+    return oneop_run(printf, 0);
+}

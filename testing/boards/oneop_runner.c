@@ -121,15 +121,25 @@ static double value_at(const uint8_t *data, oneop_format format) {
     return (double)single;
 }
 
+/* For each oneop_format: its largest finite value, and the step from there to infinity. */
+static const double largest[] = {0, 65504.0, 3.3895313892515355e38, 3.4028234663852886e38, 1.7976931348623157e308};
+static const double last_step[] = {0, 32.0, 1.329227995784916e36, 2.028240960365167e31, 1.99584030953472e292};
+
 /* NaN and infinity are told by their bits, since -ffast-math assumes that there are none. */
-static int is_near(double got, double golden, const oneop_buffer *buffer) {
+static int is_near(double got, double golden, const oneop_buffer *buffer, uint32_t index) {
     const uint64_t infinity = (uint64_t)0x7ff << 53; /* with the sign shifted out */
+    const double top = largest[buffer->format];
+    const uint8_t *allowances = (const uint8_t *)buffer->allowed;
+    double allowed = 0;
     uint64_t a, b;
     memcpy(&a, &got, sizeof a);
     memcpy(&b, &golden, sizeof b);
-    if (a << 1 > infinity && b << 1 > infinity) return 1;
-    if (a << 1 >= infinity || b << 1 >= infinity) return a == b;
-    double allowed = buffer->atol + buffer->rtol * (golden < 0 ? -golden : golden);
+    if (a << 1 > infinity || b << 1 > infinity) return a << 1 > infinity && b << 1 > infinity;
+    if (allowances && buffer->format == ONEOP_FLOAT64) allowed = value_at(allowances + 8 * index, ONEOP_FLOAT64);
+    else if (allowances) allowed = value_at(allowances + 4 * index, ONEOP_FLOAT32);
+    if (a << 1 == infinity) got = a >> 63 ? -top : top;
+    if (b << 1 == infinity) golden = b >> 63 ? -top : top;
+    if (a << 1 == infinity || b << 1 == infinity) allowed -= last_step[buffer->format];
     return got - golden <= allowed && golden - got <= allowed;
 }
 #endif
@@ -141,7 +151,7 @@ static int is_right(const oneop_buffer *buffer, uint32_t index) {
     if (!memcmp(got, golden, bits / 8)) return 1;
 #if ONEOP_HAS_FLOATS
     if (buffer->format != ONEOP_EXACT)
-        return is_near(value_at(got, buffer->format), value_at(golden, buffer->format), buffer);
+        return is_near(value_at(got, buffer->format), value_at(golden, buffer->format), buffer, index);
 #endif
     return 0;
 }

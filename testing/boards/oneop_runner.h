@@ -42,9 +42,9 @@ typedef enum { ONEOP_EXACT, ONEOP_FLOAT16, ONEOP_BFLOAT16, ONEOP_FLOAT32, ONEOP_
 
 /* A tensor that the kernel writes: an output, or state. */
 typedef struct {
-    double atol, rtol;
     const char *name;
     const void *golden;  /* NULL for state */
+    const void *allowed; /* each value's error, as a float, or a double for ONEOP_FLOAT64; NULL for none */
     const void *initial; /* NULL for an output, and for state that carries over from the run before */
     uint32_t offset, size; /* in oneop_memory */
     uint32_t count, bits;  /* of its values */

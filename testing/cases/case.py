@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,30 +17,17 @@ from oneop.schema.reader import load
 from oneop.schema.values import Array, encode
 from oneop.testing.backends.backend import Session
 from oneop.testing.backends.choosing import Implementation, backend_for
+from oneop.testing.judging.contracts import TOLERANCE, Contract
+from oneop.testing.judging.judge import Judge, Open
 from oneop.testing.models.endpoints import endpoints
 from oneop.testing.models.sources import Source, content_of
+from oneop.testing.tracing.runs import Run as Run
 from oneop.testing.tracing.runs import Runs, Trace
-from oneop.testing.values.matchers import TOLERANCE, Result, like_golden
 from oneop.testing.values.raw import from_raw
 
 from .folder import FORMAT, INDEX, MODEL, tensor_file, write_cases
 
 VERSION = 1
-
-
-class Outcome(NamedTuple):
-    """What replaying a saved case showed."""
-
-    folder: Path
-    status: Literal["equal", "differs", "failed", "skipped"]
-    lines: list[str]  # what differs, or why it did not run
-
-
-class Run(NamedTuple):
-    """One invoke, as stored codes."""
-
-    inputs: tuple[Array, ...]
-    outputs: tuple[Array, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,40 +61,26 @@ class Case:
     def replay(self, on: Implementation = "reference", *, floats: str = "exact") -> list[str]:
         """Runs the case on a target, a runtime or an implementation. Gives what differs, if anything."""
         with backend_for(on, self.rounding, floats=floats) as backend:
-            return self.differences(backend.open(self.content))
+            return self.differences(backend.open(self.content), backend.open)
 
-    def differences(self, session: Session) -> list[str]:
-        lines = []
-        for number, run in enumerate(self.runs):
-            lines += self.differences_in_run(number, session(run.inputs, run.outputs))
-        return lines
+    def judge(self, open: Open | None = None) -> Judge:
+        """`open` is that of the backend, if the judge may ask it for the model's intermediates."""
+        return Judge(self.content, Contract(self.tolerance), open, rounding=self.rounding)
 
-    def differences_in_run(self, number: int, outputs: Sequence[Array]) -> list[str]:
-        lines, goldens = [], self.runs[number].outputs
-        if len(outputs) != len(goldens):
-            return [f"run {number}: {len(outputs)} outputs, expected {len(goldens)}"]
-        for position, (got, golden) in enumerate(zip(outputs, goldens, strict=True)):
-            if found := self._explain(position, got, golden):
-                lines += [f"run {number}, output {position}: {found[0]}", *found[1:]]
-        return lines
+    def differences(self, session: Session, open: Open | None = None) -> list[str]:
+        judge = self.judge(open)
+        return [line for k, run in enumerate(self.runs) for line in judge(run, session(*run)).lines(k)]
 
-    def _explain(self, position: int, got: Array, golden: Array) -> list[str]:
-        if got.dtype != golden.dtype:
-            return [f"type {got.dtype}, expected {golden.dtype}"]
-        matcher = like_golden(golden, self.tolerance)
-        if found := matcher.differences(got):
-            quantization = endpoints(load(self.content))[1][position][1].quantization
-            is_plain = quantization is None or not quantization.per_tensor
-            return found if is_plain else matcher.differences(Result(got, quantization))
-        return []
-
-    def require_outputs(self, run: Run, computed: Sequence[Array]) -> None:
-        """Parameters that oneop derives describe a case only if oneop also gives its outputs."""
-        pairs = zip(computed, run.outputs, strict=True)
-        if not all(got == like_golden(golden, self.tolerance) for got, golden in pairs):
-            raise UsageError(
-                "the case's outputs are not the ones that oneop computes; replay it to see where"
-            )
+    def traced_runs(self, trace: Trace) -> Iterator[Run]:
+        """Runs each on `trace`. oneop's parameters describe a case only if oneop gives its outputs."""
+        judge = self.judge()
+        for run in self.runs:
+            outputs = trace.run(run.inputs)
+            if trace.rounding == self.rounding and not judge(run, outputs).is_right:
+                raise UsageError(
+                    "the case's outputs are not the ones that oneop computes; replay it to see where"
+                )
+            yield Run(run.inputs, outputs)
 
     def digest(self) -> str:
         """Names the case in a board's log. It covers all that decides a result, and not `about`."""
@@ -165,21 +138,29 @@ class Case:
         return case
 
 
-def require_tolerance(tolerance: float | None) -> None:
-    if tolerance is not None and not 0 <= tolerance < float("inf"):
-        raise UsageError(f"the tolerance must be 0 or more; got {tolerance}")
-
-
 def is_case(folder: str | os.PathLike[str]) -> bool:
     return Path(folder, INDEX).is_file()
 
 
 def cases_in(top: str | os.PathLike[str]) -> list[Path]:
-    """The folders of the cases in or below `top`."""
-    found = sorted(Path(folder) for folder, _, _ in os.walk(top) if is_case(folder))
-    if not found:
+    """The folders of the cases in or below `top`, through links too.
+
+    A broken link, part of a case or a folder that cannot be listed counts too, so that loading it says so.
+    """
+    found, seen = set[Path](), set[str]()
+    for name, folders, files in os.walk(top, onerror=lambda x: found.add(Path(x.filename)), followlinks=True):
+        if (real := os.path.realpath(name)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        if {INDEX, tensor_file(0, "inputs", 0), tensor_file(0, "outputs", 0)}.intersection(files):
+            found.add(Path(name))
+        else:
+            found.update(path for file in files if not os.path.exists(path := Path(name, file)))
+    if not (found and os.path.isdir(top)):
         raise UsageError(f"there is no saved case in {os.fspath(top)!r}")
-    return found
+    return sorted(found)
 
 
 def tensor_types(content: bytes) -> dict[str, list[TensorType]]:

@@ -77,11 +77,8 @@ def _run(
     if inputs or not case:
         (fed,) = trace.input_runs(inputs, 1, seed)
         return trace, fed, trace.run(fed)
-    for run in case.runs:
-        outputs = trace.run(run.inputs)
-    if trace.rounding == case.rounding:
-        case.require_outputs(run, outputs)
-    return trace, run.inputs, outputs
+    *_, last = case.traced_runs(trace)
+    return trace, last.inputs, last.outputs
 
 
 def _operator(trace: Trace, task: Task, prefix: str = "") -> dict[str, Any]:

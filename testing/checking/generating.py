@@ -15,10 +15,11 @@ from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.cases.c_header import identifier
-from oneop.testing.cases.case import Case, is_case, require_tolerance
+from oneop.testing.cases.case import Case, is_case
 from oneop.testing.cases.folder import write_cases
 from oneop.testing.generate import search
 from oneop.testing.generate.search.draw import Recipe
+from oneop.testing.judging.contracts import require_tolerance
 from oneop.testing.models.sources import Source
 from oneop.testing.reducing.recipes import Recipes
 from oneop.testing.reducing.trials import Draft, Family

@@ -8,10 +8,12 @@ from oneop.interpreter.interpreter import Interpreter
 from oneop.kernels.numerics.fixed_point import Rule
 from oneop.kernels.numerics.profiles import PROFILES
 from oneop.schema.errors import InvokeError, PrepareError
-from oneop.schema.values import Array
 from oneop.testing.backends.backend import BackendError, Session
-from oneop.testing.cases.case import Run
-from oneop.testing.tracing.layers import Layer
+from oneop.testing.judging.judgement import are_identical
+from oneop.testing.tracing.cutting import Piece
+from oneop.testing.tracing.runs import Run
+
+from .finding import Finding
 
 _KEPT_BYTES = 1 << 21  # of the runs that agree, and again of those that differ
 _PROBES, _PROBED_VALUES = 3000, 1 << 21
@@ -20,13 +22,13 @@ _PROBES, _PROBED_VALUES = 3000, 1 << 21
 class Evidence:
     """Runs of one operator with the other side's outputs. Those that agree rule out rules as well."""
 
-    def __init__(self, layer: Layer) -> None:
-        self._layer = layer
+    def __init__(self, piece: Piece) -> None:
+        self._piece = piece
         self._runs: list[Run] = []
         self._bytes = {False: 0, True: 0}
 
     def add(self, run: Run, differs: bool) -> None:
-        if self._layer.has_state or self._bytes[differs] < _KEPT_BYTES:  # state needs every run
+        if self._piece.has_state or self._bytes[differs] < _KEPT_BYTES:  # state needs every run
             self._runs.append(run)
             self._bytes[differs] += sum(array.nbytes for array in (*run.inputs, *run.outputs))
 
@@ -34,7 +36,7 @@ class Evidence:
         """With a session, further inputs are tried to tell apart the rules that fit."""
         for names in (list(map(str, Rule)), PROFILES):
             fitting = {name: interpreter for name in names if (interpreter := self._fitting(name))}
-            if fitting and session and not self._layer.has_state:
+            if fitting and session and not self._piece.has_state:
                 fitting = self._narrowed(fitting, session)
             if fitting:
                 return list(fitting)
@@ -45,10 +47,10 @@ class Evidence:
 
     def _fitting(self, rounding: str) -> Interpreter | None:
         interpreter = Interpreter(
-            model_content=self._layer.content, target="reference", rounding=rounding, floats="exact"
+            model_content=self._piece.content, target="reference", rounding=rounding, floats="exact"
         )
         try:
-            fits = all(_equal(interpreter.run(*run.inputs), run.outputs) for run in self._runs)
+            fits = all(are_identical(interpreter.run(*run.inputs), run.outputs) for run in self._runs)
         except (PrepareError, InvokeError):
             return None
         return interpreter if fits else None
@@ -67,14 +69,23 @@ class Evidence:
             except InvokeError:
                 break
             first, *others = answers.values()
-            if not all(_equal(first, other) for other in others):
+            if not all(are_identical(first, other) for other in others):
                 try:
                     theirs = session(inputs, first)
                 except BackendError:
                     break
-                fitting = {name: it for name, it in fitting.items() if _equal(answers[name], theirs)}
+                fitting = {name: it for name, it in fitting.items() if are_identical(answers[name], theirs)}
         return fitting
 
 
-def _equal(a: Sequence[Array], b: Sequence[Array]) -> bool:
-    return all(map(np.array_equal, a, b))
+def name_profile(operators: Sequence[tuple[Finding, Evidence]], other_side: str) -> None:
+    """Looks for a profile that gives every difference, and keeps the operators that agree as they are."""
+    differing = [(finding, evidence) for finding, evidence in operators if finding.status == "differs"]
+    if not differing or any(finding.is_float for finding, _ in differing):
+        return
+    agreeing = [(x, evidence) for x, evidence in operators if x.status == "equal" and not x.is_float]
+    for profile in sorted(PROFILES, key=lambda name: name != other_side):
+        if all(evidence.fits(profile) for _, evidence in (*differing, *agreeing)):
+            for finding, _ in differing:
+                finding.profile = profile
+            return

@@ -1,38 +1,38 @@
 """Compares a model with another runtime one operator at a time, so that errors do not pile up."""
 
 import os
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from oneop.interpreter.engine.task import Task
-from oneop.interpreter.interpreter import Interpreter
-from oneop.kernels.numerics.profiles import PROFILES
 from oneop.schema.errors import InvokeError, ModelError, PrepareError, UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.reader import load
 from oneop.schema.values import Array
 from oneop.testing.backends.backend import TIMEOUT, Backend, BackendError, DeclinedError, Session
 from oneop.testing.backends.choosing import Implementation, backend_for
+from oneop.testing.backends.functions import FunctionBackend
 from oneop.testing.backends.native import RUNTIMES
-from oneop.testing.cases.case import Run
-from oneop.testing.judging.cancellation import term_sizes
-from oneop.testing.models.sources import Source, content_of, has_state, names_model
+from oneop.testing.judging.contracts import TOLERANCE, Contract
+from oneop.testing.judging.judge import Judge
+from oneop.testing.models.sources import Source, content_of, names_model
 from oneop.testing.models.subgraphs import main_signature, other_signatures
-from oneop.testing.tracing.layers import UNSEEDED, Layer, cut, is_unseeded, why_inseparable
-from oneop.testing.tracing.runs import Runs, Trace
-from oneop.testing.values.matchers import TOLERANCE
+from oneop.testing.tracing.cutting import UNSEEDED, is_unseeded
+from oneop.testing.tracing.runs import Run, Runs, Trace
 
-from .attribution import Evidence
-from .diagnosis import locate, name_first_tensor, name_known_causes
-from .dumps import Dump
-from .findings import Diff
-from .tally import Finding
+from .attribution import name_profile
+from .diagnosis import known_causes, locate
+from .dumps import Dump, compare_dump
+from .finding import Finding
+from .operators import ComparedOperator, Findings, NewJudge
+from .report import Diff
 
 Progress = Callable[[], object]
-Findings = tuple[list["_Operator"], Finding]  # for one signature: its operators, and its outputs
 
 
+@keeps_subnormals
 def diff(
     model: Source,
     against: Implementation,
@@ -54,29 +54,32 @@ def diff(
     `runs` is a count, of which those after `inputs` are random, or lists each run's inputs.
     `progress` is called for each operator of each run. `options` are the interpreter's.
     """
-    if not (tolerance >= 0 and timeout > 0):
-        raise UsageError(
-            f"the tolerance must be 0 or more and the timeout positive; got {tolerance}, {timeout}"
-        )
+    if not timeout > 0:
+        raise UsageError(f"the timeout must be positive; got {timeout}")
     if names_model(against):
         raise UsageError(f"{against} is a model: use oneop.testing.quantization_error to compare two")
+    new_judge = partial(Judge, contract=Contract(tolerance), **options)
     content = content_of(model)
     trace, source = Trace(content, signature=signature, **options), load(content)
     others = other_signatures(source, signature)
     first_key = main_signature(source) if signature is None and others else signature
     further, left_out = (others, []) if signature is None else ([], others)
     found: dict[str | None, Findings] = {}
-    if isinstance(against, str | os.PathLike) and against not in ("", *RUNTIMES) and os.path.isdir(against):
+    path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+    choice = os.fspath(against) if isinstance(against, str | os.PathLike) else None
+    reduce_command = shlex.join(["oneop", "reduce", path or "MODEL", *["INPUTS"] * bool(inputs)])
+    reduce_command += f" --against {shlex.quote(choice or 'X')} -o DIR"
+    if choice and against not in RUNTIMES and os.path.isdir(choice):
         if runs != 1:
             raise UsageError("a folder of dumped tensors holds one run")
-        dump = Dump(Path(against), [slot.declared for slot in trace.graph.slots])
-        other_side, count = dump.name, 1
-        found[first_key] = _against_dump(trace, dump, inputs, tolerance, progress)
+        dump = Dump(Path(choice), [slot.declared for slot in trace.graph.slots])
+        other_side, count, reduce_command = dump.name, 1, ""
+        found[first_key] = compare_dump(trace, dump, inputs, new_judge, progress)
         for key in further:
-            found[key] = [], Finding(None, "", "", note="a folder holds the tensors of one signature")
+            found[key] = [], Finding(note="a folder holds the tensors of one signature")
     else:
         with backend_for(against, trace.rounding, timeout, trace.floats) as backend:
-            compare = partial(_against_backend, backend=backend, tolerance=tolerance, progress=progress)
+            compare = partial(_compare, backend=backend, new_judge=new_judge, progress=progress)
             found[first_key], count = compare(trace, trace.input_runs(inputs, runs, seed))
             other_side = backend.name
             for key in further:
@@ -84,143 +87,70 @@ def diff(
                     trace = Trace(content, signature=key, **options)
                     found[key], _ = compare(trace, trace.input_runs((), count, seed))
                 except (ModelError, PrepareError, InvokeError) as error:
-                    note = f"oneop cannot run it on random inputs: {error}"
-                    found[key] = [], Finding(None, "", "", failed=True, note=note)
+                    found[key] = (
+                        [],
+                        Finding(failed=True, note=f"oneop cannot run it on random inputs: {error}"),
+                    )
     for label, (each, whole) in found.items():
         for finding in (*(operator.finding for operator in each), whole):
             finding.signature = label
-    name = Path(model).name if isinstance(model, str | os.PathLike) else "model"
     compared = [operator for each, _ in found.values() for operator in each]
-    _name_profile(compared, other_side)
-    operators = [operator.finding for operator in compared]
+    name_profile([(x.finding, x.evidence) for x in compared if x.piece], other_side)
     outputs, *other_outputs = (whole for _, whole in found.values())
-    return Diff(name, other_side, count, operators, outputs, tuple(other_outputs), tuple(left_out), strict)
+    return Diff(
+        model=Path(path).name if path else "model",
+        against=other_side,
+        runs=count,
+        operators=[operator.finding for operator in compared],
+        outputs=outputs,
+        other_outputs=tuple(other_outputs),
+        left_out=tuple(left_out),
+        strict=strict,
+        reduce_command=reduce_command,
+    )
 
 
-def _name_profile(operators: Sequence["_Operator"], other_side: str) -> None:
-    """Looks for a profile that gives every difference, and keeps the operators that agree as they are."""
-    differing = [x for x in operators if x.finding.status == "differs"]
-    if not differing or any(x.finding.is_float for x in differing):
-        return
-    agreeing = [x for x in operators if x.finding.status == "equal" and not x.finding.is_float]
-    for profile in sorted(PROFILES, key=lambda name: name != other_side):
-        if all(x.evidence.fits(profile) for x in (*differing, *agreeing)):
-            for operator in differing:
-                operator.finding.profile = profile
-            return
-
-
-def _against_backend(
-    trace: Trace, runs: Iterable[Sequence[Array]], backend: Backend, tolerance: float, progress: Progress
+def _compare(
+    trace: Trace, runs: Iterable[Sequence[Array]], backend: Backend, new_judge: NewJudge, progress: Progress
 ) -> tuple[Findings, int]:
     """Also gives the number of runs."""
-    whole, session = Finding(None, "", ""), backend.open(trace.content)
-    operators: list[_Operator] = []
-    history: list[Sequence[Array]] = []  # the inputs that led to the current outputs
-    count, is_stateful = 0, has_state(trace.model)
+    whole, session = Finding(), backend.open(trace.content)
+    judge = new_judge(trace.content, open=backend.open)
+    operators: list[ComparedOperator] = []
+    count = 0
     for count, arrays in enumerate(runs, 1):
-        outputs = trace.run(arrays)
+        run = Run(tuple(arrays), trace.run(arrays))
         if count == 1:
-            operators = [_Operator(trace, task, backend) for task in trace.graph.tasks]
-            if any(map(is_unseeded, trace.graph.tasks)):
-                whole.note = UNSEEDED
+            operators = [ComparedOperator(trace, op, new_judge) for op in range(len(trace.graph.tasks))]
+            sessions = {x: backend.open(x.piece.content) for x in operators if x.piece}
         for operator in operators:
-            operator.compare(tolerance)
+            if operator.piece:
+                seen = operator.piece.run_in(trace)
+                if (outputs := _ask(sessions[operator], operator.finding, seen)) is not None:
+                    operator.add(seen, outputs, backend.name)
             progress()
         has_agreed = not (whole.note or whole.runs_differing)
-        theirs = _ask(session, whole, arrays, outputs)
-        differs = theirs is not None and whole.add(outputs, theirs, tolerance)
-        if not has_agreed:
-            continue  # only the first run that goes wrong is explained
-        history = [*history, arrays] if is_stateful else [arrays]
-        if theirs is not None and differs and not any(x.finding.runs_differing for x in operators):
-            locate(whole, trace, backend, history, theirs, tolerance)
-        if theirs is None or differs:
-            name_known_causes(whole, trace, backend)
+        if (outputs := _ask(session, whole, run)) is None:
+            whole.failed |= not (isinstance(backend, FunctionBackend) or whole.note == UNSEEDED)
+        elif any(is_unseeded(trace, op) for op in range(len(operators))):
+            whole.note = UNSEEDED
+        else:
+            whole.add(judgement := judge(run, outputs), backend.name)
+            if has_agreed and not judgement.is_right and not any(x.finding.runs_differing for x in operators):
+                locate(whole, trace, judge, judgement, backend.name)
+        if has_agreed and (whole.failed or whole.runs_differing):  # only the first such run is explained
+            whole.diagnosis += tuple(f"A known cause: {cause}" for cause in known_causes(trace, backend))
     for operator in operators:
-        operator.conclude()
+        operator.conclude(sessions.get(operator))
     return (operators, whole), count
 
 
-class _Operator:
-    def __init__(self, trace: Trace, task: Task, backend: Backend | None) -> None:
-        name = task.outputs[0].declared.name if task.outputs else ""
-        reason = why_inseparable(trace, task)
-        self.finding, self._trace = Finding(task.index, str(task.op), name, note=reason or ""), trace
-        self.layer: Layer | None = None
-        if not reason:
-            self.layer = cut(trace, task)
-            self.evidence = Evidence(self.layer)
-            self._session = backend.open(self.layer.content) if backend else None
-
-    def compare(self, tolerance: float) -> None:
-        if self.layer and self._session:
-            inputs, ours = self._trace.given(self.layer.inputs), self._trace.tensors(self.layer.outputs)
-            if (theirs := _ask(self._session, self.finding, inputs, ours)) is not None:
-                self.add(inputs, ours, theirs, tolerance)
-
-    def add(
-        self, inputs: Sequence[Array], ours: Sequence[Array], theirs: Sequence[Array], tolerance: float
-    ) -> None:
-        terms = partial(term_sizes, self.layer.content, inputs) if self.layer else None
-        differs = self.finding.add(ours, theirs, tolerance, terms)
-        if not self.finding.is_float:
-            self.evidence.add(Run(tuple(inputs), tuple(theirs)), differs)
-
-    def conclude(self) -> None:
-        if self.finding.status == "differs" and not self.finding.is_float:
-            self.finding.rules = self.evidence.rules(self._session)
-
-
-def _ask(
-    session: Session, finding: Finding, inputs: Sequence[Array], ours: Sequence[Array]
-) -> Sequence[Array] | None:
+def _ask(session: Session, finding: Finding, run: Run) -> Sequence[Array] | None:
     """The other side's outputs. After it fails once, it is not asked again."""
     if finding.note:
         return None
     try:
-        return session(inputs, ours)
+        return session(*run)
     except BackendError as error:
         finding.failed, finding.note = not isinstance(error, DeclinedError), str(error)
         return None
-
-
-def _against_dump(
-    trace: Trace, dump: Dump, inputs: Sequence[Any], tolerance: float, progress: Progress
-) -> Findings:
-    """Each operator gets the device's own inputs, or where those are missing, what we compute from them."""
-    graph = trace.graph
-    if missing := [i for i in trace.inputs if i not in dump.files and not inputs]:
-        raise UsageError(f"{dump.name} lacks the input, tensor {missing[0]}: add it, or give the inputs")
-    dumped = inputs or [dump.read(i, graph.slots[i].operand) for i in trace.inputs]
-    outputs = trace.run(*trace.input_runs(dumped, 1, 0))
-    theirs = {index: dump.read(index, graph.slots[index].operand) for index in dump.files}
-    known = {index: slot.array for index, slot in enumerate(graph.slots) if slot.array is not None} | theirs
-    operators = []
-    for task in graph.tasks:
-        operator = _Operator(trace, task, None)
-        finding = operator.finding
-        if layer := operator.layer:
-            fed = [known[index] for index in layer.inputs]
-            alone = Interpreter(
-                model_content=layer.content, target="reference", rounding=trace.rounding, floats=trace.floats
-            )
-            ours = alone.run(*fed)
-            known |= {i: theirs.get(i, array) for i, array in zip(layer.outputs, ours, strict=True)}
-            if not any(index in theirs for index in layer.outputs):
-                finding.note = f"its output, tensor {layer.outputs[0]}, was not dumped"
-            else:
-                operator.add(fed, ours, [known[index] for index in layer.outputs], tolerance)
-                if guessed := [i for i in layer.inputs if i not in (*theirs, *graph.table.inputs)]:
-                    finding.note = f"tensor {guessed[0]} was not dumped, so a difference may start earlier"
-        operator.conclude()
-        operators.append(operator)
-        progress()
-    whole = Finding(None, "", "")
-    if all(index in theirs for index in graph.table.outputs):
-        differs = whole.add(outputs, [theirs[index] for index in graph.table.outputs], tolerance)
-        if differs and not any(x.finding.runs_differing for x in operators):
-            name_first_tensor(whole, trace, theirs, tolerance)
-    else:
-        whole.note = "they were not dumped"
-    return operators, whole

@@ -1,137 +1,79 @@
 """Explains a whole model that differs although each of its operators agrees when run alone."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator
 
-from oneop.interpreter.engine.task import Task
-from oneop.interpreter.interpreter import Interpreter
-from oneop.schema.enums import TensorType
-from oneop.schema.errors import InvokeError, PrepareError
-from oneop.schema.values import Array
-from oneop.testing.backends.backend import Backend, BackendError
-from oneop.testing.judging.cancellation import term_sizes
-from oneop.testing.models.subgraphs import content_with_main
-from oneop.testing.tracing.layers import cut, why_inseparable
+import numpy as np
+
+from oneop.testing.backends.backend import Backend
+from oneop.testing.judging.judge import Judge
+from oneop.testing.judging.judgement import Judgement
 from oneop.testing.tracing.runs import Trace
 
-from .tally import Finding
+from .finding import Finding
 
-Tensors = Mapping[int, Array]  # the other side's, by index
+_PLAN_HEADER = 3  # an offline plan's version, subgraph and count come before its offsets
 
 
-def name_known_causes(whole: Finding, trace: Trace, backend: Backend) -> None:
-    """Adds what the other side is known to get wrong in a model such as this, as it last ran."""
+def locate(whole: Finding, trace: Trace, judge: Judge, judgement: Judgement, other_side: str) -> None:
+    """Adds what the other side's intermediates showed. It names tensors, as no operator is to blame."""
+    outputs, exposed = trace.graph.table.outputs, judge.intermediates
+    whole.first_tensor = outputs[next(iter(judgement.wrong_outputs), 0)] if outputs else None
+    if exposed is None or len(trace.graph.tasks) < 2:
+        return
+    judge.examine_intermediates()
+    if exposed.first_wrong is not None:
+        whole.first_tensor = exposed.first_wrong
+        found = f"{_described(trace, exposed.first_wrong)} is the first that its operands do not explain"
+    else:
+        found = str(
+            exposed.error or f"none is wrong: suspect how {other_side} reuses memory or fuses operators"
+        )
+    whole.diagnosis += (f"With every tensor as an output, {found}.",)
+
+
+def known_causes(trace: Trace, backend: Backend) -> Iterator[str]:
+    """What the other side is known to get wrong in a model such as this, as it last ran."""
     if backend.name != "tflm":
         return
-    model, graph, causes = trace.model, trace.graph.table, []
-    for index in [*trace.inputs, *_computed(trace)]:
+    model, graph = trace.model, trace.graph.table
+    for index in [*trace.inputs, *trace.dataflow.writers]:
         declared, real = graph.tensors[index].shape, list(trace.graph.slots[index].operand.shape)
         if declared != real:
-            causes.append(
-                f"tflite-micro keeps the file's shape for a dynamic tensor. {_described(trace, index)} "
-                f"is {declared} in the file and {real} in this run."
+            yield (
+                "tflite-micro keeps the file's shape for a dynamic tensor, and "
+                f"{_described(trace, index)} is {declared} in the file and {real} in this run."
             )
             break
     if any(model.buffers[x.buffer].offset > 1 for each in model.subgraphs for x in each.tensors if x.buffer):
-        causes.append("tflite-micro cannot read constants that are stored after the flatbuffer, as here.")
-    whole.diagnosis += tuple(f"A known cause: {cause}" for cause in causes)
-    whole.is_beyond_drift |= bool(causes)
+        yield "tflite-micro cannot read constants that are stored after the flatbuffer, as here."
+    if overlap := next(_planned_overlaps(trace), None):
+        first, second = (_described(trace, index) for index in overlap)
+        yield f"{first} and {second} are live together, but overlap in the model's offline memory plan."
 
 
-def locate(
-    whole: Finding,
-    trace: Trace,
-    backend: Backend,
-    history: Sequence[Sequence[Array]],
-    their_outputs: Sequence[Array],
-    tolerance: float,
-) -> None:
-    """Runs the model again on the other side, with every tensor as an output, to find the first that differs.
-
-    `history` has the inputs of the run that `trace` holds, after those that made the model's state.
-    """
-    outputs = dict(zip(trace.graph.table.outputs, their_outputs, strict=True))
-    whole.is_beyond_drift |= any(_has_other_form(trace, index, x) for index, x in outputs.items())
-    try:
-        theirs = _all_tensors(trace, backend, history)
-    except BackendError as error:
-        name_first_tensor(whole, trace, outputs, tolerance)
-        whole.diagnosis += (f"An earlier one may differ, but with every tensor as an output, {error}",)
-        return
-    differing = [task for task in trace.graph.tasks if _differences(trace, task, theirs, tolerance)]
-    if not differing:
-        name_first_tensor(whole, trace, outputs, tolerance)
-        whole.diagnosis += (
-            f"With every tensor as an output, none differs: suspect how {backend.name} reuses memory "
-            "or fuses operators.",
-        )
-        return
-    name_first_tensor(whole, trace, theirs, tolerance)
-    if culprit := next((task for task in differing if not _is_drift(trace, task, theirs, tolerance)), None):
-        whole.is_beyond_drift = True
-        if culprit is not differing[0]:
-            whole.diagnosis += (f"Float errors explain that, but not the outputs of {culprit}.",)
-
-
-def name_first_tensor(whole: Finding, trace: Trace, theirs: Tensors, tolerance: float) -> None:
-    for task in trace.graph.tasks:
-        for index, finding in _differences(trace, task, theirs, tolerance).items():
-            detail = finding.extent
-            if _has_other_form(trace, index, theirs[index]):
-                ours, other = (f"{x.dtype}{list(x.shape)}" for x in (*trace.tensors([index]), theirs[index]))
-                detail = f"ours is {ours}, theirs {other}"
-            whole.first_tensor = index
-            whole.diagnosis += (f"{_described(trace, index)} is the first that differs: {detail}.",)
-            return
-
-
-def _computed(trace: Trace) -> list[int]:
-    """The tensors that operators write and that hold values, in the order in which they are written."""
-    graph = trace.graph.table
-    written = dict.fromkeys(index for operator in graph.operators for index in operator.outputs)
-    return [i for i in written if graph.tensors[i].type not in (TensorType.RESOURCE, TensorType.VARIANT)]
-
-
-def _all_tensors(trace: Trace, backend: Backend, history: Sequence[Sequence[Array]]) -> Tensors:
-    indices = _computed(trace)
-    session = backend.open(content_with_main(trace.model, replace(trace.graph.table, outputs=indices)))
-    ours = trace.tensors(indices)
-    for inputs in history:
-        theirs = session(inputs, ours)
-    return dict(zip(indices, theirs, strict=True))
-
-
-def _differences(trace: Trace, task: Task, theirs: Tensors, tolerance: float) -> dict[int, Finding]:
-    """The operator's outputs that differ, by tensor index."""
-    findings = {index: Finding(None, "", "") for index in task.operator.outputs if index in theirs}
-    return {i: x for i, x in findings.items() if x.add(trace.tensors([i]), [theirs[i]], tolerance)}
-
-
-def _has_other_form(trace: Trace, index: int, theirs: Array) -> bool:
-    (ours,) = trace.tensors([index])
-    return (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape)
-
-
-def _is_drift(trace: Trace, task: Task, theirs: Tensors, tolerance: float) -> bool:
-    """Whether the other side's outputs are right for the slightly different inputs that it had."""
-    if any(_has_other_form(trace, i, theirs[i]) for i in task.operator.outputs if i in theirs):
-        return False
-    if why_inseparable(trace, task) or (layer := cut(trace, task)).has_state:
-        return True  # its state may have drifted, and we cannot see that
-    fed = [theirs.get(i, ours) for i, ours in zip(layer.inputs, trace.given(layer.inputs), strict=True)]
-    alone = Interpreter(
-        model_content=layer.content, target="reference", rounding=trace.rounding, floats=trace.floats
-    )
-    try:
-        expected = alone.run(*fed)
-    except (PrepareError, InvokeError):
-        return False
-    terms = partial(term_sizes, layer.content, fed)
-    return not Finding(None, "", "").add(expected, [theirs[i] for i in layer.outputs], tolerance, terms)
+def _planned_overlaps(trace: Trace) -> Iterator[tuple[int, int]]:
+    model, graph, slots = trace.model, trace.graph.table, trace.graph.slots
+    plans = [x.buffer for x in model.metadata if x.name == "OfflineMemoryAllocation"]
+    data = bytes(model.buffers[plans[0]].data or b"") if plans and plans[0] < len(model.buffers) else b""
+    offsets = np.frombuffer(data, "<i4", len(data) // 4)[_PLAN_HEADER:].tolist()
+    spans = {
+        i: (at, at + x.operand.nbytes)
+        for i, (at, x) in enumerate(zip(offsets, slots, strict=False))
+        if at >= 0
+    }
+    last_use = {index: max(readers) for index, readers in trace.dataflow.readers.items() if readers}
+    last_use |= dict.fromkeys(graph.outputs, len(graph.operators))
+    live = [index for index in trace.inputs if index in spans]
+    for op, operator in enumerate(graph.operators):
+        live = [index for index in live if last_use.get(index, -1) >= op]
+        for new in filter(spans.__contains__, operator.outputs):
+            for old in live:
+                # An operator may well write over an operand that nothing reads after it.
+                is_needed = last_use.get(old, -1) > op or old not in operator.inputs
+                if is_needed and max(spans[old][0], spans[new][0]) < min(spans[old][1], spans[new][1]):
+                    yield old, new
+            live.append(new)
 
 
 def _described(trace: Trace, index: int) -> str:
-    writer = next((task for task in trace.graph.tasks if index in task.operator.outputs), None)
-    origin = f"from {writer}" if writer else "an input"
-    return f"Tensor {index} ({trace.graph.table.tensors[index].name or ''!r:.80}), {origin},"
+    return f"tensor {index} ({trace.graph.table.tensors[index].name or ''!r:.80})"

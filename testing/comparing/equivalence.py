@@ -8,6 +8,7 @@ import numpy as np
 from oneop.interpreter.interpreter import Interpreter
 from oneop.schema.tables import Model
 from oneop.schema.values import Array
+from oneop.testing.judging.judgement import are_identical
 from oneop.testing.models.endpoints import endpoints, random_inputs
 
 
@@ -24,7 +25,9 @@ def first_difference(
     ]
     results = (_outputs(x, original, inputs, runs, seed) for x in interpreters)
     for (name, first), (_, again), (_, new) in zip(*results, strict=True):
-        if first.dtype != new.dtype or (_bits(first) == _bits(again) != _bits(new)):
+        if first.dtype != new.dtype or (
+            are_identical([again], [first]) and not are_identical([new], [first])
+        ):
             return str(name)
     return None
 
@@ -43,7 +46,3 @@ def _outputs(
         for name, value in interpreter.get_signature_runner(key)(**named).items():
             array = np.asarray(value, object if type(value) is bytes else None)
             yield f"output {name!r} of signature {key!r}", array
-
-
-def _bits(array: Array) -> object:
-    return array.shape, array.tolist() if array.dtype.hasobject else array.tobytes()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from oneop.testing.reports.pages import render_page
 
-from .tally import FARTHEST, Finding
+from .finding import FARTHEST, Finding
 
 
 class Bar(NamedTuple):

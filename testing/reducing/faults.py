@@ -9,8 +9,6 @@ from typing import Any, Generic
 from oneop.schema.values import Array
 from oneop.testing.backends.backend import Backend, BackendError, DeclinedError, Kind, without_numbers
 from oneop.testing.backends.functions import FunctionBackend
-from oneop.testing.values.matchers import Result, like_golden, widened
-from oneop.testing.values.regions import region_of
 
 from .shrinker import Pass, Shrinker
 from .trials import Draft, Family, Trial
@@ -79,25 +77,14 @@ class Examiner:
 
 
 def _wrong_values(trial: Trial[Draft], answers: Sequence[Sequence[Array]]) -> Fault[Draft] | None:
-    import numpy as np
-
     case = trial.recorded
+    judge = case.judge()
     for number, (outputs, run) in enumerate(zip(answers, case.runs, strict=True)):
-        if lines := case.differences_in_run(number, outputs):
-            goldens = run.outputs
-            if [(x.dtype, x.shape) for x in outputs] != [(x.dtype, x.shape) for x in goldens]:
-                return Fault(trial, "values", "shape or type", lines)
-            masks = [
-                like_golden(y, case.tolerance).wrong(Result(x), y)
-                for x, y in zip(outputs, goldens, strict=True)
-            ]
-            position = next(k for k, wrong in enumerate(masks) if wrong.any())
-            got, golden, region = outputs[position], goldens[position], region_of(masks[position])
-            is_off_by_one = golden.dtype.kind in "iu" and bool(
-                np.abs(widened(got) - widened(golden)).max() == 1
+        if not (judgement := judge(run, outputs)).is_right:
+            cause = "shape or type" if judgement.mismatch else ""
+            return Fault(
+                trial, "values", cause, judgement.lines(number), judgement.region, judgement.is_off_by_one
             )
-            region = f"{region} of output {position}" if region and position else region
-            return Fault(trial, "values", "", lines, region, is_off_by_one)
     return None
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from oneop.testing.cases.case import Case, Run
-from oneop.testing.tracing.layers import cut, why_inseparable
+from oneop.testing.cases.case import Case
+from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace
 
 from .shrinker import Pass
@@ -27,13 +27,11 @@ class Trial(Generic[Draft]):
     def case(self) -> Case:
         """With the outputs' real shapes in the file, which a device needs."""
         trace, case = self.trace, self.recorded
-        task = trace.graph.tasks[0]
-        if len(case.runs) > 1 or why_inseparable(trace, task):  # operators with state have fixed shapes
+        ops = range(len(trace.graph.tasks))
+        if len(case.runs) > 1 or why_inseparable(trace, ops):  # operators with state have fixed shapes
             return case
-        layer = cut(trace, task)
-        return replace(
-            case, content=layer.content, runs=(Run(trace.given(layer.inputs), case.runs[0].outputs),)
-        )
+        piece = cut(trace, ops, outputs=trace.graph.table.outputs)
+        return replace(case, content=piece.content, runs=(piece.run_in(trace),))
 
 
 class Family(ABC, Generic[Draft]):

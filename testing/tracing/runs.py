@@ -1,11 +1,13 @@
 """The inputs that the bench runs a model on, and a run that keeps every tensor."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from oneop.interpreter.engine.schedule import Schedule
 from oneop.interpreter.engine.task import Task
 from oneop.interpreter.interpreter import Interpreter, loaded_model
 from oneop.kernels.machine.limits import Limits
@@ -17,13 +19,25 @@ from oneop.schema.values import Array
 from oneop.testing.models.endpoints import endpoints, fed_inputs, random_inputs
 from oneop.testing.models.sources import Source
 from oneop.testing.models.subgraphs import signature_content
-from oneop.testing.values.matchers import Result
+from oneop.testing.values.results import Result
+
+from .dataflow import Dataflow
 
 Runs = int | Iterable[Sequence[Any]]  # a count, or the inputs of each run
 
 
+class Run(NamedTuple):
+    """One invoke, as stored codes."""
+
+    inputs: tuple[Array, ...]
+    outputs: tuple[Array, ...]
+
+
 class Trace:
-    """An interpreter whose tensors and plans can be read after each run. It runs one signature."""
+    """An interpreter whose tensors and plans can be read after each run. It runs one signature.
+
+    `after` is called when each operator has run, and may change its outputs in place.
+    """
 
     def __init__(
         self,
@@ -32,6 +46,7 @@ class Trace:
         rounding: RoundingChoice = "litert",
         signature: str | None = None,
         floats: str = "exact",
+        after: Callable[[Task], object] | None = None,
         **options: Any,
     ) -> None:
         self.content, self.rounding = signature_content(model, signature), rounding
@@ -48,6 +63,13 @@ class Trace:
         self.model = self.graph.context.model
         self.inputs = fed_inputs(self.model)
         self._states: dict[int, Array] = {}
+        self._after = after
+        self._watched: Schedule | None = None
+
+    @cached_property
+    def dataflow(self) -> Dataflow:
+        """From the first run on."""
+        return Dataflow(self.graph)
 
     def input_runs(self, first: Sequence[Any], runs: Runs, seed: int) -> Iterator[tuple[Array, ...]]:
         return input_runs(self.model, first, runs, seed, self.graph.context.budget.limits.max_bytes)
@@ -56,6 +78,10 @@ class Trace:
         for index, array in zip(self.inputs, inputs, strict=True):
             self.graph.resize(self.graph.slots[index], array.shape)
         self._interpreter.allocate_tensors()
+        if self._after and self.graph.schedule is not self._watched:
+            for task in self.graph.schedule.tasks:
+                task.steps = [*task.steps, partial(self._after, task)]
+            self.graph.schedule = self._watched = Schedule(self.graph.schedule.tasks)
         variables = {i: x for i, x in enumerate(self.graph.slots) if x.declared.is_variable}
         self._states = {index: np.array(slot.array) for index, slot in variables.items()}
         self._states |= dict(zip(self.inputs, inputs, strict=True))

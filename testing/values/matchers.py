@@ -6,12 +6,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from oneop.schema.errors import UsageError
-from oneop.schema.values import Array, as_strings
+from oneop.schema.values import as_strings
 
-from .comparing import widened as widened
-from .expecting import _TOLERANCES, EXACT, Tolerance, compare
-from .results import Result as Result
-from .results import Results, stacked
+from .expecting import EXACT, Tolerance
+from .results import Result, Results, stacked
 
 
 class Matcher:
@@ -84,25 +82,3 @@ def near(
 def explain(actual: Any, expected: Any) -> list[str]:
     """Why `actual == expected` is false, or nothing if it is true."""
     return (expected if isinstance(expected, Matcher) else Near(expected, EXACT)).differences(actual)
-
-
-TOLERANCE = 1e-5  # between two runtimes' floats, unless the user says otherwise
-
-
-class _Golden(Near):
-    atol = property(lambda self: self.tolerance.atol)
-    rtol = property(lambda self: self.tolerance.rtol)
-
-    def wrong(self, result: Result, want: Array) -> Array:
-        return compare(np.asarray(result), None, want, self.tolerance).wrong
-
-
-def like_golden(golden: Array, tolerance: float = TOLERANCE) -> _Golden:
-    """What another runtime must give: equal integers, and floats near the value plus the largest value."""
-    if golden.dtype.name not in _TOLERANCES:
-        return _Golden(golden, EXACT)
-    if tolerance and golden.dtype.itemsize <= 2:
-        tolerance = max(tolerance, _TOLERANCES[golden.dtype.name])
-    sizes = np.abs(widened(golden))
-    largest = np.max(sizes, initial=1e-2, where=sizes < 1e30)
-    return _Golden(golden, Tolerance(tolerance * float(largest), tolerance, nan_ok=True))

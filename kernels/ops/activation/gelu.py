@@ -58,6 +58,7 @@ def _result_range(node: Node) -> ResultRange:
     inputs=("input",),
     versions={3: Type.FLOAT16, 2: EIGHT_BIT},
     result_range=_result_range,
+    float_error="absolute",
     example="f32[1, 4]",
 )
 def gelu(node: Node) -> Gelu | Lookup:

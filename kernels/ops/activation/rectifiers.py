@@ -146,7 +146,7 @@ def prelu_floats(plan: None, x: Array, alpha: Array) -> Array:
 kernel(Op.PRELU, QUANTIZED, in_place=(0,))(bind_quantized)
 
 
-@prepare(Op.ELU, inputs=("input",), example="f32[1, 4]")
+@prepare(Op.ELU, inputs=("input",), float_error="absolute", example="f32[1, 4]")
 def elu(node: Node) -> Unary | Lookup:
     (x,) = node.inputs
     out = node.output(x.shape, x)

@@ -29,7 +29,14 @@ LOGISTIC_CUTOFF = -9.0
 LOGISTIC_SATURATION = 16.619047164916992  # above this, it gives 1
 
 
-@prepare(Op.LOGISTIC, Op.TANH, inputs=("input",), versions={3: Type.INT16, 2: Type.INT8}, example="f32[1, 4]")
+@prepare(
+    Op.LOGISTIC,
+    Op.TANH,
+    inputs=("input",),
+    versions={3: Type.INT16, 2: Type.INT8},
+    float_error="absolute",
+    example="f32[1, 4]",
+)
 def sigmoid(node: Node) -> Unary | Lookup:
     (x,), is_tanh = node.inputs, node.op == Op.TANH
     if x.type in FLOATS:

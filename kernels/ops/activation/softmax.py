@@ -133,7 +133,9 @@ def softmax(node: Node) -> FloatSoftmax | Plan:
     return Softmax8(scaling, _tables(scaling)[1], bits, lowest)
 
 
-@prepare(Op.LOG_SOFTMAX, inputs=("input",), versions={2: Type.INT8}, example="f32[1, 4]")
+@prepare(
+    Op.LOG_SOFTMAX, inputs=("input",), versions={2: Type.INT8}, float_error="absolute", example="f32[1, 4]"
+)
 def log_softmax(node: Node) -> FloatSoftmax | Plan:
     x = _rows(node)
     if x.type in FLOATS:

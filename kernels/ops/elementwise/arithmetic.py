@@ -123,6 +123,7 @@ _is_general_int16 = all_of(has_type("input0", Type.INT16), has_option("pot_scale
     inputs=OPERANDS,
     versions={6: Type.FLOAT16, 5: _is_unquantized_int16, 4: Type.INT64, 3: _is_general_int16, 2: Type.INT8},
     result_range=ranges.binary(np.add),
+    float_error="rounded once",
     example=EXAMPLE,
 )
 @prepare(
@@ -130,6 +131,7 @@ _is_general_int16 = all_of(has_type("input0", Type.INT16), has_option("pot_scale
     inputs=OPERANDS,
     versions={5: _is_general_int16, 4: Type.INT64, 3: broadcasts_above_rank_4, 2: Type.INT8},
     result_range=ranges.binary(np.subtract),
+    float_error="rounded once",
     example=EXAMPLE,
 )
 @prepare(
@@ -145,6 +147,7 @@ _is_general_int16 = all_of(has_type("input0", Type.INT16), has_option("pot_scale
         2: Type.INT8,
     },
     result_range=ranges.binary(np.multiply),
+    float_error="rounded once",
     example=EXAMPLE,
 )
 @prepare(
@@ -152,6 +155,7 @@ _is_general_int16 = all_of(has_type("input0", Type.INT16), has_option("pot_scale
     inputs=OPERANDS,
     versions={2: broadcasts_above_rank_4},
     result_range=ranges.binary(np.divide),
+    float_error="rounded once",
     example=EXAMPLE,
 )
 def arithmetic(node: Node) -> Plan:

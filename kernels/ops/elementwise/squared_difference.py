@@ -40,6 +40,7 @@ class QuantizedSquaredDifference(CommonScaleBinary):
     inputs=OPERANDS,
     versions={2: Type.INT8},
     result_range=ranges.binary(lambda a, b: (a - b) ** 2),
+    float_error="rounded once",
     example=EXAMPLE,
 )
 def squared_difference(node: Node) -> QuantizedBinary | None:

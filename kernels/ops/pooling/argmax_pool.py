@@ -57,7 +57,11 @@ def _options(node: Node) -> tuple[Padding, tuple[int, int]]:
 
 
 @prepare(
-    POOL, inputs=("input",), outputs=("output", "indices"), example=f"f32[1, 4, 4, 2], {_EXAMPLE_OPTIONS}"
+    POOL,
+    inputs=("input",),
+    outputs=("output", "indices"),
+    float_error="none",
+    example=f"f32[1, 4, 4, 2], {_EXAMPLE_OPTIONS}",
 )
 def max_pool_with_argmax(node: Node) -> ArgmaxPool:
     (x,), (padding, sizes) = node.inputs, _options(node)

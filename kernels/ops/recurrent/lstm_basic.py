@@ -67,6 +67,7 @@ def _macs(plan: BasicLstm, node: Node) -> int:
     pure=False,
     defaults={"activation": "TANH"},
     versions={2: lambda node: True},
+    float_error="absolute",
     example="f32[1, 3], prev_activation=f32[1, 2], weights=f32[8, 5], bias=f32[8], prev_state=f32[1, 2], "
     'kernel_type="BASIC"',
     macs=_macs,

@@ -68,7 +68,7 @@ def test_the_kernel_to_fill_in_builds_and_a_later_export_keeps_it(layers, tmp_pa
     export(layers, tmp_path)
     assert (tmp_path / "kernel.c").read_text() == "mine"
     (tmp_path / "batch0.c").write_text("mine")
-    with pytest.raises(UsageError, match="would be overwritten"):
+    with pytest.raises(UsageError, match="would overwrite"):
         export(layers, tmp_path)
 
 

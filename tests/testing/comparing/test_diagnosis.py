@@ -46,7 +46,11 @@ def misread_constant(model):
 def test_the_first_tensor_is_found_and_small_errors_do_not_excuse_it(against, error):
     graph, report = against(Device(misread_constant, error))
     assert (report.status, report.first, report.outputs.first_tensor) == ("differs", None, graph["sum"].index)
-    assert str(report).count("('sum'), from op 1 (ADD), is the first that differs") == 1
+    assert str(report).count("('sum') is the first that its operands do not explain") == 1
+    assert report.summary()[0].startswith("The model's outputs differ between oneop and device")
+    assert "Every operator agrees alone" in str(report)
+    assert "`oneop reduce MODEL --against device -o DIR`" in str(report)
+    assert "ADD" not in str(report)
 
 
 def test_a_fault_that_hides_when_tensors_are_kept(against):
@@ -85,7 +89,7 @@ def test_float_errors_that_add_up_are_still_excused(monkeypatch):
     x = graph.input("x", f32[1])
     graph.output(graph.op("SUB", graph.op("MUL", x, graph.constant("factor", np.float32([1]))), x))
     report = diff(graph, "device", [1000])
-    assert (report.status, report.outputs.status) == ("equal", "differs")
+    assert (report.status, report.outputs.has_drifted) == ("equal", True)
     assert "have added up" in str(report)
 
 
@@ -98,7 +102,7 @@ def test_tflm_keeps_the_shape_in_the_file():
     model.subgraphs[0].tensors[rows.index].shape = [1]
     report = diff(model, "tflm", [1, 2, 3, 4], [3])
     assert (report.status, report.outputs.first_tensor) == ("differs", rows.index)
-    assert "(SLICE), is [1] in the file and [3] in this run" in str(report)
+    assert "('rows') is [1] in the file and [3] in this run" in str(report)
 
 
 @needs("tflm")

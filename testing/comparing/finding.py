@@ -1,18 +1,16 @@
 """Counts how the outputs of one operator, or of a whole model, differ between the two sides."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import numpy as np
 
 from oneop.schema.values import Array
-from oneop.testing.values.matchers import Result, like_golden, widened
+from oneop.testing.judging.judgement import Judgement
+from oneop.testing.values.comparing import Comparison, is_float
 from oneop.testing.values.regions import region_of
 
-Terms = Callable[[], Array | None]  # gives the size of each sum's terms, if the output holds sums
-_TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms
 FARTHEST = 8  # the histogram's last bins hold all larger differences
 _RULES = {
     "double": "double rounding",
@@ -26,16 +24,16 @@ _RULES = {
 
 @dataclass
 class Finding:
-    index: int | None  # None for the outputs of the whole model
-    op: str
-    name: str  # of its first output
+    index: int | None = None  # None for the outputs of the whole model
+    op: str = ""
+    name: str = ""  # of its first output
     runs: int = 0
     runs_differing: int = 0
     values: int = 0
     values_differing: int = 0
     largest: float = 0  # even if it is within the tolerance
     is_float: bool = False
-    # Of the differing values: theirs less ours in steps, or for floats the distance's power of ten.
+    # Of the differing values: the steps from oneop's, or for floats the distance's power of ten.
     histogram: Counter[int] = field(default_factory=Counter)
     example: str = ""
     rules: list[str] = field(default_factory=list)  # the values of `rounding=` that reproduce the other side
@@ -46,7 +44,7 @@ class Finding:
     # These three explain the outputs of a whole model.
     first_tensor: int | None = None  # the first that differs, if no operator does alone
     diagnosis: tuple[str, ...] = ()
-    is_beyond_drift: bool = False  # float errors that add up cannot be the cause
+    has_drifted: bool = False  # they agree only because errors that operators are allowed have added up
     # For the first output that differs, its position and the values that were wrong in any run.
     _wrong: tuple[int, Array] | None = field(default=None, repr=False, compare=False)
 
@@ -84,6 +82,8 @@ class Finding:
 
     @property
     def extent(self) -> str:
+        if self.runs_differing and not self.values_differing:
+            return "not the same type or shape"
         runs = f", in {self.runs_differing:,} of {self.runs:,} runs" * (self.runs > 1)
         distance = f", by up to {self.distance}" * bool(self.largest)
         region = f", all in {where}" if (where := self.where) else ""
@@ -105,41 +105,26 @@ class Finding:
             return self.profile
         return " or ".join(self.rules) or ("none fits" if self.runs_differing and not self.is_float else "")
 
-    def add(
-        self, ours: Sequence[Array], theirs: Sequence[Array], tolerance: float, terms: Terms | None = None
-    ) -> bool:
-        """Counts one run, and tells whether it differs."""
-        pairs = enumerate(zip(ours, theirs, strict=True))
-        differing = [self._add(k, *pair, tolerance, terms) for k, pair in pairs]
+    def add(self, judgement: Judgement, other_side: str) -> None:
+        """Counts one run."""
+        if judgement.mismatch:
+            self.example = self.example or f"run {self.runs} on {other_side}, {judgement.mismatch}"
+        for position, comparison in enumerate(judgement.comparisons):
+            got, golden = comparison.got, comparison.expected
+            self.values += golden.size
+            self.is_float |= is_float(golden)
+            self.largest = max(self.largest, 0 if golden.dtype.hasobject else comparison.largest)
+            for at in comparison.places(1):
+                place = f"run {self.runs}, output {position} at {list(at)}"
+                self.example = (
+                    self.example or f"{place}: oneop gives {golden[at]!s}, {other_side} {got[at]!s}"
+                )
+                self.values_differing += comparison.count
+                self._mark(position, comparison.wrong)
+                self._count_gaps(comparison)
+        self.has_drifted |= judgement.is_drift
         self.runs += 1
-        self.runs_differing += any(differing)
-        return any(differing)
-
-    def _add(self, position: int, ours: Array, theirs: Array, tolerance: float, terms: Terms | None) -> bool:
-        where = f"run {self.runs}, output {position}"
-        self.values += ours.size
-        if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
-            self.values_differing += ours.size
-            forms = (f"{array.dtype}{list(array.shape)}" for array in (ours, theirs))
-            self.example = self.example or "{}: ours is {}, theirs {}".format(where, *forms)
-            return True
-        is_float = ours.dtype.kind not in "biuO"
-        self.is_float |= is_float
-        if np.array_equal(ours, theirs):
-            return False
-        wrong = like_golden(ours, tolerance).wrong(Result(theirs), ours)
-        if is_float and terms and wrong.any() and (sizes := terms()) is not None:
-            with np.errstate(all="ignore"):
-                wrong &= ~(np.abs(theirs - ours) <= _TERMS_SHARE * tolerance * sizes)
-        if not ours.dtype.hasobject:
-            self._measure(widened(ours), widened(theirs), wrong, is_float)
-        if wrong.any() and not self.example:
-            at = tuple(np.argwhere(wrong)[0].tolist())
-            self.example = f"{where} at {list(at)}: ours is {ours[at]!s}, theirs {theirs[at]!s}"
-        self.values_differing += int(wrong.sum())
-        if wrong.any():
-            self._mark(position, wrong)
-        return bool(wrong.any())
+        self.runs_differing += not judgement.is_right
 
     def _mark(self, position: int, wrong: Array) -> None:
         marked, earlier = self._wrong or (position, wrong)
@@ -147,11 +132,13 @@ class Finding:
             # Runs of different shapes share no region, which a scalar stands for.
             self._wrong = position, earlier | wrong if earlier.shape == wrong.shape else np.array(True)
 
-    def _measure(self, ours: Array, theirs: Array, wrong: Array, is_float: bool) -> None:
-        with np.errstate(all="ignore"):
-            gaps = np.asarray(theirs - ours)
-            sizes = np.where(np.isnan(gaps), np.where(wrong, np.inf, 0), np.abs(gaps))
-            powers = np.floor(np.log10(sizes[wrong])) if is_float else gaps[wrong]
-        self.largest = max(self.largest, float(sizes.max()))
-        bins, counts = np.unique(np.clip(powers, -FARTHEST, FARTHEST).astype(int), return_counts=True)
+    def _count_gaps(self, comparison: Comparison) -> None:
+        if comparison.got.dtype.hasobject:
+            return
+        got, golden, gaps = (
+            x[comparison.wrong] for x in (comparison.got, comparison.expected, comparison.gaps)
+        )
+        with np.errstate(divide="ignore"):
+            keys = np.floor(np.log10(gaps)) if is_float(got) else np.where(got < golden, -gaps, gaps)
+        bins, counts = np.unique(np.clip(keys, -FARTHEST, FARTHEST).astype(int), return_counts=True)
         self.histogram.update(dict(zip(bins.tolist(), counts.tolist(), strict=True)))

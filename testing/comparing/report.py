@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from . import html_report
-from .tally import Finding
+from .finding import Finding
 
 Status = Literal["equal", "differs", "incomplete"]
 
@@ -20,6 +20,7 @@ class Diff:
     other_outputs: tuple[Finding, ...] = ()  # of each further one
     left_out: tuple[str, ...] = ()  # the signatures that were not asked for
     strict: bool = False
+    reduce_command: str = ""  # finds a fault that no operator shows alone
 
     def __post_init__(self) -> None:
         # Where several rules fit, the likeliest is the one that fits the most operators.
@@ -47,13 +48,13 @@ class Diff:
 
     @property
     def status(self) -> Status:
-        """It is incomplete if nothing differs, but something failed or nothing was compared.
+        """It is incomplete if nothing differs, but the other side failed, or could not load the model.
 
-        A strict comparison is also incomplete if anything was skipped.
+        So it is if nothing was compared, and in a strict comparison, if anything was skipped.
         """
-        if any(_differs(outputs, operators) for outputs, operators in self.signatures):
-            return "differs"
         findings = [*self.operators, self.outputs, *self.other_outputs]
+        if any(finding.runs_differing for finding in findings):
+            return "differs"
         if any(finding.failed for finding in findings) or not any(finding.runs for finding in findings):
             return "incomplete"
         return "incomplete" if self.strict and any(map(self._has_gap, findings)) else "equal"
@@ -62,37 +63,70 @@ class Diff:
         return finding.runs < self.runs
 
     def summary(self) -> list[str]:
+        """The gravest finding comes first."""
         counts, first = Counter(finding.status for finding in self.operators), self.first
         others = "".join(f", {counts[status]} {status}" for status in ("failed", "skipped") if counts[status])
-        lines = [
+        totals = (
             f"Against {self.against}, in {self.runs:,} run{'s' * (self.runs != 1)}: "
             f"{counts['differs']} of {len(self.operators)} operators differ{others}."
+        )
+        wholes = [self.outputs, *self.other_outputs]
+        grave = [
+            line for outputs, operators in self.signatures for line in self._difference(outputs, operators)
         ]
+        grave += self._gaps(failed=True) + [
+            line for x in wholes if x.status == "failed" for line in x.diagnosis
+        ]
+        if not (grave or any(finding.runs for finding in (*self.operators, *wholes))):
+            grave = [f"nothing was compared with {self.against}"]
+        lines = [*grave, totals]
         if first:
-            lines.append(f"The first is {first}: {first.extent}.")
-            lines += [f"In {first.example}.", _advice(first)]
-        for outputs, operators in self.signatures:
-            if outputs.status == "equal":
-                lines.append(_sentence(f"{outputs} agree"))
-            elif outputs.status == "differs":
-                is_drift = not _differs(outputs, operators)
-                excuse = "; float errors within the tolerance have added up" if is_drift else ""
-                lines.append(_sentence(f"{outputs} differ: {outputs.extent}{excuse}"))
-            lines += outputs.diagnosis
-        return lines + [_sentence(gap) for gap in self.not_compared()]
+            lines = [
+                totals,
+                f"The first is {first}: {first.extent}",
+                f"In {first.example}",
+                _advice(first),
+                *grave,
+            ]
+        for outputs in wholes:
+            drift = f"; errors within the tolerance have added up to {outputs.distance}" * outputs.has_drifted
+            lines += [f"{outputs} agree{drift}"] * (outputs.status == "equal")
+        return [_sentence(line) for line in lines + self._gaps(failed=False)]
+
+    def _difference(self, outputs: Finding, operators: list[Finding]) -> list[str]:
+        if outputs.status != "differs":
+            return []
+        lines = [f"{outputs} differ between oneop and {self.against}: {outputs.extent}"]
+        if any(finding.runs_differing for finding in operators):
+            return [*lines, *outputs.diagnosis]
+        lines.append(f"in {outputs.example}")
+        if all(finding.status == "equal" for finding in operators):
+            lines.append("every operator agrees alone, so the fault shows only in the model as a whole")
+        else:
+            lines.append("no operator that was compared differs alone")
+        advice = f"to find the smallest piece that fails, run `{self.reduce_command}`"
+        return [*lines, *outputs.diagnosis, *[advice] * bool(self.reduce_command)]
 
     def not_compared(self) -> list[str]:
-        """What was left out, and why. Operators of one kind share a line, with the first one's reason."""
+        """What was left out, and why."""
+        return self._gaps(failed=True) + self._gaps(failed=False)
+
+    def _gaps(self, failed: bool) -> list[str]:
+        """Operators of one kind share a line, with the first one's reason."""
         kinds: dict[tuple[str, int], list[Finding]] = {}
-        for finding in filter(self._has_gap, self.operators):
-            kinds.setdefault((finding.op, finding.runs), []).append(finding)
+        for finding in self.operators:
+            if self._has_gap(finding) and finding.failed == failed:
+                kinds.setdefault((finding.op, finding.runs), []).append(finding)
         lines = []
         for first, *others in kinds.values():
             subject = f"{first} and {len(others):,} more of its kind were" if others else f"{first} was"
             lines.append(_gap(subject, first))
-        for outputs in filter(self._has_gap, (self.outputs, *self.other_outputs)):
-            lines.append(_gap(f"{outputs} were", outputs))
-        return lines + [f"signature {key!r} was not compared: another was chosen" for key in self.left_out]
+        for outputs in (self.outputs, *self.other_outputs):
+            lines += [_gap(f"{outputs} were", outputs)] * (
+                self._has_gap(outputs) and outputs.failed == failed
+            )
+        unasked = () if failed else self.left_out
+        return lines + [f"signature {key!r} was not compared: another was chosen" for key in unasked]
 
     def __str__(self) -> str:
         return "\n".join(self.summary())
@@ -121,15 +155,7 @@ def _advice(first: Finding) -> str:
     if first.profile:
         return f"The profile {first.profile} explains every difference: use --rounding {first.profile}."
     hint = f": use --rounding {first.op}={first.rules[0]}" if first.rules else ""
-    return _sentence(f"{first.cause}{hint}")
-
-
-def _differs(outputs: Finding, operators: list[Finding]) -> bool:
-    if any(finding.status == "differs" for finding in operators):
-        return True
-    # Float errors that each operator is allowed may add up to more.
-    may_be_drift = any(finding.largest for finding in operators) and not outputs.is_beyond_drift
-    return outputs.status == "differs" and not may_be_drift
+    return f"{first.cause}{hint}"
 
 
 def _gap(subject: str, finding: Finding) -> str:

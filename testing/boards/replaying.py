@@ -1,0 +1,40 @@
+"""`replay` as users call it: on a backend, or from a board's log."""
+
+import os
+from collections.abc import Sequence
+
+from oneop.kernels.numerics.rounding import is_exact
+from oneop.schema.errors import UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
+from oneop.testing.backends.choosing import Implementation
+from oneop.testing.cases.case import cases_in
+from oneop.testing.cases.replaying import Outcome, run_cases
+from oneop.testing.judging.contracts import require_tolerance
+
+from .board_log import Log, outcomes_in_logs
+
+
+@keeps_subnormals
+def replay(
+    *folders: str | os.PathLike[str],
+    on: Implementation = "reference",
+    floats: str = "exact",
+    tolerance: float | None = None,
+    log: Log | Sequence[Log] | None = None,
+) -> list[Outcome]:
+    """Runs every case in or below the folders on a target, a runtime or an implementation.
+
+    `floats` is for oneop's own targets, and `tolerance` replaces each case's own.
+    With `log`, the results are read from what the exported runner printed: a file, its bytes, or a list
+    of either. A log that is cut short, or has other cases too, gets a failed outcome of its own.
+    """
+    is_exact(floats)
+    require_tolerance(tolerance)
+    found = [case for top in folders for case in cases_in(top)]
+    if log is None:
+        return run_cases(found, on, floats, tolerance)
+    if on != "reference":
+        raise UsageError("the results come from a log or from running the cases, not from both")
+    if tolerance is not None:
+        raise UsageError("a board compares with each case's own tolerance: set it when generating them")
+    return outcomes_in_logs(found, [log] if isinstance(log, str | bytes | os.PathLike) else log)

@@ -1,0 +1,122 @@
+"""Measures how far the errors that operators are allowed move a model's outputs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from oneop.interpreter.engine.task import Task
+from oneop.schema.errors import InvokeError, PrepareError
+from oneop.schema.values import Array, integer_range
+from oneop.testing.tracing.runs import Trace
+from oneop.testing.values.comparing import Comparison, allowed_gaps, float_info, is_float, widened
+
+from .contracts import Contract
+from .operator_error import operator_bounds
+
+_SAMPLES = 16
+_SHARE = 1 / 4  # of a float's allowance, by which it is disturbed. That is still far more than a last bit.
+_FLOAT_MARGIN, _INTEGER_MARGIN = 8, 2  # a sample is no bound, so only what is this far past it is wrong
+_SMALL = 256
+
+History = list[Sequence[Array]]  # the inputs of the runs that made the model's state, and of the current one
+
+
+class Follower:
+    """A trace that runs only when it is needed, and then catches up with a model's state."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self._history, self._done = trace, History(), 0
+
+    def missed(self, history: History) -> History:
+        """The runs that it has not been given yet. A model without state has a new history for each run."""
+        done = self._done if history is self._history else 0
+        self._history, self._done = history, len(history)
+        return history[done:]
+
+    def follow(self, history: History) -> Trace:
+        for inputs in self.missed(history):
+            self.trace.run(inputs)
+        return self.trace
+
+
+class Disturbance:
+    """Runs a model with random errors in each operator's results."""
+
+    def __init__(self, content: bytes, contract: Contract, has_state: bool, options: dict[str, Any]) -> None:
+        self._content, self._contract, self._has_state, self._options = content, contract, has_state, options
+        self._followers: dict[int, Follower] = {}
+        self._amplitudes: dict[int, Array] = {}  # by tensor
+        self._before: dict[int, Array] = {}  # the model's outputs, before their own errors were added
+        self._outputs: set[int] = set()
+        self._rng = np.random.default_rng(0)
+
+    def samples(self, clean: Trace, history: History) -> Iterator[Sequence[Array]]:
+        """The outputs of disturbed runs. There are none if no operator may hand an error to another."""
+        self._amplitudes = dict(self._allowed_errors(clean))
+        outputs = clean.graph.table.outputs
+        self._outputs = set(outputs)
+        for number in range(_SAMPLES if self._amplitudes else 0):
+            key = number if self._has_state else 0  # each sample's state drifts in its own way
+            if key not in self._followers:
+                self._followers[key] = Follower(Trace(self._content, after=self._disturb, **self._options))
+            self._rng, self._before = np.random.default_rng(number), {}
+            with suppress(PrepareError, InvokeError):  # an error may become an index that is out of range
+                trace = self._followers[key].follow(history if self._has_state else list(history))
+                yield [self._before.get(i, x) for i, x in zip(outputs, trace.tensors(outputs), strict=True)]
+
+    def _allowed_errors(self, clean: Trace) -> Iterator[tuple[int, Array]]:
+        for task in clean.graph.tasks:
+            read = [i for i in clean.dataflow.results([task.index]) if clean.dataflow.readers[i]]
+            if task.is_folded or not read:
+                continue
+            results = dict(zip(read, clean.tensors(read), strict=True))
+            rounded = {index: _may_be_rounded(clean, task, result) for index, result in results.items()}
+            if not any(mask.any() for mask in rounded.values()):
+                continue
+            bounds = operator_bounds(clean, task.index, self._contract, is_fused=True, **self._options)
+            for index, result in results.items():
+                share = _SHARE if is_float(result) else 1
+                if (amplitude := allowed_gaps(result, bounds[index]) * rounded[index] * share).any():
+                    yield index, amplitude
+
+    def _disturb(self, task: Task) -> None:
+        for index, slot in zip(task.operator.outputs, task.outputs, strict=True):
+            amplitude, array = self._amplitudes.get(index), slot.array
+            if amplitude is None or array is None or amplitude.shape != array.shape:
+                continue
+            if index in self._outputs:
+                self._before[index] = array.copy()
+            values, noise = widened(array), amplitude * self._rng.uniform(-1, 1, array.shape)
+            if array.dtype.kind == "c":
+                values = values + noise + 1j * amplitude * self._rng.uniform(-1, 1, array.shape)
+            elif is_float(array):
+                top = float(float_info(array).max)
+                values = np.where(np.isfinite(values), np.clip(values + noise, -top, top), values)
+            else:
+                values = np.clip(values + np.rint(noise), *integer_range(slot.operand.type))
+            np.copyto(array, values, "unsafe")
+
+
+def _may_be_rounded(trace: Trace, task: Task, result: Array) -> Array:
+    """Copies and small whole numbers are exact. Disturbed, the 1 of a mask would excuse anything after it."""
+    if result.dtype.kind == "c" or not is_float(result):
+        return np.full(result.shape, result.dtype.kind in "iuc")
+    with np.errstate(all="ignore"):
+        values = widened(result)
+        rounded = np.isfinite(values) & ((values != np.rint(values)) | (np.abs(values) > _SMALL))
+    for operand in () if task.definition.is_sum else trace.operands(task):
+        if operand is not None and operand.dtype == result.dtype:
+            rounded &= ~np.isin(values, widened(operand))
+    return np.asarray(rounded)
+
+
+def drift_allowance(sample: Array, clean: Array) -> Array | float:
+    """How far a value may be off if it moved from `clean` to `sample` for an honest reason."""
+    if (sample.dtype, sample.shape) != (clean.dtype, clean.shape):
+        return 0.0
+    gaps = Comparison(sample, clean).gaps
+    with np.errstate(over="ignore"):
+        gaps = gaps * (_FLOAT_MARGIN if is_float(clean) else _INTEGER_MARGIN)
+    return np.where(np.isfinite(gaps), gaps, 0)

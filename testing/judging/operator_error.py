@@ -1,0 +1,118 @@
+"""The error that one operator may make in each value, given exact operands.
+
+A sum that cancels keeps the rounding errors of its terms, which can be as large as the result itself. So a
+value's tolerance applies to the value, and also to the size of what it was computed from.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oneop.interpreter.interpreter import Interpreter
+from oneop.schema.enums import Activation
+from oneop.schema.errors import Error
+from oneop.schema.values import Array
+from oneop.testing.tracing.cutting import cut, why_inseparable
+from oneop.testing.tracing.runs import Trace
+from oneop.testing.values.comparing import Bounds, float_info, is_float, widened
+
+from .contracts import Allowance, Contract
+
+_NARROW_TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float8_e4m3fn": 0.125, "float8_e5m2": 0.25}
+_TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms
+_NUDGES = 8
+
+
+def plain_bounds(golden: Array, allowance: Allowance) -> Bounds:
+    """The part that depends on the value alone."""
+    if not is_float(golden):
+        return Bounds(allowance.steps if golden.dtype.kind in "iu" else 0)
+    tolerance, info = _tolerance(golden, allowance), float_info(golden)
+    # Much hardware flushes float32's subnormal numbers to zero.
+    underflow = max(min(float(info.tiny), 2.0**-126), float(info.smallest_subnormal)) if tolerance else 0
+    rtol = tolerance + allowance.relative
+    return Bounds(underflow, rtol, allowance.ulps, saturates=True, signed_zeros=allowance.every_bit)
+
+
+def operator_bounds(
+    trace: Trace, op: int, contract: Contract, is_fused: bool = False, **options: Any
+) -> dict[int, Bounds]:
+    """For each tensor that the operator wrote in the trace's last run. `options` are the interpreter's.
+
+    One that `is_fused` with others may be reordered, so even a single addition gets the error of its terms.
+    """
+    task = trace.graph.tasks[op]
+    indices = trace.dataflow.results([op])
+    results = trace.tensors(indices)
+    allowances = [contract.allowance(task.op, trace.graph.slots[i].operand.type) for i in indices]
+    tolerances = list(map(_tolerance, results, allowances))
+    errors: list[Any] = [0.0] * len(results)
+    needs_operands = any(tolerances) and (is_fused or task.definition.float_error != "rounded once")
+    if needs_operands and not (task.has_state or why_inseparable(trace, [op])):
+        with suppress(Error), np.errstate(all="ignore"):  # changed operands may be ones that it refuses
+            errors = _operand_errors(trace, op, tolerances, options)
+    # A recurrent cell or a called subgraph may hold a function with an absolute error.
+    has_state = task.has_state or op in trace.dataflow.shared_state
+    is_absolute = task.definition.float_error == "absolute" or task.definition.calls or has_state
+    bounds = {}
+    for index, result, allowance, tolerance, error in zip(
+        indices, results, allowances, tolerances, errors, strict=True
+    ):
+        plain = plain_bounds(result, allowance)
+        finite = np.where(np.isfinite(error), error, 0)  # an overflow must excuse nothing
+        bounds[index] = replace(
+            plain, atol=plain.atol + finite + _TERMS_SHARE * tolerance * bool(is_absolute)
+        )
+    return bounds
+
+
+def _tolerance(result: Array, allowance: Allowance) -> float:
+    if not (allowance.tolerance and is_float(result)):
+        return 0
+    return max(allowance.tolerance, _NARROW_TOLERANCES.get(result.dtype.name, 0))
+
+
+def _operand_errors(trace: Trace, op: int, tolerances: list[float], options: dict[str, Any]) -> list[Any]:
+    task, slots = trace.graph.tasks[op], trace.graph.slots
+    operands = {i: slots[i].operand for i in task.operator.inputs if i >= 0}
+    floats = [i for i, operand in operands.items() if is_float(np.empty(0, operand.dtype))]
+    is_float_sum = task.definition.is_sum and not any(x.quantization for x in operands.values())
+    fed = floats if is_float_sum else [i for i, operand in operands.items() if operand.is_variable]
+    piece = cut(trace, [op], fed=fed)
+    inputs, results = piece.run_in(trace)
+    if not any(map(is_float, inputs)):
+        return [0.0] * len(results)
+    (operator,) = piece.model.subgraphs[0].operators
+    if is_float_sum and hasattr(operator.builtin_options, "fused_activation_function"):
+        unclamped: dict[str, Any] = {"fused_activation_function": Activation.NONE}
+        operator.builtin_options = replace(operator.builtin_options, **unclamped)  # type: ignore[type-var]
+    interpreter = Interpreter(piece.model, target="reference", **options)
+    if is_float_sum:
+        # It only adds and multiplies, so on its operands' magnitudes it sums its terms' magnitudes.
+        (terms,) = interpreter.run(*(np.asarray(np.abs(x), x.dtype) if is_float(x) else x for x in inputs))
+        narrowest = _NARROW_TOLERANCES.get(terms.dtype.name, 0)
+        return [max(_TERMS_SHARE * tolerances[0], narrowest) * np.abs(widened(terms))]
+    responses = _responses(interpreter, inputs, results, min(max(100 * max(tolerances), 2**-10), 2**-3))
+    return [tolerance * response for tolerance, response in zip(tolerances, responses, strict=True)]
+
+
+def _responses(
+    interpreter: Interpreter, inputs: tuple[Array, ...], results: tuple[Array, ...], step: float
+) -> list[Any]:
+    """How far each float result moves, per unit of relative change in the float inputs.
+
+    The `step` is much larger than the tolerance, so a jump, as in FLOOR, excuses only a sliver of itself.
+    """
+    rng, responses = np.random.default_rng(0), list[Any]([0.0] * len(results))
+    for _ in range(_NUDGES):
+        nudged = (
+            np.asarray(x * (1 + rng.uniform(-step, step, x.shape)), x.dtype) if is_float(x) else x
+            for x in inputs
+        )
+        for k, (moved, result) in enumerate(zip(interpreter.run(*nudged), results, strict=True)):
+            if is_float(result) and moved.shape == result.shape:
+                gaps = np.abs(widened(moved) - widened(result)) / step
+                responses[k] = np.maximum(responses[k], np.where(np.isfinite(gaps), gaps, 0))
+    return responses
