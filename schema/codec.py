@@ -54,9 +54,9 @@ class _Absent(list[Any]):
     """A vector that the file leaves out. It stays out for as long as it stays empty."""
 
 
-def vector() -> Any:
-    """The default of a vector field."""
-    return dataclasses.field(default_factory=_Absent)
+def vector(omit_empty: bool = False) -> Any:
+    """The default of a vector field. With `omit_empty`, no empty list is written, wherever it came from."""
+    return dataclasses.field(default_factory=_Absent, metadata={"omit_empty": omit_empty})
 
 
 class OneOf:
@@ -137,7 +137,7 @@ class Field(NamedTuple):
     name: str
     slot: int
     kind: _Scalar | _Scalars | _Blob | _Text | _Table | _Tables | OneOf
-    default: Any
+    default: Any  # which is not written; an empty list for a vector that is never written empty
 
 
 def _kind(annotation: Any) -> Any:
@@ -164,7 +164,9 @@ def layout(cls: Any) -> tuple[tuple[Field, ...], int]:
         if field.metadata.get("slot", True):
             kind = _kind(field.type)
             slots += 2 if isinstance(kind, OneOf) else 1
-            fields.append(Field(field.name, slots - 1, kind, field.default))
+            fields.append(
+                Field(field.name, slots - 1, kind, [] if field.metadata.get("omit_empty") else field.default)
+            )
     return tuple(fields), slots
 
 
@@ -215,7 +217,8 @@ def write_table(packer: "Packer", table: Any) -> int:
     stored = vars(table)
     for name, slot, kind, default in layout(table.__class__)[0]:
         value = stored[name]
-        if value is default or value is None or (type(value) is _Absent and not value):
+        is_omissible = type(value) is _Absent or (type(default) is list and type(value) is list)
+        if value is default or value is None or (is_omissible and not value):
             continue
         try:
             if isinstance(kind, _Scalar):

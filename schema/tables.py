@@ -101,7 +101,7 @@ class Tensor(Table):
     quantization: QuantizationParameters | None = None
     is_variable: bool = False
     sparsity: SparsityParameters | None = None
-    shape_signature: list[int] = vector()
+    shape_signature: list[int] = vector(omit_empty=True)  # OpenVINO reads an empty one as a scalar's
     has_rank: bool = False
     variant_tensors: list[VariantSubType] = vector()
     external_buffer: UInt32 = 0

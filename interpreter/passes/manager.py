@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from oneop.schema.errors import UsageError
 from oneop.schema.options.base import called_subgraphs
@@ -144,9 +144,13 @@ def subgraphs_with_callers(model: Model) -> set[int]:
     return {index for operator in operators for index in called_subgraphs(operator.options)}
 
 
-def copied(value: Any) -> Any:
+def copied(model: Model) -> Model:
     """New tables and lists around the same constant bytes."""
+    return cast(Model, _copied(model))
+
+
+def _copied(value: Any) -> Any:
     if isinstance(value, list):
-        return type(value)(map(copied, value))  # a vector that the file left out stays out
+        return type(value)(map(_copied, value))  # a vector that the file left out stays out
     names = getattr(type(value), "__dataclass_fields__", None)
-    return value if names is None else type(value)(**{name: copied(getattr(value, name)) for name in names})
+    return value if names is None else type(value)(**{name: _copied(getattr(value, name)) for name in names})

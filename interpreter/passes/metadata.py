@@ -1,6 +1,6 @@
 """Keeps a model's metadata true while passes edit its graphs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import Buffer, Metadata, Model
@@ -67,9 +67,10 @@ class Snapshot:
 
     def is_renumbered(self, model: Model) -> bool:
         """Whether an index may now mean another tensor or operator."""
-        now = [*(graph.tensors for graph in model.subgraphs), *(graph.operators for graph in model.subgraphs)]
-        pairs = zip([*self._tensors, *self._operators], now, strict=True)
-        return any(list(map(id, old)) != list(map(id, new[: len(old)])) for old, new in pairs)
+        olds: list[Sequence[object]] = [*self._tensors, *self._operators]
+        news: list[Sequence[object]] = [g.tensors for g in model.subgraphs]
+        news += [g.operators for g in model.subgraphs]
+        return any(list(map(id, a)) != list(map(id, b[: len(a)])) for a, b in zip(olds, news, strict=True))
 
     def _has_same_numbering(self, model: Model) -> bool:
         pairs = zip(self._tensors, model.subgraphs, strict=False)

@@ -110,7 +110,7 @@ def _literal(value: Any) -> str:
         if not math.isfinite(value):
             return "NAN" if math.isnan(value) else "-INFINITY" if value < 0 else "INFINITY"
         # Not str(), which drops digits under NumPy's legacy print options.
-        if value == 0 or 1e-4 <= abs(value) < 1e16:
+        if value == 0 or 1e-4 <= math.fabs(value) < 1e16:
             digits = np.format_float_positional(value, trim="0")
         else:
             digits = np.format_float_scientific(value, trim="-")

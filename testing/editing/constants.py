@@ -26,9 +26,9 @@ def write_constant(tensor: TensorHandle, values: Any) -> None:
     pieces = {tensor: _stored(tensor.name, new)}
     if new.quantization and new.quantization != old.quantization:
         pieces |= {bias: _stored(bias.name, spec) for bias, spec in _rescaled_biases(tensor, new).items()}
-    draft = tensor.draft
+    copy = tensor.copy
     for handle, piece in pieces.items():
-        spare = draft.table.tensors[draft.graph.adopt_tensors(piece, {})[-1]]
+        spare = copy.table.tensors[copy.graph.adopt_tensors(piece, {})[-1]]
         # Handles and the memory plan know a tensor by its identity, so the two trade contents.
         # The spare one is swept away with the old values.
         for field in fields(spare):
@@ -36,8 +36,8 @@ def write_constant(tensor: TensorHandle, values: Any) -> None:
             setattr(handle.table, field.name, other)
             setattr(spare, field.name, mine)
     # Plain integers may be a shape, a padding or an axis.
-    draft.has_stale_shapes |= new.shape != old.shape or (new.dtype.kind in "iu" and not new.quantization)
-    draft.commit()
+    copy.has_stale_shapes |= new.shape != old.shape or (new.dtype.kind in "iu" and not new.quantization)
+    copy.commit()
 
 
 def _stored(name: str, spec: Spec) -> Model:

@@ -1,10 +1,10 @@
 """A tensor or an operator of a model that is being edited. Each stays valid while others come and go."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from oneop.interpreter.engine.tensors import operand_of
 from oneop.interpreter.passes.editor import Editor
@@ -19,15 +19,16 @@ from oneop.kernels.registry import Key
 from oneop.kernels.registry.op_definition import Definition
 from oneop.schema.errors import UsageError
 from oneop.schema.options.unions import options_table
-from oneop.schema.records import dataclass
 from oneop.schema.sparse import SparseLayout
 from oneop.schema.spec import Spec
 from oneop.schema.tables import OMITTED, Model, Operator, Tensor
 from oneop.schema.values import is_integer
 from oneop.testing.models.endpoints import spec_of
 
+T = TypeVar("T")
 
-class Draft:
+
+class WorkingCopy:
     """The model under edit, and the subgraph that the edits are in."""
 
     def __init__(self, model: Model, index: int, rounding: RoundingChoice) -> None:
@@ -89,17 +90,22 @@ class Draft:
         return self.positions[id(table)]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TensorHandle:
-    draft: Draft
-    table: Tensor
+@dataclass(frozen=True, eq=False)
+class _Handle(Generic[T]):
+    """Two handles are equal if they stand for the very same table."""
+
+    copy: WorkingCopy
+    table: T
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TensorHandle) and other.table is self.table
+        return isinstance(other, _Handle) and other.table is self.table
 
     def __hash__(self) -> int:
         return id(self.table)
 
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TensorHandle(_Handle[Tensor]):
     def __repr__(self) -> str:
         return f"<tensor {self.name!r}: {spec_of(self.table)!r}>"
 
@@ -110,10 +116,10 @@ class TensorHandle:
     @property
     def spec(self) -> Spec:
         """Its type, shape and quantization, as `GraphBuilder` takes them; for a constant, its codes too."""
-        draft, table = self.draft, self.table
-        if draft.model.data(table) is None:
-            draft.refresh_shapes()
-        operand = operand_of(draft.model, draft.table, draft.index_of(table), ConstantCache(Budget(Limits())))
+        copy, table = self.copy, self.table
+        if copy.model.data(table) is None:
+            copy.refresh_shapes()
+        operand = operand_of(copy.model, copy.table, copy.index_of(table), ConstantCache(Budget(Limits())))
         return replace(
             spec_of(table),
             quantization=operand.quantization if is_integer(table.type) else None,
@@ -124,38 +130,27 @@ class TensorHandle:
 
     @property
     def writer(self) -> "OperatorHandle | None":
-        k = self.draft.graph.writer.get(self.draft.index_of(self.table))
-        return None if k is None else self.draft.operator(k)
+        k = self.copy.graph.writer.get(self.copy.index_of(self.table))
+        return None if k is None else self.copy.operator(k)
 
     @property
     def readers(self) -> tuple["OperatorHandle", ...]:
-        return tuple(
-            map(self.draft.operator, sorted(self.draft.graph.readers[self.draft.index_of(self.table)]))
-        )
+        return tuple(map(self.copy.operator, sorted(self.copy.graph.readers[self.copy.index_of(self.table)])))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class OperatorHandle:
-    draft: Draft
-    table: Operator
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, OperatorHandle) and other.table is self.table
-
-    def __hash__(self) -> int:
-        return id(self.table)
-
+class OperatorHandle(_Handle[Operator]):
     def __repr__(self) -> str:
-        k = self.draft.positions.get(id(self.table))
-        return "<a removed operator>" if k is None else f"<op {k}: {self.draft.graph.describe(k)}>"
+        k = self.copy.positions.get(id(self.table))
+        return "<a removed operator>" if k is None else f"<op {k}: {self.copy.graph.describe(k)}>"
 
     @property
     def index(self) -> int:
-        return self.draft.index_of(self.table)
+        return self.copy.index_of(self.table)
 
     @property
     def op(self) -> Key:
-        return self.draft.graph.op(self.index)
+        return self.copy.graph.op(self.index)
 
     @property
     def definition(self) -> Definition | None:
@@ -164,12 +159,12 @@ class OperatorHandle:
     @property
     def inputs(self) -> tuple[TensorHandle | None, ...]:
         """None stands for an omitted one."""
-        indices = self.draft.graph.operators[self.index].inputs
-        return tuple(None if i == OMITTED else self.draft.tensor(i) for i in indices)
+        indices = self.copy.graph.operators[self.index].inputs
+        return tuple(None if i == OMITTED else self.copy.tensor(i) for i in indices)
 
     @property
     def outputs(self) -> tuple[TensorHandle, ...]:
-        return tuple(map(self.draft.tensor, self.draft.graph.operators[self.index].outputs))
+        return tuple(map(self.copy.tensor, self.copy.graph.operators[self.index].outputs))
 
     @property
     def operands(self) -> Mapping[str, TensorHandle]:

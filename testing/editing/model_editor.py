@@ -26,7 +26,7 @@ from oneop.testing.models.endpoints import find_signature
 from oneop.testing.models.sources import Source, model_of
 
 from .constants import constant_spec, write_constant
-from .handles import Draft, OperatorHandle, TensorHandle
+from .handles import OperatorHandle, TensorHandle, WorkingCopy
 from .rewiring import add_piece, build_in_range_of, hand_over_name, redirect, unused_name
 
 TensorRef = TensorHandle | str
@@ -40,7 +40,7 @@ class ModelEditor:
     `save`, so it need not be valid between two edits. `rounding` is the one that it will run with.
     """
 
-    __slots__ = ("_draft", "_snapshot", "_touched")
+    __slots__ = ("_copy", "_snapshot", "_touched")
 
     def __init__(
         self, model: Source, subgraph: int | str = 0, *, rounding: RoundingChoice = "litert"
@@ -53,18 +53,18 @@ class ModelEditor:
         if index not in range(len(model.subgraphs)):
             raise UsageError(f"there is no subgraph {index!r}: the model has {len(model.subgraphs)}")
         self._snapshot = Snapshot(model)
-        self._draft = Draft(model, index, rounding)
+        self._copy = WorkingCopy(model, index, rounding)
         self._touched: set[OperatorHandle] = set()  # these may need a later version of their operator
 
     def tensor(self, name: TensorRef) -> TensorHandle:
         """By its own name, or by its name in a signature."""
-        draft = self._draft
+        copy = self._copy
         if isinstance(name, TensorHandle):
-            return draft.tensor(draft.index_of(name.table))
+            return copy.tensor(copy.index_of(name.table))
         if not isinstance(name, str):
             raise UsageError(f"a tensor is given by its name, or as `tensor()` gives it; got {name!r:.80}")
-        names = {i: x.name or "" for i, x in enumerate(draft.table.tensors) if id(x) in draft.positions}
-        aliases = [alias for entry in draft.graph.signatures for alias in entry.inputs + entry.outputs]
+        names = {i: x.name or "" for i, x in enumerate(copy.table.tensors) if id(x) in copy.positions}
+        aliases = [alias for entry in copy.graph.signatures for alias in entry.inputs + entry.outputs]
         found = {i for i in names if names[i] == name} or {x.tensor_index for x in aliases if x.name == name}
         if len(found) > 1:
             raise UsageError(f"{len(found)} tensors are named {name!r}; reach one through operator(index)")
@@ -72,24 +72,24 @@ class ModelEditor:
             similar = [each for each in names.values() if name in each][:5]
             similar = similar or difflib.get_close_matches(name, names.values())
             raise UsageError(f"there is no tensor {name!r}" + (f"; similar are {similar}" if similar else ""))
-        return draft.tensor(found.pop())
+        return copy.tensor(found.pop())
 
     def operator(self, name: OperatorRef) -> OperatorHandle:
         """By the name of one of its outputs, or by its present index."""
-        draft, count = self._draft, len(self._draft.table.operators)
+        copy, count = self._copy, len(self._copy.table.operators)
         if isinstance(name, OperatorHandle):
-            return draft.operator(draft.index_of(name.table))
+            return copy.operator(copy.index_of(name.table))
         if isinstance(name, int | np.integer):
             if not -count <= name < count:
                 raise UsageError(f"there is no operator {name}: the graph has {count}, counted from 0")
-            return draft.operator(int(name) % count)
+            return copy.operator(int(name) % count)
         if writer := self.tensor(name).writer:
             return writer
         raise UsageError(f"no operator writes {name!r}: it is an input, a constant or a variable")
 
     def operators(self, op: Key | None = None) -> list[OperatorHandle]:
         """All in their order, or those of one kind."""
-        everything = map(self._draft.operator, self._draft.graph.operators)
+        everything = map(self._copy.operator, self._copy.graph.operators)
         return [each for each in everything if op is None or each.op == registry.key_of(op)]
 
     @keeps_subnormals
@@ -124,7 +124,7 @@ class ModelEditor:
         else:
             table.builtin_options = built
         self._touched.add(operator)
-        self._draft.has_stale_shapes = True
+        self._copy.has_stale_shapes = True
 
     def replace(self, operator: OperatorRef, op: Key, *operands: Any, **keywords: Any) -> OperatorHandle:
         """Puts `op` in an operator's place. The rest is as for `GraphBuilder.op`; no operands means the old.
@@ -137,11 +137,11 @@ class ModelEditor:
             raise UsageError(f"{old} has no output to replace")
         piece = build_in_range_of(results[0], op, *given)
         self._require_unused(results[len(piece.results) :], f"{op} gives only {len(piece.results)}")
-        outputs = add_piece(self._draft, piece, old.index)
+        outputs = add_piece(self._copy, piece, old.index)
         for before, after in zip(results, outputs, strict=False):
             redirect(before, after, keeps_name="name" not in keywords)
         self._drop(old)
-        return self._draft.operator(self._draft.graph.writer[self._draft.index_of(outputs[0].table)])
+        return self._copy.operator(self._copy.graph.writer[self._copy.index_of(outputs[0].table)])
 
     def insert(
         self, op: Key, *operands: Any, after: TensorRef | None = None, **keywords: Any
@@ -160,62 +160,60 @@ class ModelEditor:
             )
         if old.table.is_variable:
             raise UsageError(f"{old.name!r} is a variable, which its operator must read directly")
-        piece, draft = build_in_range_of(old, op, *given), self._draft
-        position = min((each.index for each in old.readers), default=len(draft.table.operators))
+        piece, copy = build_in_range_of(old, op, *given), self._copy
+        position = min((each.index for each in old.readers), default=len(copy.table.operators))
         if not piece.results:
             raise UsageError(f"{op} gives no result to take the place of {old.name!r}")
-        index = draft.index_of(old.table)
-        keeps_name = (
-            index in draft.table.outputs and index not in draft.table.inputs and "name" not in keywords
-        )
-        new = add_piece(draft, piece, position)[0]
+        index = copy.index_of(old.table)
+        keeps_name = index in copy.table.outputs and index not in copy.table.inputs and "name" not in keywords
+        new = add_piece(copy, piece, position)[0]
         redirect(old, new, keeps_name)
         return new
 
     def remove(self, operator: OperatorRef, *, keep: TensorRef | None = None) -> None:
         """Takes an operator out. Whatever read its result now reads its one computed input, or `keep`."""
-        old, draft = self.operator(operator), self._draft
+        old, copy = self.operator(operator), self._copy
         self._require_unused(old.outputs[1:], "only its first output can be bypassed")
         if not (old.outputs and self._is_used(result := old.outputs[0])):
             return self._drop(old)
         source = self._bypass(old, keep)
-        index = draft.index_of(source.table)
-        is_only_reader = source.readers == (old,) and index not in draft.table.outputs
-        if source.table.type != result.table.type and index in draft.table.inputs and is_only_reader:
-            draft.graph.move_input(index, draft.index_of(result.table))  # as for a leading QUANTIZE
-            hand_over_name(draft, source.table, result.table)
+        index = copy.index_of(source.table)
+        is_only_reader = source.readers == (old,) and index not in copy.table.outputs
+        if source.table.type != result.table.type and index in copy.table.inputs and is_only_reader:
+            copy.graph.move_input(index, copy.index_of(result.table))  # as for a leading QUANTIZE
+            hand_over_name(copy, source.table, result.table)
         else:
-            is_output = draft.index_of(result.table) in draft.table.outputs
-            redirect(result, source, keeps_name=is_output and index not in draft.graph.exposed)
+            is_output = copy.index_of(result.table) in copy.table.outputs
+            redirect(result, source, keeps_name=is_output and index not in copy.graph.exposed)
         return self._drop(old)
 
     def expose(self, tensor: TensorRef, name: str | None = None) -> None:
         """Adds a tensor to the graph's outputs, and to its signatures under `name`, by default its own."""
-        tensor, draft = self.tensor(tensor), self._draft
-        index, name = draft.index_of(tensor.table), name or tensor.name or unused_name(draft, "exposed")
-        if draft.is_called:
+        tensor, copy = self.tensor(tensor), self._copy
+        index, name = copy.index_of(tensor.table), name or tensor.name or unused_name(copy, "exposed")
+        if copy.is_called:
             raise UsageError(
-                f"an operator calls subgraph {draft.index}, and counts on the outputs that it has"
+                f"an operator calls subgraph {copy.index}, and counts on the outputs that it has"
             )
-        aliases = [alias for entry in draft.graph.signatures for alias in entry.outputs]
+        aliases = [alias for entry in copy.graph.signatures for alias in entry.outputs]
         if any(alias.name == name and alias.tensor_index != index for alias in aliases):
             raise UsageError(f"a signature already has another output named {name!r}")
         tensor.table.name = tensor.name or name
-        draft.table.outputs = [*draft.table.outputs, *({index} - {*draft.table.outputs})]
-        for entry in draft.graph.signatures:
+        copy.table.outputs = [*copy.table.outputs, *({index} - {*copy.table.outputs})]
+        for entry in copy.graph.signatures:
             if all(alias.tensor_index != index for alias in entry.outputs):
                 entry.outputs = [*entry.outputs, TensorMap(name, index)]
-        draft.commit()
+        copy.commit()
 
     @keeps_subnormals
     def build(self) -> Model:
         """The edited model, checked, with the shapes that follow and without what nothing uses any more."""
-        draft, model = self._draft, self._draft.model
-        for task in draft.check().tasks:
-            if task.node and draft.operator(task.index) in self._touched:
-                draft.graph.require_version(task.index, task.definition.version(task.node))
+        copy, model = self._copy, self._copy.model
+        for task in copy.check().tasks:
+            if task.node and copy.operator(task.index) in self._touched:
+                copy.graph.require_version(task.index, task.definition.version(task.node))
         sweep(model, constant_buffers(model))
-        draft.commit()
+        copy.commit()
         remarks = list(self._snapshot.reconcile(model))
         if self._snapshot.is_renumbered(model):
             remarks += doubts_about_unknown(model)
@@ -240,13 +238,13 @@ class ModelEditor:
         named = {k: self.tensor(x) if k in roles and isinstance(x, str) else x for k, x in keywords.items()}
         if is_default:
             given = [named.pop(roles[k], x) if k < len(roles) else x for k, x in enumerate(given)]
-        if "name" in named and unused_name(self._draft, named["name"]) != named["name"]:
-            raise UsageError(f"the graph already has a tensor named {named['name']!r}")
+        if (name := keywords.get("name")) and unused_name(self._copy, name) != name:
+            raise UsageError(f"the graph already has a tensor named {name!r}")
         return given, named
 
     def _bypass(self, operator: OperatorHandle, keep: TensorRef | None) -> TensorHandle:
         inputs = list(dict.fromkeys(filter(None, operator.inputs)))
-        computed = [x for x in inputs if not x.table.is_variable and self._draft.model.data(x.table) is None]
+        computed = [x for x in inputs if not x.table.is_variable and self._copy.model.data(x.table) is None]
         choices = computed or inputs if keep is None else [x for x in inputs if x == self.tensor(keep)]
         if len(choices) != 1:
             names = [x.name for x in inputs]
@@ -254,12 +252,12 @@ class ModelEditor:
         return choices[0]
 
     def _is_used(self, tensor: TensorHandle) -> bool:
-        return bool(tensor.readers) or self._draft.index_of(tensor.table) in self._draft.graph.exposed
+        return bool(tensor.readers) or self._copy.index_of(tensor.table) in self._copy.graph.exposed
 
     def _require_unused(self, outputs: tuple[TensorHandle, ...], why: str) -> None:
         if used := [each.name for each in outputs if self._is_used(each)]:
             raise UsageError(f"the output {used[0]!r} is in use, and {why}")
 
     def _drop(self, operator: OperatorHandle) -> None:
-        self._draft.graph.remove(operator.index)
-        self._draft.commit()
+        self._copy.graph.remove(operator.index)
+        self._copy.commit()

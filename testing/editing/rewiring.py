@@ -16,31 +16,33 @@ from oneop.schema.spec import Spec
 from oneop.schema.tables import Model, Tensor
 from oneop.testing.building.graph_builder import GraphBuilder
 
-from .handles import Draft, TensorHandle
+from .handles import TensorHandle, WorkingCopy
 
 
 class Piece(NamedTuple):
-    """A model of one operator, which is not yet part of the draft."""
+    """A model of one operator, which is not yet part of the copy."""
 
     model: Model
-    borrowed: dict[int, int]  # for each of its tensors that the draft already has, the index there
+    borrowed: dict[int, int]  # for each of its tensors that the copy already has, the index there
     results: list[Spec]
 
 
-def build_piece(draft: Draft, op: Key, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Piece:
+def build_piece(copy: WorkingCopy, op: Key, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Piece:
     """The arguments are those of `GraphBuilder.op`, with handles for wires."""
-    builder, wires = GraphBuilder(rounding=draft.rounding), dict[TensorHandle, Wire]()
+    builder, wires = GraphBuilder(rounding=copy.rounding), dict[TensorHandle, Wire]()
 
     def wired(value: Any) -> Any:
         if isinstance(value, TensorHandle) and value not in wires:
-            name, spec = f"{value.name} (tensor {draft.index_of(value.table)})", value.spec
+            name, spec = f"{value.name} (tensor {copy.index_of(value.table)})", value.spec
             add = builder.input if spec.values is None else builder.constant
             wires[value] = add(name, spec)
         return wires[value] if isinstance(value, TensorHandle) else value
 
-    named = {"name": unused_name(draft, str(op).lower())} | {k: wired(x) for k, x in keywords.items()}
+    named: dict[str, Any] = {"name": unused_name(copy, str(op).lower())} | {
+        k: wired(x) for k, x in keywords.items()
+    }
     results = builder.op(op, *map(wired, operands), **named)
-    model, borrowed = builder.build(), {x.index: draft.index_of(handle.table) for handle, x in wires.items()}
+    model, borrowed = builder.build(), {x.index: copy.index_of(handle.table) for handle, x in wires.items()}
     if not set(model.subgraphs[0].inputs) <= borrowed.keys():
         raise UsageError(f"each operand of the new {op} must be a tensor of the model, or have values")
     if len(model.subgraphs) > 1:
@@ -59,13 +61,13 @@ def build_in_range_of(
         if takes_any_range and (op == Op.QUANTIZE or data.table.type == like.type):
             with suppress(PrepareError):
                 declared = Spec(like.type, quantization=like.quantization)
-                return build_piece(old.draft, op, operands, {**keywords, "output": declared})
-    return build_piece(old.draft, op, operands, keywords)
+                return build_piece(old.copy, op, operands, {**keywords, "output": declared})
+    return build_piece(old.copy, op, operands, keywords)
 
 
-def add_piece(draft: Draft, piece: Piece, position: int) -> list[TensorHandle]:
+def add_piece(copy: WorkingCopy, piece: Piece, position: int) -> list[TensorHandle]:
     """Puts the operator before the one at `position`, and gives its outputs."""
-    graph = draft.graph
+    graph = copy.graph
     for index in piece.borrowed.values():
         if graph.writer.get(index, -1) >= position:
             raise UsageError(
@@ -76,9 +78,9 @@ def add_piece(draft: Draft, piece: Piece, position: int) -> list[TensorHandle]:
     outputs = graph.splice(piece.model, piece.borrowed, position).outputs
     for tensor in graph.tensors[known:]:
         name, tensor.name = tensor.name or "", None
-        tensor.name = unused_name(draft, name)
-    draft.commit()
-    return list(map(draft.tensor, outputs))
+        tensor.name = unused_name(copy, name)
+    copy.commit()
+    return list(map(copy.tensor, outputs))
 
 
 def redirect(old: TensorHandle, new: TensorHandle, keeps_name: bool) -> None:
@@ -86,33 +88,33 @@ def redirect(old: TensorHandle, new: TensorHandle, keeps_name: bool) -> None:
 
     `keeps_name` hands the name over too.
     """
-    draft, before, after = old.draft, old.spec, new.spec
-    draft.has_stale_shapes |= before.shape != after.shape
+    copy, before, after = old.copy, old.spec, new.spec
+    copy.has_stale_shapes |= before.shape != after.shape
     readers, source = [each.table for each in old.readers if each != new.writer], new
     if readers and before.type == after.type and _needs_requantizing(before.quantization, after.quantization):
         # A reader's bias is quantized for the scale that it used to get, so it has to keep that scale.
         output = replace(after, quantization=before.quantization)
-        piece = build_piece(draft, Op.QUANTIZE, [new], {"output": output})
-        (source,) = add_piece(draft, piece, min(map(draft.index_of, readers)))
-    graph, index = draft.graph, draft.index_of(old.table)
+        piece = build_piece(copy, Op.QUANTIZE, [new], {"output": output})
+        (source,) = add_piece(copy, piece, min(map(copy.index_of, readers)))
+    graph, index = copy.graph, copy.index_of(old.table)
     for reader in readers:
-        inputs = [draft.index_of(source.table) if i == index else i for i in reader.inputs]
-        graph.set_inputs(draft.index_of(reader), inputs)
-    graph.move_output(index, draft.index_of(new.table))
+        inputs = [copy.index_of(source.table) if i == index else i for i in reader.inputs]
+        graph.set_inputs(copy.index_of(reader), inputs)
+    graph.move_output(index, copy.index_of(new.table))
     if keeps_name:
-        hand_over_name(draft, old.table, new.table)
-    draft.commit()
+        hand_over_name(copy, old.table, new.table)
+    copy.commit()
 
 
 def _needs_requantizing(before: Quantization | None, after: Quantization | None) -> bool:
     return bool(before and after and before.per_tensor and after.per_tensor and before != after)
 
 
-def hand_over_name(draft: Draft, old: Tensor, new: Tensor) -> None:
-    new.name, old.name = old.name, unused_name(draft, f"{old.name}/before")
+def hand_over_name(copy: WorkingCopy, old: Tensor, new: Tensor) -> None:
+    new.name, old.name = old.name, unused_name(copy, f"{old.name}/before")
 
 
-def unused_name(draft: Draft, name: str) -> str:
-    taken = {tensor.name for tensor in draft.table.tensors}
+def unused_name(copy: WorkingCopy, name: str) -> str:
+    taken = {tensor.name for tensor in copy.table.tensors}
     candidates: Iterable[str] = (f"{name}_{k}" if k else name for k in count())
     return next(each for each in candidates if each not in taken)

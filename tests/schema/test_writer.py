@@ -262,3 +262,10 @@ def test_saving_checks_first(tmp_path, edit, message):
     with pytest.raises(ModelError, match=message):
         model.save(path)
     assert path.read_bytes() == before
+
+
+def test_an_empty_shape_signature_is_left_out(network):
+    model = oneop.load(content := network.to_bytes())
+    for tensor in model.subgraphs[0].tensors:
+        tensor.shape_signature = list(tensor.shape_signature)
+    assert model.to_bytes() == content
