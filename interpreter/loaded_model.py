@@ -43,7 +43,8 @@ class LoadedModel:
     def run(self, graph: Graph, inputs: Mapping[int, Any], outputs: Iterable[int]) -> list[Array]:
         """Sets the inputs and invokes, and gives copies of the outputs. Both go by tensor index."""
         with self.access.exclusive():
-            if self.access.views:  # a value may be one of them, and setting another input would change it
+            # A value may be a view from `tensor()`, which setting another input would change.
+            if self.access.views and self.access.held_views():
                 inputs = {index: copy(value) for index, value in inputs.items()}
             self.access.record_run(graph.slots[index] for index in inputs)
             exchange.run(self.runtime, graph, inputs)

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Access:
     def __init__(self) -> None:
         # Only its owner can release an RLock, so it is safe to try after Ctrl-C at any point.
         self.lock = threading.RLock()
-        self.views: dict[int, str] = {}  # the tensor that each live view shows
+        self.views: list[tuple[weakref.ref[Array], Slot]] = []  # lent, and perhaps dropped since
         self.displaced: dict[int, set[Slot]] = {}  # by thread: inputs that it set and another replaced
         self._setters: dict[Slot, int] = {}  # the thread that set an input and has read nothing since
 
@@ -29,8 +29,10 @@ class Access:
                 raise InvokeError(IN_USE)
             yield
         finally:
-            with suppress(RuntimeError):
+            try:  # noqa: SIM105 - Ctrl-C could strike inside `suppress`, before the release
                 self.lock.release()
+            except RuntimeError:
+                pass
 
     def record_write(self, slot: Slot) -> None:
         thread = threading.get_ident()
@@ -65,12 +67,17 @@ class Access:
             # NumPy makes every slice refer to the last array before a foreign buffer.
             anchor = np.frombuffer(array.reshape(-1).view(np.uint8).data, array.dtype)
             view = anchor.reshape(array.shape)
-        self.views[id(anchor)] = str(slot.operand)
-        weakref.finalize(anchor, self.views.pop, id(anchor))
+        self.held_views().append((weakref.ref(anchor), slot))
         return view
 
+    def held_views(self) -> list[tuple[weakref.ref[Array], Slot]]:
+        """Ctrl-C could cancel a finalizer, so the dropped ones are found only here."""
+        self.views = [view for view in self.views if view[0]() is not None]
+        return self.views
+
     def require_no_views(self) -> None:
-        for name in list(self.views.values()):
+        for _, slot in self.held_views():
             raise InvokeError(
-                f"a view of {name} from tensor() is still held; keep the function, and call it at each use"
+                f"a view of {slot.operand} from tensor() is still held; "
+                "keep the function, and call it at each use"
             )

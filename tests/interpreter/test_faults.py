@@ -85,6 +85,15 @@ def test_ctrl_c_on_the_way_back_to_a_recent_shape_spoils_no_other(open_graph):
     assert at > 30
 
 
+def test_ctrl_c_leaves_no_lock_and_no_view_held(open_graph):
+    interpreter = open_graph(chain(1))
+    for at in itertools.count():
+        if not interrupted(lambda: interpreter.tensor("x")().fill(1), at):
+            break
+        in_another_thread(interpreter.invoke)
+    assert at > 5
+
+
 def test_a_second_thread_is_refused_while_the_first_is_inside(open_graph):
     attempts, refusals = [], []
 
