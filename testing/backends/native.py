@@ -89,8 +89,11 @@ class _LiteRt(Backend):
 
         self.name, self._api = name, interpreter
         self._resolver = interpreter.OpResolverType[_RESOLVERS.get(name, "BUILTIN_REF")]
-        self._new_delegates = lambda: [interpreter.load_delegate(library, options)] if library else []
+        self._library, self._options = library, options
         self._has_delegate = bool(self._new_delegates()) or name == "xnnpack"
+
+    def _new_delegates(self) -> list[Any]:
+        return [self._api.load_delegate(self._library, self._options)] if self._library else []
 
     def compile(self, content: bytes) -> Invoke:
         loaded, registerers = _LoadedModel(self.name, content), []

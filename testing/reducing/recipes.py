@@ -75,11 +75,12 @@ class Recipes(Family[Recipe]):
         ]
 
     def order(self, draft: Recipe) -> tuple[Any, ...]:
-        """By values, by drawn sizes, by options, and then by each operand's values that are not 0."""
+        """By values, by sizes, by options, and then by each operand's values that are not 0."""
         tensors = _tensors(draft).values()
         sizes = sum(draft.features[name] for name in draft.origin.sizes) if draft.origin else 0
         nonzero = [_nonzero(*tensor).size for tensor in tensors]
-        return sum(array.size for _, array in tensors), sizes, len(draft.options), nonzero
+        extents = sum(sum(array.shape) for _, array in tensors)  # which tell empty tensors apart
+        return sum(array.size for _, array in tensors), sizes + extents, len(draft.options), nonzero
 
     def title(self, draft: Recipe) -> str:
         arguments = [*map(shown, draft.operands), *(f"{k}={v!r}" for k, v in draft.options.items())]

@@ -1,6 +1,5 @@
 """The one shrinker. It knows nothing of what a case is, and never reads a clock."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -35,7 +34,7 @@ class Shrinker(Generic[C]):
     budget: int  # calls of `fails`
     calls: int = 0
     stopped_early: bool = False  # the budget ran out, so a smaller case may fail too
-    kept: Counter[str] = field(default_factory=Counter)  # edits, by pass
+    current_pass: str = ""  # its name, for a display of progress
     _edits: int = 0
     _tried: set[Hashable] = field(default_factory=set)
 
@@ -50,16 +49,15 @@ class Shrinker(Generic[C]):
         return self.best
 
     def _sweep(self, shrink_pass: Pass[C]) -> bool:
-        first, useless = self.best, set[Hashable]()
-        edits = iter(shrink_pass.edits(first))
-        while not self.stopped_early and (edit := next(edits, useless)) is not useless:
-            if edit in useless:
-                continue
-            if self._keeps(shrink_pass.apply(self.best, edit)):
-                self.kept[shrink_pass.name] += 1
-                edits = iter(shrink_pass.edits(self.best))
+        first, useless, self.current_pass = self.best, set[Hashable](), shrink_pass.name
+        while not self.stopped_early:
+            for edit in shrink_pass.edits(self.best):
+                if edit not in useless:
+                    if self._keeps(shrink_pass.apply(self.best, edit)) or self.stopped_early:
+                        break
+                    useless.add(edit)
             else:
-                useless.add(edit)
+                break
         return self.best is not first
 
     def _keeps(self, candidate: C | None) -> bool:

@@ -12,7 +12,6 @@ def test_two_of_hundreds_of_items_are_found_in_few_calls_and_none_twice():
     search = shrinker(tuple(range(500)), [DROP], lambda items: seen.append(items) or {123, 321} <= set(items))
     assert (search.run(), search.stopped_early) == ((123, 321), False)
     assert len(set(seen)) == len(seen) == search.calls < 70
-    assert set(search.kept) == {"drop"}
 
 
 def test_it_bisects():
