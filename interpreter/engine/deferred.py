@@ -1,6 +1,7 @@
 """An operator whose shapes only running tells."""
 
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,10 +9,11 @@ from oneop.kernels.machine.host import JitUnavailableError
 from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import Target
-from oneop.schema.values import Array
+from oneop.schema.values import Array, Shape
 
 from .context import ModelContext
 from .task import Task
+from .tensors import Slot
 
 
 class DeferredStep:
@@ -56,6 +58,26 @@ class DeferredStep:
             self._steps = [target.join([(_Unnamed(), step) for step in steps], self._context.threads)]
         self._watched = [(node.current[operand], then) for operand, then in node.watched.items()]
         self._bound_to = [slot.array for slot in task.sources]
+
+
+def restart_streams_with_shapes(tasks: Sequence[Task], context: ModelContext) -> None:
+    """When a dynamic tensor changes shape, LiteRT prepares all later operators again, which reseeds them."""
+    dynamic: list[Slot] = []
+    for task in tasks:
+        if dynamic and task.is_random:
+            task.steps = [_reseeding(tuple(dynamic), context, (task.subgraph, task.index)), *task.steps]
+        dynamic += (slot for slot in task.outputs if slot.is_dynamic)
+
+
+def _reseeding(watched: Sequence[Slot], context: ModelContext, stream: tuple[int, int]) -> Step:
+    last: list[Shape] = []
+
+    def run() -> None:
+        if (shapes := [slot.operand.shape for slot in watched]) != last:
+            context.forget(stream)
+            last[:] = shapes
+
+    return run
 
 
 class _Unnamed:

@@ -23,7 +23,7 @@ from .aliasing import Sharing
 from .arena import peak_bytes, place
 from .context import ModelContext
 from .dataflow import check_dataflow
-from .deferred import DeferredStep
+from .deferred import DeferredStep, restart_streams_with_shapes
 from .folding import Plans, fold, is_foldable
 from .fusion import fuse
 from .inlining import Inliner
@@ -149,6 +149,7 @@ class Graph:
                     ]
                 elif task not in sharing.views:
                     task.steps = task.bind(self.workspace)
+        restart_streams_with_shapes(running, self.context)
         with preparing():
             self.schedule = Schedule(running, target, self.context.threads)
         self.sharing, self.is_allocated = sharing, True

@@ -81,6 +81,12 @@ def test_state_starts_anew_when_litert_s_does(layer, place, target):
     np.testing.assert_allclose(list(history(ours)), list(history(theirs)), rtol=1e-6)
 
 
+def test_a_random_stream_restarts_when_an_earlier_tensor_changes_shape(open_graph):
+    it = open_graph(graph_of(lambda g, mask, x: (g.op("WHERE", mask), noisy(g, x)), mask=f32[2], x=f32[1, 2]))
+    first, second, third = (it.run(mask, X)[1].tolist() for mask in ([1, 0], [0, 1], [1, 1]))
+    assert first == third != second
+
+
 def test_reset_all_variables_reaches_every_signature(open_graph):
     graph = graph_of(lambda g, x: g.op("NEG", x), x=f32[1])
     graph.signature("other", graph_of(recurrent, x=f32[1, 2]))
