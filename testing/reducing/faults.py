@@ -7,7 +7,14 @@ from itertools import starmap
 from typing import Any, Generic
 
 from oneop.schema.values import Array
-from oneop.testing.backends.backend import Backend, BackendError, DeclinedError, Kind, without_numbers
+from oneop.testing.backends.backend import (
+    Backend,
+    BackendError,
+    DeclinedError,
+    Kind,
+    Session,
+    without_numbers,
+)
 from oneop.testing.backends.functions import FunctionBackend
 
 from .shrinker import Pass, Shrinker
@@ -47,6 +54,7 @@ class Examiner:
 
     backend: Backend
     fallback: frozenset[int] = frozenset()  # the operators of the last case that the backend did not take
+    calls: int = 0  # models given to the backend, with those on which the judge measured drift
     _slowest: float = 0  # seconds, of the answers so far
 
     def fault_in(self, trial: Trial[Draft]) -> Fault[Draft] | None:
@@ -62,30 +70,26 @@ class Examiner:
                 self.backend.timeout = min(self.backend.timeout, max(shorter, _MIN_HANG_TIMEOUT))
             return Fault(trial, error.kind, error.cause, [*str(error).splitlines(), *error.details])
         self._slowest = max(self._slowest, time.monotonic() - start)
-        return _wrong_values(trial, answers)
+        judge = trial.recorded.judge(self._open)
+        for number, (run, outputs) in enumerate(zip(trial.recorded.runs, answers, strict=True)):
+            if not (found := judge(run, outputs)).is_right:
+                cause = "shape or type" if found.mismatch else ""
+                return Fault(trial, "values", cause, found.lines(number), found.region, found.is_off_by_one)
+        return None
 
     def _answers(self, trial: Trial[Draft]) -> list[Sequence[Array]]:
         runs = trial.recorded.runs
-        if (
-            isinstance(self.backend, FunctionBackend) and len(runs) == 1
-        ):  # with no file, it costs half as much
-            return [self.backend.repeat(trial.trace, runs[0].outputs)]
-        session = self.backend.open(trial.case.content)
+        if isinstance(self.backend, FunctionBackend) and len(runs) == 1:
+            self.calls += 1
+            return [self.backend.repeat(trial.trace, runs[0].outputs)]  # with no file, it costs half as much
+        session = self._open(trial.case.content)
         answers = list(starmap(session, trial.case.runs))
         self.fallback = session.fallback
         return answers
 
-
-def _wrong_values(trial: Trial[Draft], answers: Sequence[Sequence[Array]]) -> Fault[Draft] | None:
-    case = trial.recorded
-    judge = case.judge()
-    for number, (outputs, run) in enumerate(zip(answers, case.runs, strict=True)):
-        if not (judgement := judge(run, outputs)).is_right:
-            cause = "shape or type" if judgement.mismatch else ""
-            return Fault(
-                trial, "values", cause, judgement.lines(number), judgement.region, judgement.is_off_by_one
-            )
-    return None
+    def _open(self, content: bytes) -> Session:
+        self.calls += 1
+        return self.backend.open(content)
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ def shrunk(
     budget: int = SHRINK_CALLS,
     on_call: Callable[[Fault[Draft]], object] = lambda smallest: None,
 ) -> Shrunk[Draft]:
-    """Calls the backend `budget` times at most, and twice more for a crash. `on_call` follows each."""
+    """Starts no case after `budget` calls of the backend, apart from two runs that confirm a crash."""
     smallest = first
 
     def recurrence(trial: Trial[Draft]) -> Fault[Draft] | None:
@@ -116,7 +120,8 @@ def shrunk(
 
     def fails(trial: Trial[Draft]) -> bool:
         nonlocal smallest
-        smallest = recurrence(trial) or smallest
+        before, smallest = examiner.calls, recurrence(trial) or smallest
+        shrinker.calls += examiner.calls - before - 1  # the judge's call counts too
         on_call(smallest)
         return smallest.trial is trial
 

@@ -67,7 +67,7 @@ class Shrinker(Generic[C]):
             return False
         if (key := self.key(candidate)) in self._tried:
             return False
-        if self.calls == self.budget:
+        if self.calls >= self.budget:
             self.stopped_early = True
             return False
         self._tried.add(key)
