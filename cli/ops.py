@@ -73,13 +73,18 @@ def _show(entry: Entry) -> None:
 
 def _show_operands(inputs: Sequence[OperandEntry], outputs: Sequence[OperandEntry]) -> None:
     rows = [
-        [f"{side} {position}", wording.operand_name(x), "optional" if x.optional and not x.repeated else ""]
+        [
+            f"{side} {position}",
+            wording.operand_name(x),
+            wording.operand_types(x),
+            "optional" if x.optional and not x.repeated else "",
+        ]
         for side, operands in (("input", inputs), ("output", outputs))
         for position, x in enumerate(operands)
     ]
     if rows:
         say()
-        print_table(["operand", "name", ""], rows)
+        print_table(["operand", "name", "", ""], rows)
 
 
 def _show_example(example: str | None) -> None:

@@ -27,6 +27,7 @@ class OperandEntry:
     name: str
     optional: bool
     repeated: bool  # there may be any number, which count up from 0
+    types: list[TensorType] | str | None  # if they are declared; a string names the operand that sets it
 
 
 @dataclass(frozen=True)
@@ -91,10 +92,16 @@ def entry_for(op: Key) -> Entry:
 def _form(definition: Definition) -> Form:
     signature = definition.signature
 
+    def types(name: str) -> list[TensorType] | str | None:
+        declared = definition.operand_types.get(name)
+        return (
+            declared if declared is None or isinstance(declared, str) else [t for t in TYPES if t in declared]
+        )
+
     def operands(side: Side) -> list[OperandEntry]:
-        listed = [OperandEntry(name, name in signature.optional, repeated=False) for name in side.fixed]
+        listed = [OperandEntry(name, name in signature.optional, False, types(name)) for name in side.fixed]
         if side.repeated:
-            listed.append(OperandEntry(side.repeated.name, side.repeated.least == 0, repeated=True))
+            listed.append(OperandEntry(side.repeated.name, side.repeated.least == 0, True, None))
         return listed
 
     arguments = _plain_example(definition) if definition.example is None else definition.example

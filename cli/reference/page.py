@@ -56,6 +56,8 @@ def _section(entry: Entry) -> Iterator[str]:
     for target, types in entry.targets.items() if entry.data else ():
         label = f"Types of `{entry.data}`" if target == "reference" else f"On {target}"
         yield f"- {label}: {wording.type_list(types)}"
+    if typed := [f"`{x.name}` {wording.operand_types(x)}" for x in entry.inputs if x.types]:
+        yield f"- Other types: {'; '.join(typed)}"
     if entry.example:
         yield f"- Example: `{entry.example}`"
 

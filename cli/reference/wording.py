@@ -38,6 +38,10 @@ def operand_name(operand: OperandEntry) -> str:
     return f"{operand.name}0, {operand.name}1, ..." if operand.repeated else operand.name
 
 
+def operand_types(operand: OperandEntry) -> str:
+    return f"as {operand.types}" if isinstance(operand.types, str) else type_list(operand.types or ())
+
+
 def operand_list(operands: Sequence[OperandEntry]) -> str:
     """With the optional ones in brackets."""
     names = (f"[{operand_name(x)}]" if x.optional and not x.repeated else operand_name(x) for x in operands)

@@ -228,8 +228,6 @@ class Node(Shared):
         self.work_budgets.append(WorkBudget(self.limits, what))
         return self.work_budgets[-1]
 
-    effort = work_budget  # its name in users' rules
-
     def rescale(self, *factors: Any, over: Any = 1.0, usual: Rule = Rule.DOUBLE, form: str = "") -> Rescale:
         """Multiplication by the product of `factors` divided by `over`.
 

@@ -139,6 +139,10 @@ def _outputs(node: Node, extents: _Extents) -> _Outputs:
         return list(zip(done.outputs, found, strict=True))
     except Deferred as signal:
         return _deferred(node, signal.args[0])
+    except KernelError:
+        if _definition(node).calls and len(known) == len(extents):  # an outline names the types that it wants
+            prepared(replace(node, context=Outlines(_runtime(node))), [extent.shape for extent in known])
+        raise
 
 
 def _without_shapes(node: Node, extents: _Extents) -> _Outputs:

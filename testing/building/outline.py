@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from oneop.interpreter.engine.runtime import Runtime
 from oneop.kernels.node import Subgraph
-from oneop.kernels.operand import KernelError, Operand
+from oneop.kernels.operand import Operand, OperandTypeError
 from oneop.schema.values import Array, Shape
 
 T = TypeVar("T")
@@ -39,7 +39,9 @@ class _Outline:
     def infer(self, operands: Sequence[Operand], in_a_loop: bool = False) -> list[Shape | None]:
         if [x.dtype for x in operands] != [x.dtype for x in self.inputs]:
             taken, given = (", ".join(map(str, each)) or "no inputs" for each in (self.inputs, operands))
-            raise KernelError(f"subgraph {self._index} takes {taken}; got {given}")
+            pairs = zip(operands, self.inputs, strict=False)
+            wanted = {x.role: [input.type] for x, input in pairs if x.dtype != input.dtype}
+            raise OperandTypeError(f"subgraph {self._index} takes {taken}; got {given}", wanted)
         return [None] * len(self.outputs)
 
     def bound(self) -> None:

@@ -31,7 +31,7 @@ def test_a_whole_name_shows_the_operator(oneop):
 
 
 def test_a_part_of_a_name_lists_operators(oneop):
-    assert oneop("ops", "matrix").out.splitlines()[1].split() == ["MATRIX_DIAG", "any", "fixed-width", "type"]
+    assert oneop("ops", "logical").out.splitlines()[1].split() == ["LOGICAL_AND", "bool"]
     assert "no operator" in oneop("ops", "teleport").refusal
 
 

@@ -69,9 +69,9 @@ class Draw:
         t = t or self.t
         return t.quantized(scale, 0 if t is i16 else int(self.rng.integers(-20, 20)) + 128 * (t is u8))
 
-    def tensor(self, *shape, near=None):
+    def tensor(self, *shape, near=None, t=None):
         """A spec, its codes and their real values. The codes are at every distance from the zero point."""
-        spec, limits = self.spec(self.scale(near))[shape], np.iinfo(self.t.dtype)
+        spec, limits = self.spec(self.scale(near), t)[shape], np.iinfo((t or self.t).dtype)
         offsets = self.rng.choice([-1, 1], shape) * np.floor(2 ** self.rng.uniform(-2, limits.bits, shape))
         codes = np.clip(offsets + parameters(spec)[1], limits.min, limits.max).astype(spec.dtype)
         return spec, codes, reals(spec, codes)
@@ -86,7 +86,8 @@ class Draw:
 
 def pair(op, function, draw):
     a, a_codes, x = draw.tensor(COUNT)
-    b, b_codes, y = draw.tensor(COUNT, near=parameters(a)[0])
+    has_narrow_alpha = op == "PRELU" and draw.t is i16
+    b, b_codes, y = draw.tensor(COUNT, near=parameters(a)[0], t=i8 if has_narrow_alpha else None)
     if op == "DIV":
         b_codes[y == 0] += 1
         y = reals(b, b_codes)

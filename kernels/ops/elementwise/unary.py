@@ -9,13 +9,15 @@ from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import Rescale, Rule
 from oneop.kernels.numerics.libm import apply_c, c_function_for
 from oneop.kernels.numerics.lut import Lookup, centred_codes, real_value, tabulate, tabulate_exactly
+from oneop.kernels.operand import Operand
 from oneop.kernels.ops import ranges
 from oneop.kernels.ops.versions import has_type, scales_of
 from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Steps
-from oneop.kernels.types import BOOL, COMPLEX, FLOATS, NUMBERS
+from oneop.kernels.types import BOOL, COMPLEX, FLOATS, NUMBERS, QUANTIZED
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
+from oneop.schema.quantization import Quantization
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, integer_range
 
@@ -51,8 +53,17 @@ class Unary:
 def on_stored_values(node: Node) -> Unary:
     """As in LiteRT, NEG negates codes and ignores their quantization."""
     (x,) = node.inputs
-    node.output(x.shape, x)
+    node.output(x.shape, x, _mirrored(x) if node.op == Op.NEG else None)
     return Unary(node.op)
+
+
+def _mirrored(x: Operand) -> Quantization | None:
+    """The quantization under which negated codes are negated values, if there is one."""
+    if not (x.quantization and x.quantization.per_tensor and x.type in QUANTIZED):
+        return None
+    zero_point = (256 if x.type == Type.UINT8 else 0) - x.quantization.zero_points
+    fits = zero_point.item() <= integer_range(x.type)[1]
+    return Quantization(x.quantization.scales, zero_point) if fits else None
 
 
 @prepare(Op.SIGN, inputs=("input",), versions={2: Type.INT32}, example=_EXAMPLE)

@@ -25,7 +25,7 @@ from oneop.schema.values import Array
 from . import versions
 from .accumulators import accumulators
 from .arithmetic import dynamic_range_sum, float_sum, integer_sum
-from .bias import default_options, with_optional_bias
+from .bias import default_options, with_optional_bias, with_required_bias
 from .checks import check_bias, check_bias_scale, check_ordered_work
 from .gemm import accumulate_rows, gemm
 from .plans import (
@@ -104,7 +104,7 @@ _VERSIONS: dict[int, Condition] = {
     inputs=("input", "weights"),
     optional=("bias",),
     outputs=("output", "workspace"),
-    complete=with_optional_bias,
+    complete=with_required_bias,  # LiteRT crashes without one
     versions=_VERSIONS,
     example="u8.quantized(0.5, 128)[1, 16], weights=u8.quantized(0.5, 128)[4, 16], "
     "output=i16.quantized(0.25), weights_format=1",

@@ -123,6 +123,7 @@ def layer_named(node: Node, names: LayerNames) -> Layer:
 def check_layer(node: Node, layer: Layer, sweep: Sweep) -> None:
     x, cells, outputs = sweep.x, layer.cells, layer.outputs
     is_float = x.type == TensorType.FLOAT32
+    layer.gates["output"].weights.require_type(TensorType.FLOAT32, TensorType.INT8, TensorType.UINT8)
     weights_type = layer.gates["output"].weights.type if is_float else TensorType.INT8
     gains_type = TensorType.FLOAT32 if is_float else TensorType.INT16
     bias_type = {TensorType.INT8: TensorType.INT32, TensorType.INT16: TensorType.INT64}.get(x.type, x.type)

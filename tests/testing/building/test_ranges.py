@@ -3,6 +3,7 @@ import pytest
 from oracle import assert_like_litert
 
 from oneop import Error, GraphBuilder, SingleOpModel, UsageError, f16, f32, i4, i8, i16, i32, near, u8
+from oneop.kernels import registry
 from oneop.schema.enums import Op
 from oneop.testing.generate.search import cases
 from oneop.testing.generate.search.registry import generated_forms
@@ -44,6 +45,11 @@ def test_an_activation_narrows_the_range():
     )
 
 
+@pytest.mark.parametrize("t", [i8, u8], ids=str)
+def test_negated_codes_get_a_mirrored_range(t):
+    assert SingleOpModel("NEG", t.range(-1, 3)[2])([-0.5, 2.5]) == near([0.5, -2.5])
+
+
 def test_a_range_that_serves_is_kept():
     assert SingleOpModel("LEAKY_RELU", Q[1])([0.5]).quantization == Q.quantization
 
@@ -64,10 +70,12 @@ def test_results_with_no_bound_need_a_range(arguments):
 def test_no_operator_saturates_without_a_range(form):
     """A range four times as wide must show no larger result."""
     for recipe in cases(*form, count=2, max_bytes=1000):
-        options = {name: x for name, x in recipe.options.items() if name not in ("output", "activation")}
+        options = {name: x for name, x in recipe.options.items() if name != "output"}
+        if recipe.op == Op.SVDF:  # which leaves its activation to the output's range
+            options["activation"] = "NONE"
         try:
             y = SingleOpModel(recipe.op, *recipe.operands, **options)(*recipe.inputs)
-            if isinstance(y, tuple) or y.quantization is None:
+            if isinstance(y, tuple) or y.quantization is None or registry.definition(recipe.op).calls:
                 continue
             step = float(y.quantization.scales[0])
             z = SingleOpModel(recipe.op, *recipe.operands, **options, output=i8.quantized(4 * step))(

@@ -37,7 +37,7 @@ def test_each_row_of_each_batch_has_its_own_scale(model):
         (f32[2], f32[2, 2], "rank 2"),
         (f32[2, 3], f32[2, 3], "rows of 3"),
         (f32[2, 1, 1], f32[3, 1, 1], "broadcast"),
-        (f32[1, 1], i32[1, 1], "must be INT8"),
+        (f32[1, 1], i32[1, 1], "must be FLOAT32 or INT8"),
     ],
 )
 def test_refusals(model, x, y, message):

@@ -12,9 +12,8 @@ Q = i8.quantized(1)
 RNG = np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("stored", [f32, f16])
-def test_rows_are_cut_from_any_shape(model, stored):
-    dense = model(FC, f32[1, 4], stored[1, 2].constant([1, 10]), f32.constant([0.5]))
+def test_rows_are_cut_from_any_shape(model):
+    dense = model(FC, f32[1, 4], f32[1, 2].constant([1, 10]), f32.constant([0.5]))
     assert dense([1, 2, 3, 4]) == np.array([[21.5], [43.5]])
 
 
@@ -81,7 +80,8 @@ def test_no_depth_gives_zeros(model):
         ((f32[1, 8], f32[3, 4]), {"keep_num_dims": True}, "rows of 4"),
         ((f32[1, 4], f32[4]), {}, "rank 2"),
         ((f32[1, 4], f32[3, 4]), {"activation": "TANH"}, "cannot fuse"),
-        ((f32[1, 4], f32[3, 4], i32[3]), {}, "must hold floats"),
+        ((f32[1, 4], f32[3, 4], i32[3]), {}, "same type"),
+        ((f32[1, 4], f16[3, 4]), {}, "same type"),
         ((Q[1, 4], Q[3, 4], i32.quantized(2)[3]), {}, "has the scale 2"),
         ((Q[1, 2], i8.quantized([1, 2], 0, 1)[2, 2]), {}, "along axis 0"),
         ((Q[1, 4], Q[3, 4]), {"weights_format": 1}, "UINT8"),

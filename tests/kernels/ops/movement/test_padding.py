@@ -66,7 +66,7 @@ def test_dilate(model):
     ("op", "operands", "options", "message"),
     [
         ("PAD", (f32[2, 2], [[1, 1]]), {}, r"must have shape \[2, 2\]"),
-        ("PAD", (f32[2], [[1.0, 1.0]]), {}, "must hold integers"),
+        ("PAD", (f32[2], [[1.0, 1.0]]), {}, "must be INT32 or INT64"),
         ("PAD", (f32[2], [[2**31 - 1, 1]]), {}, "sizes are"),
         ("PADV2", (f32[2], [[1, 1]], [1.0, 2.0]), {}, "one value"),
         ("PADV2", (f32[2], [[1, 1]], True), {}, "same type"),

@@ -111,7 +111,7 @@ def test_extremes_of_nan_and_infinity(model, op, values, axes):
 def test_refusals(model):
     with pytest.raises(PrepareError, match="must be quantized alike"):
         model("REDUCE_MAX", i8.quantized(1)[2], [0], output=i8.quantized(2))
-    with pytest.raises(PrepareError, match="must hold integers"):
+    with pytest.raises(PrepareError, match="must be INT32"):
         model("SUM", f32[2], [0.0])
     with pytest.raises(PrepareError, match="does not take"):
         model("REDUCE_ANY", f32[2], [0])

@@ -59,7 +59,7 @@ def test_cumsum_along_an_axis_given_at_run_time(model):
     [
         ("SEGMENT_SUM", (f32[3], [0, 1]), "must begin with"),
         ("UNSORTED_SEGMENT_MAX", (f32[2], [0, 1], -1), "must not be negative"),
-        ("UNSORTED_SEGMENT_MAX", (f32[2], [0.0, 1.0], 2), "INT32 or INT64"),
+        ("UNSORTED_SEGMENT_MAX", (f32[2], [0.0, 1.0], 2), "must be INT32"),
         ("CUMSUM", (i8.quantized(1, 5)[2], 0), "must not be quantized"),
         ("CUMSUM", (f32[()], 0), "axis 0 is outside"),
     ],

@@ -104,5 +104,5 @@ def test_hypothesis_draws_recipes_that_pickle(recipe):
 def test_a_form_that_litert_lacks_is_listed_and_needs_a_pin():
     assert feature_space("SVDF", i8)["state"] == ("INT16", "INT8")
     assert {x.features["state"] for x in cases("SVDF", i8, count=10)} == {"INT16"}
-    (pinned,) = cases("SVDF", i8, count=1, pin={"state": i8})
+    (pinned,) = cases("SVDF", i8, count=1, pin={"state": i8}, rounding="tflm")
     assert pinned.operands[2].type == pinned.operands[4].type == i8.type
