@@ -244,7 +244,7 @@ def _fold_rows(
         total = Variable(totals.get().fold(fold.combine))
         if first_zero_wins:
             with when(total.get().equals(0)):
-                total.set(fold.initial)
+                total.set(constant(fold.initial, fold.dtype))
                 for column in loop(count):
                     fold.add(total, x.vector([row], column, 1).lane(0))
         Site((0, 1), row, 0, 1).finish(total.get().splat(1), stages, out)
