@@ -1,10 +1,8 @@
 """A graph as it grows. Every tensor holds the values that it has in the finished model."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import compress
 from random import Random
 from typing import Any
 
@@ -14,7 +12,7 @@ from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key
 from oneop.schema.builder import Wire
 from oneop.schema.spec import Spec
-from oneop.schema.values import Array, Shape
+from oneop.schema.values import Shape
 from oneop.testing.building.graph_builder import GraphBuilder
 from oneop.testing.building.operands import definition_for
 from oneop.testing.generate.search.draw import UnsuitableError
@@ -22,24 +20,15 @@ from oneop.testing.generate.search.features import described
 from oneop.testing.generate.search.pins import Allowed
 
 from .evaluation import Evaluation, result_range
+from .generated import GeneratedGraph
 from .values import Value, is_lively, with_range
 
 _MOST_VALUES = 4000  # in a result, unless an operand is larger
 _MOST_RESULTS = 6
 _MOST_AXES = 5
-TRAITS = ("several readers", "output that is read", "repeated operand", "shared constant", "fused activation")
 
 
-@dataclass(frozen=True)
-class GeneratedGraph:
-    """A model, and the inputs that it was calibrated on."""
-
-    content: bytes
-    inputs: tuple[Array, ...]
-    features: dict[str, tuple[Any, ...]]  # its operators, their pairs, its patterns and its traits
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     op: Key
     operands: tuple[Value | None, ...]
@@ -57,7 +46,7 @@ class Draft:
         self.rounding, self.ops, self.pins = rounding, ops, pins
         self.steps: list[Step] = []
         self.exposed: list[Value] = []  # outputs, though they may also be read
-        self.labels: list[tuple[str, str]] = []  # features that the structure does not show
+        self.labels: list[tuple[str, str, list[Step]]] = []  # features that the structure does not show
 
     def input(self, like: Spec, shape: Shape) -> Value:
         """A new one, of `like`'s type. It joins the graph once an operator reads it."""
@@ -119,8 +108,8 @@ class Draft:
     def finish(self) -> GeneratedGraph:
         """Results that nothing reads are outputs too."""
         steps = self._in_another_order() if self.random.random() < 0.25 else self.steps
-        readers = Counter(x for step in steps for x in set(step.operands))
-        outputs = [y for step in steps for y in step.results if not readers[y] or y in self.exposed]
+        read = {x for step in steps for x in step.operands}
+        outputs = [y for step in steps for y in step.results if y not in read or y in self.exposed]
         if self.random.random() < 0.3:
             self.random.shuffle(outputs)
         builder = GraphBuilder(rounding=self.rounding)
@@ -145,7 +134,9 @@ class Draft:
             results = builder.op(step.op, *(x and wired(x, step) for x in step.operands), **step.options)
             wires.update(zip(step.results, results if isinstance(results, tuple) else [results], strict=True))
         builder.output(*(wires[y] for y in outputs))
-        return GeneratedGraph(builder.to_bytes(), tuple(inputs), self._features(readers))
+        places = {step: place for place, step in enumerate(steps)}
+        labels = tuple((name, value, {places[step] for step in part}) for name, value, part in self.labels)
+        return GeneratedGraph(builder.to_bytes(), tuple(inputs), labels)
 
     def _in_another_order(self) -> list[Step]:
         """Lifetimes in the arena, and which reader a rewrite meets first, depend on the order."""
@@ -154,23 +145,3 @@ class Draft:
             depth = max(depths.get(x, 0) for x in step.operands) + 0.01 + self.random.random()
             depths |= dict.fromkeys(step.results, depth)
         return sorted(self.steps, key=lambda step: depths[step.results[0]])
-
-    def _features(self, readers: Counter[Value | None]) -> dict[str, tuple[Any, ...]]:
-        producers = {y: step.op for step in self.steps for y in step.results}
-        found: list[tuple[str, Any]] = [("graph_size", len(self.steps)), *self.labels]
-        for step in self.steps:
-            operands = [x for x in step.operands if x]
-            found.append(("operator", str(step.op)))
-            found += [("pair", f"{producers[x]} > {step.op}") for x in operands if x in producers]
-            has_trait = (
-                any(readers[y] > 1 for y in step.results),
-                any(readers[y] and y in self.exposed for y in step.results),
-                len(set(operands)) < len(operands),
-                any(x.is_constant and readers[x] > 1 for x in operands),
-                step.options.get("activation", "NONE") != "NONE",
-            )
-            found += [("trait", trait) for trait in compress(TRAITS, has_trait)]
-        features: dict[str, tuple[Any, ...]] = {}
-        for name, value in dict.fromkeys(found):
-            features[name] = (*features.get(name, ()), value)
-        return features

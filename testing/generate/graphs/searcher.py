@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from random import Random
 from typing import Any
 
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
-from oneop.kernels.registry import Key, definition, key_of
+from oneop.kernels.registry import Key, definition, describe_missing, key_of
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
@@ -19,13 +19,16 @@ from oneop.testing.generate.search.draw import UnsuitableError
 from oneop.testing.generate.search.features import axis_names
 from oneop.testing.generate.search.pins import Allowed, Pins
 from oneop.testing.generate.search.registry import generated_forms
+from oneop.testing.models.sources import Source
 
 from . import blocks, rewrites  # noqa: F401 - they register the patterns
 from .chains import Chains
 from .draft import Draft, GeneratedGraph
+from .generated import TRAITS
 from .grafting import forms, graft
+from .pieces import Pieces
 from .values import Value, with_range
-from .writer import PATTERNS, Miss, Writer
+from .writer import MISSES, PATTERNS, Miss, Pattern, Writer
 
 DEFAULT_GRAPHS = 3000
 _SIZES = (2, 3, 4, 6, 8, 8, 10, 12, 14)  # operators, after which a graph takes no new pattern or chain
@@ -41,7 +44,7 @@ _ATTEMPTS = 300  # in a row at a graph, after which there counts as being none
 class GraphSearch:
     """Gives graphs without end. The same arguments give the same ones.
 
-    `ops` are the operators that they may hold. The search drops any that is removed from `self.ops`.
+    `ops` are the operators that they may hold. With `like`, they are pieces of those models, and variations.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class GraphSearch:
         seed: int = 0,
         ops: Collection[Key] | None = None,
         pin: Mapping[str, Any] | None = None,
+        like: Source | Sequence[Source] | None = None,
         rounding: RoundingChoice = "litert",
     ) -> None:
         Rounding.of(rounding)
@@ -58,15 +62,27 @@ class GraphSearch:
         self.name = f"graphs on {self.type}"
         self._like = with_range(self.type, -1, 1) if self.type in _QUANTIZED else Spec(self.type)
         self._rounding, self._random = rounding, Random(f"{self.name} {seed}")
-        self.ops = _operators(ops, self.type)
+        wanted = _known(ops)
+        self._pieces = None if like is None else Pieces(like, self.type, wanted, rounding, seed)
+        self.ops = _joinable(self._pieces.ops if self._pieces else wanted, self.type)
         self._pins = Pins(pin or {}, self._pinnable() if pin else {}, f"the search of {self.name}")
         self._chains = Chains(self.ops)
-        self._misses: dict[str, Counter[Miss]] = defaultdict(Counter)  # by pattern, the tries of each
+        self._misses: dict[Hashable, Counter[Miss]] = defaultdict(Counter)  # by pattern, the tries of each
+        self._written: Counter[str] = Counter()
         self._misfits: Counter[str] = Counter()  # by pattern, how many times in a row it has not fitted
 
     def __iter__(self) -> Iterator[GeneratedGraph]:
         while True:
+            if self._pieces and not self._pins and (piece := self._pieces.unseen()):
+                yield piece
             yield self._graph()
+
+    @property
+    def aims(self) -> dict[str, Sequence[str]]:
+        """By feature, the values that the search tries to reach."""
+        ops = [str(op) for op in self.ops if (op, self.type) in forms()]
+        patterns = [] if self._pieces else [each.name for each in PATTERNS]
+        return {"operator": ops, "pattern": patterns, "near_miss": MISSES, "trait": TRAITS}
 
     def _pinnable(self) -> dict[str, tuple[Any, ...]]:
         space: dict[str, tuple[Any, ...]] = {"graph_size": _SIZES}
@@ -82,14 +98,18 @@ class GraphSearch:
             draft = Draft(self._random, self._rounding, set(self.ops), pins)
             sizes = pins.get("graph_size")
             with suppress(UnsuitableError):
-                self._grow(draft, self._start(draft), self._random.choice(sizes or _SIZES))
+                x = self._start(draft)
+                usual = [len(draft.steps) + more for more in (0, 0, 1, 2)] if self._pieces else _SIZES
+                self._grow(draft, x, self._random.choice(sizes or usual))
                 if len(draft.steps) in sizes if sizes else len(draft.steps) > 1:
                     return draft.finish()
         pinned = f" with {self._pins}" if self._pins else ""
         raise UsageError(f"found no {self.name}{pinned} that are made of {', '.join(map(str, self.ops))}")
 
     def _start(self, draft: Draft) -> Value:
-        if self.ops and self._random.random() < _INVENTED_SHARE:
+        if self._pieces:
+            return self._written_with_miss(draft, Pieces, self._pieces.write)
+        if self._random.random() < _INVENTED_SHARE:
             return graft(draft, self._random.choice(self.ops), self._like).results[0]
         return draft.input(self._like, self._shape(draft.pins))
 
@@ -112,10 +132,10 @@ class GraphSearch:
     def _grow(self, draft: Draft, x: Value, size: int) -> None:
         random = self._random
         for _ in range(size):
-            with suppress(UnsuitableError), draft.attempt():
-                x = self._pattern(draft, x) if random.random() < _PATTERN_SHARE else self._chain(draft, x)
             if len(draft.steps) >= size:
                 break
+            with suppress(UnsuitableError), draft.attempt():
+                x = self._pattern(draft, x) if random.random() < _PATTERN_SHARE else self._chain(draft, x)
             # Going on from an earlier tensor gives it several readers, and a long life in the arena.
             is_poor = x.array.size < 8 or not x.has_form(self._like[x.shape])
             if random.random() < (0.85 if is_poor else 0.2):
@@ -134,40 +154,50 @@ class GraphSearch:
         fitting = [each for each in PATTERNS if x.rank in each.ranks]
         if not fitting or not x.has_form(self._like[x.shape]):
             raise UnsuitableError
-        weights = [each.weight / (1 + self._misfits[each.name] / 8) for each in fitting]
-        (chosen,) = self._random.choices(fitting, weights)
-        tries, miss = self._misses[chosen.name], None
+
+        def need(pattern: Pattern) -> float:
+            """One that fits few tensors catches up when it can."""
+            shortage = pattern.weight / (pattern.weight + self._written[pattern.name])
+            return pattern.weight * shortage**3 / (1 + self._misfits[pattern.name] / 8) ** 4
+
+        (chosen,) = self._random.choices(fitting, list(map(need, fitting)))
+        self._misfits[chosen.name] += 1
+        first, y = len(draft.steps), self._written_with_miss(draft, chosen.name, lambda g: chosen.write(g, x))
+        self._misfits[chosen.name] = 0
+        self._written[chosen.name] += 1
+        draft.labels.append(("pattern", chosen.name, draft.steps[first:]))
+        return y
+
+    def _written_with_miss(self, draft: Draft, key: Hashable, write: Callable[[Writer], Value]) -> Value:
+        """Often with the near miss that has been tried least, of those that earlier writings allowed."""
+        tries, miss, first = self._misses[key], None, len(draft.steps)
         if tries and self._random.random() < _NEAR_MISS_SHARE:
             miss = min(tries, key=lambda miss: tries[miss] + self._random.random())
             tries[miss] += 1
         writer = Writer(draft, self._chains, miss)
-        self._misfits[chosen.name] += 1
-        y = chosen.write(writer, x)
-        self._misfits[chosen.name] = 0
+        y = write(writer)
         tries.update(dict.fromkeys(writer.offered, 0))
-        draft.labels.append(("pattern", chosen.name))
+        if miss and miss in writer.offered:
+            draft.labels.append(("near_miss", miss[1], draft.steps[first:]))
         return y
 
 
-def _operators(wanted: Collection[Key] | None, type: TensorType) -> list[Key]:
-    """By default, every builtin operator that can join a graph."""
+def _known(wanted: Collection[Key] | None) -> list[Key] | None:
+    if wanted is None:
+        return None
+    ops = list(map(key_of, [wanted] if isinstance(wanted, str | Op) else wanted))
+    if unknown := [op for op in ops if definition(op) is None]:
+        raise UsageError(describe_missing(unknown))
+    return ops
+
+
+def _joinable(wanted: Collection[Key] | None, type: TensorType) -> list[Key]:
+    """By default every builtin operator that can join a graph. A backend's own list may well have others."""
     known = [op for op in dict.fromkeys(op for op, _ in generated_forms()) if _can_join(op)]
-    if isinstance(wanted, str | Op):
-        wanted = [wanted]
-    ops = (
-        [op for op in known if isinstance(op, Op)]
-        if wanted is None
-        else list(dict.fromkeys(map(key_of, wanted)))
-    )
-    if unknown := [str(op) for op in ops if definition(op) is None]:
-        raise UsageError(f"oneop has no operator {', '.join(unknown)}")
-    # A backend's own list may well name a loop or an LSTM.
-    ops = [op for op in known if op in ops]
+    ops = [op for op in known if (isinstance(op, Op) if wanted is None else op in wanted)]
     if not any((op, type) in forms() for op in ops):
-        takers = ", ".join(str(op) for op in known if (op, type) in forms())
-        raise UsageError(
-            f"none of these operators can join a graph on {type}; those that can are {takers or 'none'}"
-        )
+        others = ", ".join(str(op) for op in known if (op, type) in forms()) or "none"
+        raise UsageError(f"none of these operators can join a graph on {type}; those that can are {others}")
     return ops
 
 

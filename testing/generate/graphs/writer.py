@@ -115,9 +115,13 @@ class Writer:
     def results(self, names: str, *operands: Any, **options: Any) -> Sequence[Value]:
         """As `op`, for an operator with several."""
         x, *_ = (y for y in operands if isinstance(y, Value) and y.spec.type != TensorType.BOOL)
-        op, given = self.one_of(x, names), list(operands)
+        return self.write(self.one_of(x, names), x, list(operands), options)
+
+    def write(self, op: Key, x: Value, given: list[Any], options: dict[str, Any]) -> Sequence[Value]:
+        """`x` is the operand whose type picks the kernel."""
+        self.require((op, x.spec.type) in forms())
         tensors = [k for k, y in enumerate(given) if isinstance(y, Value) and not y.is_constant]
-        reals = [k for k, y in enumerate(given) if _is_real(y)]
+        reals = [k for k, y in enumerate(given) if _is_real(y) or (len(given) == 2 and _is_like(y, x))]
         if self._misses("another operator", bool(siblings((op, x.spec.type)))):
             op = self.choice(*siblings((op, x.spec.type)))
         if self._misses("another operand", len(tensors) > 1):
@@ -187,9 +191,7 @@ class Writer:
     def _misses(self, kind: str, is_possible: bool = True) -> bool:
         if is_possible:
             self.offered.append((self._position, kind))
-        if is_due := is_possible and self._miss == (self._position, kind):
-            self.draft.labels.append(("near miss", kind))
-        return is_due
+        return is_possible and self._miss == (self._position, kind)
 
     def _after(self, step: Step) -> Sequence[Value]:
         floats = [x for x in step.operands if x and x.is_constant and x.spec.type == TensorType.FLOAT32]
@@ -217,6 +219,10 @@ class Writer:
         return self.draft.add(
             step.op, [computed if x is constant else x for x in step.operands], step.options
         )
+
+
+def _is_like(operand: Any, x: Value) -> bool:
+    return isinstance(operand, Value) and operand.is_constant and operand.spec.type == x.spec.type
 
 
 def _is_real(operand: Any) -> bool:

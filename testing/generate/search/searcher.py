@@ -56,8 +56,7 @@ def cases(
     search = _Search(form, seed, pin or {}, rounding, max_bytes)
     if like is None:
         return (search.next_case() for _ in range(count))
-    models: list[Any] = list(like) if isinstance(like, list | tuple) else [like]
-    layers = layers_of(models, form, _survey(form), rounding, seed)
+    layers = layers_of(like, form, _survey(form), rounding, seed)
     if not layers:
         raise UsageError(f"the models given as `like` have no {form[0]} on {form[1]}")
     return itertools.islice(search.around(layers), count)
