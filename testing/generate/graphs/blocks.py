@@ -10,7 +10,9 @@ from .writer import Writer, pattern
 CONVOLUTIONS = "CONV_2D CONV_2D DEPTHWISE_CONV_2D"
 POOLS = "MAX_POOL_2D AVERAGE_POOL_2D"
 ARITHMETIC = "ADD ADD MUL MUL SUB DIV"
-_ACTIVATIONS = "RELU RELU RELU RELU6 RELU6 RELU_N1_TO_1 LOGISTIC TANH GELU HARD_SWISH LEAKY_RELU ELU PRELU"
+_ACTIVATIONS = (
+    "RELU RELU RELU RELU RELU6 RELU6 RELU_N1_TO_1 LOGISTIC TANH GELU HARD_SWISH LEAKY_RELU ELU PRELU"
+)
 TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
@@ -30,7 +32,7 @@ def product(g: Writer, x: Value, keeps_shape: bool = False) -> Value:
 
 
 def activation(g: Writer, x: Value) -> Value:
-    return g.layer(_ACTIVATIONS, x)
+    return g.any(x, _ACTIVATIONS)
 
 
 def with_constant(g: Writer, x: Value, names: str = ARITHMETIC) -> Value:
@@ -71,18 +73,18 @@ def batch_norm(g: Writer, x: Value) -> Value:
     return activation(g, x) if g.chance(0.3) else x
 
 
-@pattern(weight=2)
+@pattern(weight=5)
 def scaled_input(g: Writer, x: Value) -> Value:
     return product(g, with_constant(g, x))
 
 
-@pattern(weight=3)
+@pattern(weight=5)
 def activated(g: Writer, x: Value) -> Value:
     x = product(g, x) if g.chance(0.6) else g.layer(f"{ARITHMETIC} {POOLS * (x.rank == 4)}", x)
     return activation(g, x)
 
 
-@pattern(weight=3)
+@pattern(weight=4)
 def residual(g: Writer, x: Value) -> Value:
     x = product(g, x) if g.chance(0.4) else x
     y = product(g, x, keeps_shape=True) if g.chance(0.6) else activation(g, x)
@@ -90,7 +92,7 @@ def residual(g: Writer, x: Value) -> Value:
     return activation(g, y) if g.chance(0.4) else y
 
 
-@pattern(4, weight=4)
+@pattern(4, weight=5)
 def padded_window(g: Writer, x: Value) -> Value:
     sides = [[g.choice(0, 1, 1, 2), g.choice(0, 1, 1, 2)] for _ in range(2)]
     sides = g.choice(sides, sides, [[1, 1]] * 2, [[0, 1]] * 2)

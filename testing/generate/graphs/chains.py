@@ -12,7 +12,8 @@ from .grafting import forms, graft
 from .values import Value
 
 _CANDIDATES = 8  # that are drawn by weight, and tried from the least covered on
-_COMMON_WEIGHT = 8
+_COMMON_WEIGHT = 4
+_MOST_MISFITS = 3  # in a row, after which an operator is rarely tried on that kind of tensor
 
 
 class Chains:
@@ -25,28 +26,29 @@ class Chains:
         # By kind of tensor, how many times in a row each operator has not fitted.
         self._misfits: dict[Hashable, Counter[Key]] = defaultdict(Counter)
 
-    def extend(self, draft: Draft, x: Value, accepts: Callable[[Step], bool] | None = None) -> Step:
+    def extend(
+        self, draft: Draft, x: Value, among: Sequence[Key] = (), accepts: Callable[[Step], bool] | None = None
+    ) -> Step:
+        """Takes one of `among`, where a repeated operator counts for more, or else any."""
         last = draft.producer(x)
         earlier = last and next(filter(None, map(draft.producer, last.operands)), None)
         chain = earlier and earlier.op, last and last.op
-        misfits = self._misfits[x.spec.type, x.rank, not x.spec.quantization, accepts is None]
-        ops = [op for op in self._ops if (op, x.spec.type) in forms()]
-        weights = [self._weight(op) / (1 + misfits[op]) ** 2 for op in ops]
+        misfits = self._misfits[x.spec.type, x.rank, not x.spec.quantization, bool(among), accepts is None]
+        shares = Counter(among) or {op: _COMMON_WEIGHT if op in self.common else 1 for op in self._ops}
+        ops = [op for op in shares if op in draft.ops and (op, x.spec.type) in forms()]
+        weights = [shares[op] / (1 + misfits[op] / _MOST_MISFITS) ** 3 for op in ops]
 
         def coverage(op: Key) -> float:
-            return (self._met[chain[1], op] + 2 * self._met[*chain, op] + 1) / self._weight(op) ** 0.5
+            return (self._met[chain[1], op] + 2 * self._met[(*chain, op)]) / shares[op]
 
         candidates = draft.random.choices(ops, weights, k=_CANDIDATES) if ops else []
         for op in sorted(dict.fromkeys(candidates), key=coverage):
-            self._met.update([(chain[1], op), (*chain, op)])
             misfits[op] += 1
             with suppress(UnsuitableError), draft.attempt():
                 step = graft(draft, op, x)
                 if accepts and not accepts(step):
                     raise UnsuitableError
                 misfits[op] = 0
+                self._met.update([(chain[1], op), (*chain, op)])
                 return step
         raise UnsuitableError
-
-    def _weight(self, op: Key) -> float:
-        return _COMMON_WEIGHT if op in self.common else 1

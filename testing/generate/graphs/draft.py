@@ -133,6 +133,8 @@ class Draft:
         for step in steps:
             results = builder.op(step.op, *(x and wired(x, step) for x in step.operands), **step.options)
             wires.update(zip(step.results, results if isinstance(results, tuple) else [results], strict=True))
+        if not inputs:
+            raise UnsuitableError
         builder.output(*(wires[y] for y in outputs))
         places = {step: place for place, step in enumerate(steps)}
         labels = tuple((name, value, {places[step] for step in part}) for name, value, part in self.labels)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from oneop.interpreter import Interpreter
+from oneop.interpreter.interpreter import BuiltTables, Interpreter
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
@@ -37,7 +37,10 @@ class Evaluation:
             wires = wires if isinstance(wires, tuple) else (wires,)
             builder.output(*wires)
             self._run = Interpreter(
-                model_content=builder.to_bytes(), target="reference", rounding=rounding, floats="exact"
+                model_content=BuiltTables(builder._model),
+                target="reference",
+                rounding=rounding,
+                floats="exact",
             ).run
             arrays = self._run(*(x.array for x in self._fed))
         except Error as error:

@@ -19,16 +19,18 @@ _REDUCTIONS = "MEAN MEAN SUM REDUCE_MAX REDUCE_MIN"
 _MOVES = "TRANSPOSE TRANSPOSE RESHAPE RESHAPE PAD SLICE STRIDED_SLICE CONCATENATION GATHER TILE REVERSE_V2"
 
 
+# The operators that compilers have the most rules for. A repeated one counts for more.
+_REWRITTEN = """
+    CONV_2D CONV_2D CONV_2D DEPTHWISE_CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED FULLY_CONNECTED BATCH_MATMUL
+    TRANSPOSE_CONV ADD ADD ADD MUL MUL MUL SUB DIV MAXIMUM MINIMUM RELU RELU RELU6 LOGISTIC TANH PRELU NEG
+    SOFTMAX MEAN MEAN SUM REDUCE_MAX MAX_POOL_2D MAX_POOL_2D AVERAGE_POOL_2D RESIZE_BILINEAR
+    RESIZE_NEAREST_NEIGHBOR TRANSPOSE TRANSPOSE RESHAPE RESHAPE PAD PAD SLICE STRIDED_SLICE CONCATENATION
+    CONCATENATION SPLIT GATHER QUANTIZE
+"""
+
+
 def _rewritable(g: Writer, x: Value) -> Value:
-    """An operator of one of the kinds that compilers have many rules for."""
-    return g.choice(
-        product,
-        activation,
-        with_constant,
-        lambda g, x: g.layer(_MOVES, x),
-        lambda g, x: g.layer(f"{_REDUCTIONS} SOFTMAX {POOLS * (x.rank == 4)}", x),
-        Writer.any,
-    )(g, x)
+    return g.any(x, _REWRITTEN if g.chance(0.85) else "")
 
 
 def _last(g: Writer, y: Value) -> Step:
@@ -49,7 +51,8 @@ def twice(g: Writer, x: Value) -> Value:
     step = _last(g, y)
     if y.has_form(x.spec) and g.chance(0.2):
         return g.again(step, [y if each is x else each for each in step.operands])
-    return g.layer(str(step.op), y)
+    z = g.layer(str(step.op), y)
+    return g.layer(str(step.op), z) if g.chance(0.3) else z
 
 
 @pattern(weight=5)
@@ -100,15 +103,15 @@ def diamond(g: Writer, x: Value) -> Value:
     return _joined(g, y, x if y.has_form(x.spec) and g.chance() else _rewritable(g, x))
 
 
-@pattern(weight=4)
+@pattern(weight=14)
 def neighbours(g: Writer, x: Value) -> Value:
     """Operators that a compiler may move past each other."""
-    for _ in range(g.choice(2, 3)):
+    for _ in range(g.choice(3, 4)):
         x = _rewritable(g, x)
     return x
 
 
-@pattern(2, 3, 4, 5, weight=2)
+@pattern(2, 3, 4, 5, weight=3)
 def transposes(g: Writer, x: Value) -> Value:
     """The second undoes the first, or only brings its shape back, or neither."""
     order = g.permutation(x.rank)
@@ -120,7 +123,7 @@ def transposes(g: Writer, x: Value) -> Value:
     return g.op("TRANSPOSE", y, g.choice(inverse(order), order, others[0]))
 
 
-@pattern(2, 3, 4, weight=5)
+@pattern(2, 3, 4, weight=7)
 def sunk_transpose(g: Writer, x: Value) -> Value:
     """Moving a TRANSPOSE past an operator must permute its axes, its constants and its other operands."""
     order = g.permutation(x.rank)
@@ -134,7 +137,7 @@ def sunk_transpose(g: Writer, x: Value) -> Value:
         )()
     else:
         y = _rewritable(g, y)
-    return g.op("TRANSPOSE", y, inverse(order)) if y.rank == x.rank and g.chance(0.6) else y
+    return g.op("TRANSPOSE", y, inverse(order)) if y.rank == x.rank and g.chance(0.75) else y
 
 
 @pattern(weight=2)

@@ -28,15 +28,15 @@ from .generated import TRAITS
 from .grafting import forms, graft
 from .pieces import Pieces
 from .values import Value, with_range
-from .writer import MISSES, PATTERNS, Miss, Pattern, Writer
+from .writer import AFTER_A_STEP, MISSES, PATTERNS, Miss, Pattern, Writer
 
 DEFAULT_GRAPHS = 3000
 _SIZES = (2, 3, 4, 6, 8, 8, 10, 12, 14)  # operators, after which a graph takes no new pattern or chain
-_RANKS = (4, 4, 4, 4, 4, 4, 4, 3, 3, 3, 2, 2, 1, 5)
+_RANKS = (*[4] * 17, 3, 3, 3, 3, 2, 2, 2, 1, 5)
 _QUANTIZED = (TensorType.INT8, TensorType.UINT8, TensorType.INT16)
 _INVENTED_SHARE = 0.08  # of the graphs: the first operator invents its input, as some fit few tensors
 _MOST_PINNED_VALUES = 2**22  # in an input
-_PATTERN_SHARE = 0.65  # of a graph's parts; the others are chains
+_PATTERN_SHARE = 0.78  # of a graph's parts; the others are chains
 _NEAR_MISS_SHARE = 0.55  # of the patterns
 _ATTEMPTS = 300  # in a row at a graph, after which there counts as being none
 
@@ -134,13 +134,14 @@ class GraphSearch:
         for _ in range(size):
             if len(draft.steps) >= size:
                 break
-            with suppress(UnsuitableError), draft.attempt():
+            with suppress(UnsuitableError):  # what a pattern has written so far is a graph too
                 x = self._pattern(draft, x) if random.random() < _PATTERN_SHARE else self._chain(draft, x)
             # Going on from an earlier tensor gives it several readers, and a long life in the arena.
             is_poor = x.array.size < 8 or not x.has_form(self._like[x.shape])
-            if random.random() < (0.85 if is_poor else 0.2):
+            if random.random() < (0.9 if is_poor else 0.15 if x.rank == 4 else 0.4):
                 earlier = [y for y in draft.values if not y.is_constant and y.has_form(self._like[y.shape])]
-                x = random.choice([y for y in earlier if y.array.size >= 8] or [x])
+                earlier = [y for y in earlier if y.array.size >= 8] or [x]
+                x = random.choice([y for y in earlier if y.rank == 4] or earlier)  # most operators fit these
         if draft.steps and random.random() < 0.3:
             draft.exposed += [random.choice(random.choice(draft.steps).results) for _ in range(2)]
 
@@ -172,11 +173,15 @@ class GraphSearch:
         """Often with the near miss that has been tried least, of those that earlier writings allowed."""
         tries, miss, first = self._misses[key], None, len(draft.steps)
         if tries and self._random.random() < _NEAR_MISS_SHARE:
-            miss = min(tries, key=lambda miss: tries[miss] + self._random.random())
+            miss = min(
+                tries, key=lambda miss: tries[miss] * (1 + (miss[1] in AFTER_A_STEP)) + self._random.random()
+            )
             tries[miss] += 1
         writer = Writer(draft, self._chains, miss)
         y = write(writer)
-        tries.update(dict.fromkeys(writer.offered, 0))
+        # The graph gives the last result readers, or makes it an output, anyway.
+        last = writer.offered[-1][0] if writer.offered else 0
+        tries.update({each: 0 for each in writer.offered if each[0] < last or each[1] not in AFTER_A_STEP})
         if miss and miss in writer.offered:
             draft.labels.append(("near_miss", miss[1], draft.steps[first:]))
         return y

@@ -21,6 +21,7 @@ from .values import Value, with_range
 
 T = TypeVar("T")
 Miss = tuple[int, str]  # a step of a pattern, and one of `MISSES`
+AFTER_A_STEP = ("another reader", "also an output", "operator between")
 MISSES = (
     "another operator",
     "another operand",
@@ -28,10 +29,9 @@ MISSES = (
     "another constant",
     "computed constant",
     "fused activation",
-    "operator between",
-    "another reader",
-    "also an output",
+    *AFTER_A_STEP,
 )
+_OTHER_NUMBER_SHARE = 0.2  # of a pattern's numbers, beside its one near miss
 _ACTIVATIONS = ("RELU", "RELU6", "RELU_N1_TO_1")
 
 
@@ -57,7 +57,7 @@ def pattern(*ranks: int, weight: float = 1) -> Callable[[Callable[["Writer", Val
 
 
 class Writer:
-    """Each method raises `UnsuitableError` if its operator does not fit, which takes the pattern back."""
+    """Each method raises `UnsuitableError` if its operator does not fit, which ends the pattern."""
 
     def __init__(self, draft: Draft, chains: Chains, miss: Miss | None = None) -> None:
         self.draft, self._chains, self._miss = draft, chains, miss
@@ -120,6 +120,7 @@ class Writer:
     def write(self, op: Key, x: Value, given: list[Any], options: dict[str, Any]) -> Sequence[Value]:
         """`x` is the operand whose type picks the kernel."""
         self.require((op, x.spec.type) in forms())
+        self._chains.common.add(op)
         tensors = [k for k, y in enumerate(given) if isinstance(y, Value) and not y.is_constant]
         reals = [k for k, y in enumerate(given) if _is_real(y) or (len(given) == 2 and _is_like(y, x))]
         if self._misses("another operator", bool(siblings((op, x.spec.type)))):
@@ -131,8 +132,10 @@ class Writer:
             given.reverse()
         if self._misses("another constant", bool(reals)):
             position = self.choice(*reals)
-            shape = np.shape(given[position]) if self.chance() else self.broadcast_shape(x)
-            given[position] = self.floats(shape, signed=self.chance(0.3))
+            given[position] = self.floats(self.broadcast_shape(x), signed=self.chance(0.3))
+        for position in reals:
+            if isinstance(given[position], float) and self.chance(_OTHER_NUMBER_SHARE):
+                given[position] *= self.choice(0.5, 0.8, 1.5)
         if self._misses(
             "fused activation", has_option(op, "fused_activation_function") and op != Op.CONCATENATION
         ):
@@ -146,14 +149,14 @@ class Writer:
         self._chains.common.add(op)
         return self._after(graft(self.draft, op, x, wanted))[0]
 
-    def any(self, x: Value, keeps_shape: bool = False) -> Value:
-        """Whichever operator has followed `x`'s producer least."""
+    def any(self, x: Value, names: str = "", keeps_shape: bool = False) -> Value:
+        """Of the named operators, or of all, the one that has followed `x`'s producer least."""
 
         def accepts(step: Step) -> bool:
             y = step.results[0]
             return y.rank > 0 and y.has_form(x.spec if keeps_shape else x.spec[y.shape])
 
-        return self._chains.extend(self.draft, x, accepts).results[0]
+        return self._chains.extend(self.draft, x, list(map(key_of, names.split())), accepts).results[0]
 
     def again(self, step: Step, operands: Sequence[Value | None], **options: Any) -> Value:
         """The step's operator once more, on these operands and with some options changed."""
@@ -166,7 +169,6 @@ class Writer:
         return self.draft.add(step.op, operands, options, calibrate and self.chance()).results[0]
 
     def _add(self, op: Key, x: Value, given: list[Any], options: dict[str, Any]) -> Step:
-        self._chains.common.add(op)
         is_free = rescales((op, x.spec.type))
         operands = [self._operand(y, x, is_tied=bool(x.spec.quantization) and not is_free) for y in given]
         calibrate = is_free and "output" not in options
@@ -210,15 +212,16 @@ class Writer:
 
     def _with_computed(self, step: Step, constant: Value) -> Step:
         """The last step again, with a constant that an operator gives, as in a float16 model."""
-        self.draft.steps.pop()
         if self.chance():
             op, stored = Op.DEQUANTIZE, [f16[constant.shape].constant(constant.array)]
         else:
             op, stored = Op.TRANSPOSE, [Spec.of(constant.array.T), Spec.of([*range(constant.rank)][::-1])]
-        (computed,) = self.draft.add(op, list(map(Value.constant, stored)), {}).results
-        return self.draft.add(
-            step.op, [computed if x is constant else x for x in step.operands], step.options
-        )
+        with self.draft.attempt():
+            (computed,) = self.draft.add(op, list(map(Value.constant, stored)), {}).results
+            operands = [computed if x is constant else x for x in step.operands]
+            changed = self.draft.add(step.op, operands, step.options)
+        self.draft.steps.remove(step)
+        return changed
 
 
 def _is_like(operand: Any, x: Value) -> bool:

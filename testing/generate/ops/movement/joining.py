@@ -28,7 +28,8 @@ def concatenation(d: Draw, op: Op, t: Spec) -> Recipe:
         constant_or_input(d, x[with_size(shape, axis % len(shape), n)])
         for x, n in zip(types, lengths, strict=True)
     ]
-    return mixed(d, op, shared[shape], *others, axis=axis)
+    others.insert(d.integer(0, len(others)) if d.given else 0, shared[shape])
+    return mixed(d, op, *others, axis=axis)
 
 
 @generator(Op.PACK, *COMMON_TYPES, u32)
