@@ -8,7 +8,7 @@ from oneop.kernels.machine.limits import Budget, Limits, Meter, WorkBudget
 from oneop.kernels.numerics.fixed_point import Rescale, Rule
 from oneop.kernels.numerics.profiles import Profile
 from oneop.kernels.numerics.rounding import Rounding
-from oneop.kernels.operand import KernelError, Operand
+from oneop.kernels.operand import KernelError, Operand, OperandTypeError
 from oneop.kernels.plan import Shared
 from oneop.kernels.steps import OwnedStep
 from oneop.schema.enums import Op, TensorType
@@ -186,7 +186,8 @@ class Node(Shared):
         name = declared.name if declared else f"output {position}"
         role = self.signature.outputs.name(position, max(position + 1, len(self.declared)))
         if declared and declared.type != type and position not in self.retypable:
-            raise KernelError(f"{declared.in_role(role)} must be {type}")
+            wanted = {like.role: [declared.type]} if isinstance(like, Operand) else {}
+            raise OperandTypeError(f"{declared.in_role(role)} must be {type}", wanted)
         if declared and (declared.quantization or self.key is not None):
             quantization = declared.quantization
         elif quantization is None and isinstance(like, Operand):

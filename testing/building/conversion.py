@@ -1,6 +1,6 @@
 """Gives a bare array or number the type that its operator asks for."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,13 +22,25 @@ def conversions(
     # Beside a quantized operand of the same type, numbers could be codes or real values.
     ambiguous = {x.type for x in specs if x and x.quantization} & QUANTIZED
     at = {roles[k]: (k, spec) for k in bare if (spec := specs[k])}
-    wanted: Mapping[str, Collection[TensorType]] = refusal.wanted
+    wanted = refusal.wanted
     # A Python number has no type of its own, so it gives way before an array.
     for role in sorted((r for r in wanted if r in at), key=lambda r: hasattr(at[r][1].values, "dtype")):
         position, spec = at[role]
         for type in dict.fromkeys([*_PREFERRED, *sorted(wanted[role])]):
             if type in wanted[role] and type not in ambiguous and _fits(spec, type):
                 yield position, replace(spec, type=type)
+
+
+def with_advice(
+    refusal: OperandTypeError, roles: Sequence[str], specs: Sequence[Spec | None], bare: Collection[int]
+) -> OperandTypeError:
+    """A refusal that no conversion answers, with the way to quantize a bare operand if that may be meant."""
+    if any(x and x.quantization for x in specs) and any(roles[k] in refusal.wanted for k in bare):
+        advice = (
+            "Give real values with a spec, as in i8.symmetric(values), or i32.constant(values) for a bias"
+        )
+        return OperandTypeError(f"{refusal}. {advice}")
+    return refusal
 
 
 def _fits(spec: Spec, type: TensorType) -> bool:

@@ -28,7 +28,7 @@ from oneop.schema.records import dataclass
 from oneop.schema.spec import Spec, as_spec
 from oneop.schema.values import frozen
 
-from .conversion import conversions
+from .conversion import conversions, with_advice
 from .extent import Extent
 from .inference import Inferred, infer_outputs, unchecked_outputs
 from .operands import Given, completed, declared_outputs, definition_for, in_order, with_type_options
@@ -155,10 +155,10 @@ class GraphBuilder(Assembler):
                 roles = call.definition.signature.inputs.names(len(given))
                 specs = [x.spec if isinstance(x, Wire) else x for x in given]
                 tried |= {(k, spec.type) for k, spec in enumerate(specs) if spec}
-                ways = conversions(refusal, roles, specs, bare)
+                ways = conversions(refusal, roles, [*specs, *call.declared], bare)
                 way = next(((k, spec) for k, spec in ways if (k, spec.type) not in tried), None)
                 if way is None:
-                    raise
+                    raise with_advice(refusal, roles, specs, bare) from None
             position, spec = way
             if isinstance(wire := given[position], Wire):
                 self._retype(wire, spec)

@@ -50,7 +50,7 @@ def build_options(
         if name in kinds:
             values[name] = _converted(value, kinds[name], f"{op}'s {name}")
         elif names := shorthands.get(name):
-            each = list(value) if isinstance(value, tuple | list) else [value] * len(names)
+            each = list(value) if np.ndim(value) else [value] * len(names)
             if len(each) != len(names):
                 raise UsageError(
                     f"{op}'s {name} is one value, or one each for {', '.join(names)}; got {value}"

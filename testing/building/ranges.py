@@ -43,7 +43,7 @@ def compounded(op: object, out: Spec, slack: float, terms: float) -> float:
     """
     low, high = integer_range(out.type)
     total = slack * math.sqrt(terms)
-    if slack > 1 and terms > 1 and (high - low + 1) / total < _LEAST_STEPS:
+    if slack > 1 and terms > 1 and round(total) * _LEAST_STEPS > high - low + 1:
         raise UsageError(
             f"this {op} reads a worst-case range, and its own would be about {total:.0f} times too wide "
             f"for typical values. Give it or an earlier operator a range, as in {_example(out)}"

@@ -31,7 +31,7 @@ def test_a_whole_name_shows_the_operator(oneop):
 
 
 def test_a_part_of_a_name_lists_operators(oneop):
-    assert oneop("ops", "logical").out.splitlines()[1].split() == ["LOGICAL_AND", "bool"]
+    assert oneop("ops", "logical").out.splitlines()[1].split()[:2] == ["LOGICAL_AND", "bool"]
     assert "no operator" in oneop("ops", "teleport").refusal
 
 

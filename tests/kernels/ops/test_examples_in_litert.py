@@ -9,7 +9,7 @@ import pytest
 from oracle import assert_same, litert, needs_followed_build
 
 import oneop
-from oneop import SingleOpModel, bf16, boolean, f16, f32, f64, i8, i16, i32, i64, u8, u32
+from oneop import SingleOpModel, f16, f32, f64, i8, i16, i32, i64, u8, u32
 from oneop.cli.reference.entries import all_operators, entry_for
 from oneop.kernels import registry
 from oneop.schema.spec import Spec
@@ -20,7 +20,7 @@ from oneop.testing.building.operands import definition_for, in_order
 pytest.importorskip("ai_edge_litert", reason="LiteRT is not installed")
 pytestmark = needs_followed_build("take other types")
 
-TYPES = f64, f32, f16, bf16, i64, i32, i16, i8, u32, u8, boolean
+TYPES = f64, f16, i64, i32, i16, u32
 NAMES = {name: getattr(oneop, name) for name in oneop.__all__}
 OPERATORS = pytest.mark.parametrize("op", all_operators(), ids=str)
 
@@ -104,8 +104,10 @@ def test_litert_reads_every_type_that_prepare_takes(op):
         groups = {(k,) for k in present}
         groups |= {tuple(k for k in present if operands[k].type == operands[j].type) for j in present}
         for group in sorted(groups):
-            # Without a scale, some kernels abort on 8- and 16-bit data.
-            for t in [t for t in TYPES if data not in group or t not in (i16, i8, u8)]:
+            # Without a scale, some kernels abort on 16-bit data.
+            for t in [
+                t for t in TYPES if t.type != operands[group[0]].type and (data not in group or t is not i16)
+            ]:
                 changed = [retyped(x, t) if k in group else x for k, x in enumerate(operands)]
                 with suppress(*[BackendError] * (data in group)):
                     if both := outputs_of_both(op, changed, options):

@@ -30,6 +30,16 @@ def test_a_bare_operand_takes_the_type_that_is_needed(arguments, types):
     assert operand_types(SingleOpModel(*arguments)) == types.split()
 
 
+def test_a_declared_output_settles_bare_operands():
+    assert operand_types(SingleOpModel("RANGE", 0, 3, 1, output=i64)) == ["INT64"] * 3
+    assert operand_types(SingleOpModel("ONE_HOT", i32[2], 3, 1, 0, output=f32))[2:] == ["FLOAT32"] * 2
+
+
+def test_bare_weights_of_a_quantized_layer_are_refused_with_advice():
+    with pytest.raises(PrepareError, match=r"must be INT8 .* i8\.symmetric\(values\)"):
+        SingleOpModel("FULLY_CONNECTED", i8.range(-1, 1)[1, 1], np.ones((1, 1)))
+
+
 def test_litert_reads_numpy_s_default_weights():
     assert_like_litert(SingleOpModel("CONV_2D", f32[1, 1, 1, 2], np.ones((1, 1, 1, 2))), [1, 2])
 
