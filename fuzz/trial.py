@@ -44,10 +44,28 @@ def try_model(content: bytes, target: str, **limits: int) -> bool:
                 named = {name: _input(spec, random, 0) for name, spec in endpoints(model, key)[0]}
                 interpreter.get_signature_runner(key)(**named)
         if random.random() < 0.2:
-            oneop.optimize(model, static=True)[0].to_bytes()
+            oneop.optimize(model, static=random.random() < 0.7)[0].to_bytes()
+        if random.random() < 0.1:
+            _edit(model, random)
         if random.random() < 0.1:
             str(quantization_error(content, content, target=target, max_bytes=MAX_BYTES // 8, **limits))
     return ran
+
+
+def _edit(model: oneop.Model, random: Random) -> None:
+    editor = oneop.ModelEditor(model)
+    for operator in random.sample(editor.operators(), min(len(editor.operators()), 2)):
+        for tensor in filter(None, (*operator.inputs, *operator.outputs)):
+            with _refusable():
+                editor.write(tensor, editor.read(tensor))
+            with _refusable():
+                editor.insert("ABS", tensor) if random.random() < 0.5 else editor.expose(tensor)
+        with _refusable():
+            editor.set_options(operator, **operator.options)
+        with _refusable():
+            editor.remove(operator) if random.random() < 0.5 else editor.replace(operator, operator.op)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about metadata
+        editor.to_bytes()
 
 
 @contextmanager

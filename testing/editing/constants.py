@@ -1,5 +1,6 @@
-"""Gives a constant new values."""
+"""Gives a constant new values, and keeps quantized biases in step with their operators."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
-from oneop.schema.tables import Model
 from oneop.testing.building.graph_builder import GraphBuilder
 
-from .handles import TensorHandle
+from .handles import OperatorHandle, TensorHandle
+
+Scales = Mapping[OperatorHandle, list[float]]
 
 
 def constant_spec(tensor: TensorHandle) -> Spec:
@@ -21,46 +23,48 @@ def constant_spec(tensor: TensorHandle) -> Spec:
 
 
 def write_constant(tensor: TensorHandle, values: Any) -> None:
-    old = constant_spec(tensor)
+    copy, old, builder = tensor.copy, constant_spec(tensor), GraphBuilder()
     new = values if isinstance(values, Spec) else replace(old, values=values)
-    pieces = {tensor: _stored(tensor.name, new)}
-    if new.quantization and new.quantization != old.quantization:
-        pieces |= {bias: _stored(bias.name, spec) for bias, spec in _rescaled_biases(tensor, new).items()}
-    copy = tensor.copy
-    for handle, piece in pieces.items():
-        spare = copy.table.tensors[copy.graph.adopt_tensors(piece, {})[-1]]
-        # Handles and the memory plan know a tensor by its identity, so the two trade contents.
-        # The spare one is swept away with the old values.
-        for field in fields(spare):
-            mine, other = getattr(handle.table, field.name), getattr(spare, field.name)
-            setattr(handle.table, field.name, other)
-            setattr(spare, field.name, mine)
+    wire = builder.constant(tensor.name, new)
+    spare = copy.table.tensors[copy.graph.adopt_tensors(builder.build(), {})[wire.index]]
+    # Handles and the memory plan know a tensor by its identity, so the two trade contents.
+    # The spare one is swept away with the old values.
+    for field in fields(spare):
+        mine, other = getattr(tensor.table, field.name), getattr(spare, field.name)
+        setattr(tensor.table, field.name, other)
+        setattr(spare, field.name, mine)
     # Plain integers may be a shape, a padding or an axis.
     copy.has_stale_shapes |= new.shape != old.shape or (new.dtype.kind in "iu" and not new.quantization)
     copy.commit()
 
 
-def _stored(name: str, spec: Spec) -> Model:
-    """A model whose last tensor is the constant. Any before it hold its scales."""
-    builder = GraphBuilder()
-    builder.constant(name, spec)
-    return builder.build()
-
-
-def _rescaled_biases(weights: TensorHandle, new: Spec) -> dict[TensorHandle, Spec]:
-    """Kernels take a bias's scale to be the input's times the weights', whatever the file says."""
-    assert new.quantization
+def accumulator_scales(operators: Iterable[OperatorHandle]) -> Scales:
+    """The input's scale times the weights', for each operator that has a quantized bias."""
     found = {}
-    for operands in (reader.operands for reader in weights.readers):
-        if operands.get("weights") != weights or not {"input", "bias"} <= operands.keys():
-            continue
-        bias, given = operands["bias"].spec, operands["input"].spec.quantization
-        if not (given and bias.quantization and bias.values is not None):
-            continue
-        if len(operands["bias"].readers) > 1:
-            raise UsageError(f"new scales for {weights.name!r} need a new bias, which operators share")
-        scales = given.scales.ravel() * new.quantization.scales.ravel()
-        if scales.size in (1, bias.values.size):  # else channels come or go, and a new bias is still to come
-            real = (bias.values - bias.quantization.zero_points) * bias.quantization.scales.astype(np.float64)
-            found[operands["bias"]] = Spec(bias.type).quantized(scales).constant(real)
+    for operator in operators:
+        scales = {
+            role: x.table.quantization and x.table.quantization.scale for role, x in operator.operands.items()
+        }
+        given, weights = scales.get("input"), scales.get("weights")
+        if given and weights and scales.get("bias"):
+            found[operator] = [given[0] * scale for scale in weights]
     return found
+
+
+def requantize_biases(before: Scales, after: Scales) -> None:
+    """Kernels add a bias's codes to the accumulator as they are, whatever scale the file gives them."""
+    for operator, scales in after.items():
+        if scales == before.get(operator):
+            continue
+        bias = operator.operands["bias"]
+        spec = bias.spec
+        if spec.values is None or spec.quantization is None or len(scales) not in (1, spec.values.size):
+            continue  # prepare has the last word on these
+        if np.allclose(spec.quantization.scales, scales, rtol=1e-5, atol=0):
+            continue
+        if len(bias.readers) > 1:
+            raise UsageError(
+                f"{operator} now needs another scale for {bias.name!r}, which other operators share"
+            )
+        real = (spec.values - spec.quantization.zero_points) * spec.quantization.scales.astype(np.float64)
+        write_constant(bias, Spec(spec.type).quantized(scales).constant(real))

@@ -25,7 +25,7 @@ from oneop.testing.building.options import build_options
 from oneop.testing.models.endpoints import find_signature
 from oneop.testing.models.sources import Source, model_of
 
-from .constants import constant_spec, write_constant
+from .constants import accumulator_scales, constant_spec, requantize_biases, write_constant
 from .handles import OperatorHandle, TensorHandle, WorkingCopy
 from .rewiring import add_piece, build_in_range_of, hand_over_name, redirect, unused_name
 
@@ -40,7 +40,7 @@ class ModelEditor:
     `save`, so it need not be valid between two edits. `rounding` is the one that it will run with.
     """
 
-    __slots__ = ("_copy", "_snapshot", "_touched")
+    __slots__ = ("_copy", "_scales", "_snapshot", "_touched")
 
     def __init__(
         self, model: Source, subgraph: int | str = 0, *, rounding: RoundingChoice = "litert"
@@ -54,6 +54,7 @@ class ModelEditor:
             raise UsageError(f"there is no subgraph {index!r}: the model has {len(model.subgraphs)}")
         self._snapshot = Snapshot(model)
         self._copy = WorkingCopy(model, index, rounding)
+        self._scales = accumulator_scales(self.operators())
         self._touched: set[OperatorHandle] = set()  # these may need a later version of their operator
 
     def tensor(self, name: TensorRef) -> TensorHandle:
@@ -209,6 +210,7 @@ class ModelEditor:
     def build(self) -> Model:
         """The edited model, checked, with the shapes that follow and without what nothing uses any more."""
         copy, model = self._copy, self._copy.model
+        requantize_biases(self._scales, accumulator_scales(self.operators()))
         for task in copy.check().tasks:
             if task.node and copy.operator(task.index) in self._touched:
                 copy.graph.require_version(task.index, task.definition.version(task.node))
@@ -217,7 +219,7 @@ class ModelEditor:
         remarks = list(self._snapshot.reconcile(model))
         if self._snapshot.is_renumbered(model):
             remarks += doubts_about_unknown(model)
-        self._snapshot = Snapshot(model)
+        self._snapshot, self._scales = Snapshot(model), accumulator_scales(self.operators())
         for remark in remarks:
             warnings.warn(f"the edit {remark}", stacklevel=2)
         return copied(model)

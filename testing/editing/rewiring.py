@@ -1,6 +1,6 @@
 """Builds one operator on a model's tensors, and moves the readers of one tensor to another."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -38,9 +38,8 @@ def build_piece(copy: WorkingCopy, op: Key, operands: Sequence[Any], keywords: M
             wires[value] = add(name, spec)
         return wires[value] if isinstance(value, TensorHandle) else value
 
-    named: dict[str, Any] = {"name": unused_name(copy, str(op).lower())} | {
-        k: wired(x) for k, x in keywords.items()
-    }
+    named = {name: wired(x) for name, x in keywords.items()}
+    named.setdefault("name", unused_name(copy, str(op).lower()))
     results = builder.op(op, *map(wired, operands), **named)
     model, borrowed = builder.build(), {x.index: copy.index_of(handle.table) for handle, x in wires.items()}
     if not set(model.subgraphs[0].inputs) <= borrowed.keys():
@@ -92,7 +91,7 @@ def redirect(old: TensorHandle, new: TensorHandle, keeps_name: bool) -> None:
     copy.has_stale_shapes |= before.shape != after.shape
     readers, source = [each.table for each in old.readers if each != new.writer], new
     if readers and before.type == after.type and _needs_requantizing(before.quantization, after.quantization):
-        # A reader's bias is quantized for the scale that it used to get, so it has to keep that scale.
+        # Some readers, such as a pool or a RESHAPE, take their input's scale to be their output's.
         output = replace(after, quantization=before.quantization)
         piece = build_piece(copy, Op.QUANTIZE, [new], {"output": output})
         (source,) = add_piece(copy, piece, min(map(copy.index_of, readers)))
@@ -116,5 +115,5 @@ def hand_over_name(copy: WorkingCopy, old: Tensor, new: Tensor) -> None:
 
 def unused_name(copy: WorkingCopy, name: str) -> str:
     taken = {tensor.name for tensor in copy.table.tensors}
-    candidates: Iterable[str] = (f"{name}_{k}" if k else name for k in count())
+    candidates = (f"{name}_{k}" if k else name for k in count())
     return next(each for each in candidates if each not in taken)

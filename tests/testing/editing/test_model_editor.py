@@ -109,6 +109,12 @@ def test_a_bias_follows_new_scales_of_its_weights():
     assert result(editor, 2, 4) == [6, -3]
 
 
+def test_a_bias_follows_a_new_scale_of_its_input():
+    editor = ModelEditor(quantized())
+    editor.insert("QUANTIZE", editor.insert("DEQUANTIZE", "halved"), output=i8.quantized(0.5))
+    assert result(editor, 2, 4) == [6, -3]
+
+
 @pytest.mark.parametrize(
     "spec", [f32.constant(WEIGHTS).sparse(block=(1, 2), compressed=[0]), i4.quantized(1.0).constant(WEIGHTS)]
 )
@@ -130,7 +136,7 @@ def test_a_tensor_that_shared_the_bytes_keeps_them():
     assert editor.read("b").tolist() == [-3, -2]
 
 
-def test_readers_keep_the_scale_that_their_bias_was_made_for():
+def test_readers_keep_their_scale():
     editor = ModelEditor(quantized())
     editor.remove("halved")
     assert ops(editor.build()) == ["QUANTIZE", "QUANTIZE", "FULLY_CONNECTED", "DEQUANTIZE"]
