@@ -145,11 +145,17 @@ def cepstrum(plan: Mfcc, power: Array, rate: Array) -> Array:
     first, last = int(1.5 + plan.lowest_frequency / bin_width), int(plan.highest_frequency / bin_width)
     if last >= power.shape[2]:  # LiteRT's answer to a limit above half the sample rate
         return np.zeros((*power.shape[:2], plan.coefficients))
-    # Triangles, evenly spaced in mels, each reaching to the centres of its neighbours.
+    # Triangles, evenly spaced in mels. A bin lies between two peaks, and is shared out between their channels.
     low, high = _mels(np.array([plan.lowest_frequency, plan.highest_frequency]))
-    places = (_mels(np.arange(first, last + 1) * bin_width) - low) / (high - low) * (plan.channels + 1)
-    filters = np.maximum(1 - np.abs(places[:, None] - np.arange(1, plan.channels + 1)), 0)
-    energies = np.sqrt(power[..., first : last + 1].astype(np.float64)) @ filters
+    peaks = low + (high - low) / (plan.channels + 1) * np.arange(plan.channels + 2)  # with the two limits
+    mels = _mels(np.arange(first, last + 1) * bin_width)
+    below = np.searchsorted(peaks[1:-1], mels)
+    magnitudes = np.sqrt(power[..., first : last + 1].astype(np.float64))
+    falling = magnitudes * ((peaks[below + 1] - mels) / np.diff(peaks)[below])
+    sums = np.zeros((*power.shape[:2], len(peaks)))
+    np.add.at(sums, (..., below + 1), magnitudes - falling)  # in the order of the bins, as LiteRT adds them
+    np.add.at(sums, (..., below), falling)
+    energies = sums[..., 1:-1]
     return _dct(c_function("log")(np.maximum(energies, _LEAST_ENERGY)), plan.coefficients)
 
 
@@ -163,4 +169,4 @@ def _dct(x: Array, coefficients: int) -> Array:
 
 
 def _mels(hertz: Array) -> Array:
-    return np.asarray(1127 * np.log1p(hertz / 700))
+    return np.asarray(1127 * c_function("log1p")(hertz / 700))

@@ -37,6 +37,15 @@ def test_mfcc_of_silence_has_literts_rounding_errors(model):
     assert_like_litert(model("Mfcc", f32[1, 1, 257], [16000]), np.zeros(257), tolerance=0)
 
 
+def test_mfcc_adds_its_bins_in_literts_order(model):
+    """The log of an energy that is close to 1 shows the float64 sum's last bits."""
+    mfcc = model("Mfcc", f32[1, 16, 65], [16000], filterbank_channel_count=1, dct_coefficient_count=1)
+    power = np.random.default_rng(0).random((1, 16, 65), np.float32)
+    for _ in range(3):
+        power *= np.exp(-np.sqrt(2) * np.asarray(mfcc(power), np.float64))
+    assert_like_litert(mfcc, power, tolerance=0)
+
+
 def test_refusals(model):
     with pytest.raises(PrepareError, match="window_size must be 2 or more; got 0"):
         model("AudioSpectrogram", f32[8, 1])
