@@ -37,7 +37,8 @@ def _cpu_quotas() -> list[int]:
         for line in os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines():
             _, controllers, path = line.split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
-                groups |= {(own := Path(path.lstrip("/"))), *own.parents}
+                own = Path(path.lstrip("/"))
+                groups |= {own, *own.parents}
     quotas = []
     for group in groups:
         version_1 = [_CGROUPS / "cpu" / group / f"cpu.cfs_{name}_us" for name in ("quota", "period")]

@@ -5,16 +5,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from oneop.kernels.operand import KernelError, require
+from oneop.schema.process.forks import delays_forks
+from oneop.schema.process.subnormals import keeps_subnormals
 
 _MAX_DEPTH = 16
 
 
+@delays_forks
+@keeps_subnormals
 def write_attributes(attributes: Mapping[str, Any]) -> bytes:
     from flatbuffers import flexbuffers
 
     return bytes(flexbuffers.Dumps(dict(sorted(attributes.items()))))
 
 
+@delays_forks
 def read_attributes(data: bytes) -> dict[str, Any]:
     if not data:
         return {}

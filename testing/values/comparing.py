@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.quantization import Quantization
 from oneop.schema.values import Array, Shape
 
@@ -36,6 +37,7 @@ class Comparison:
         self.got, self.expected, self.bounds = np.asarray(got), np.asarray(expected), bounds or Bounds()
 
     @cached_property
+    @keeps_subnormals
     def gaps(self) -> Array:
         """Each value's distance from the expected one. It is infinite for a stray NaN or another string."""
         got, expected = self.got, self.expected
@@ -61,6 +63,7 @@ class Comparison:
         return allowed_gaps(self.expected, self.bounds, self.got)
 
     @cached_property
+    @keeps_subnormals
     def wrong(self) -> Array:
         """Which values are out of bounds."""
         got, expected = self.got, self.expected
@@ -104,6 +107,7 @@ class Comparison:
             line += f", by up to {self.gaps[self.wrong].max():.6g}"
         return f"{line}, all in {region}" if (region := self.region) else line
 
+    @keeps_subnormals
     def lines(self, quantization: Quantization | None = None, codes: Array | None = None) -> list[str]:
         """Nothing if all values are right; otherwise the headline and the first wrong values.
 
@@ -135,6 +139,7 @@ class Comparison:
         ]
 
 
+@keeps_subnormals
 def allowed_gaps(expected: Array, bounds: Bounds, like: Array | None = None) -> Array:
     """How far each value may be off. Steps are those of the type of `like`, by default of `expected`."""
     if expected.dtype.hasobject:

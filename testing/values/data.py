@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oneop.schema.errors import UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec, f32
 from oneop.schema.values import Array, is_integer
 
@@ -17,6 +18,7 @@ def iota(shape: int | Sequence[int], type: Spec = f32, start: float = 0) -> Arra
     return shaped.encode(start + np.arange(math.prod(shaped.shape)), "the count")
 
 
+@keeps_subnormals
 def cast(values: Any, type: Spec) -> Array:
     """`values` as an array of the type. Fractions are cut towards zero, and what would wrap is refused."""
     try:

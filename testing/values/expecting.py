@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.quantization import Quantization
 from oneop.schema.values import Array, as_strings
 
@@ -51,6 +52,7 @@ class Tolerance:
 EXACT = Tolerance(atol=0)
 
 
+@keeps_subnormals
 def compare(got: Array, quantization: Quantization | None, expected: Any, tolerance: Tolerance) -> Comparison:
     """`got` holds real values or codes. One expected number stands for every value."""
     want = _as_array(expected, got)

@@ -145,7 +145,7 @@ def cepstrum(plan: Mfcc, power: Array, rate: Array) -> Array:
     first, last = int(1.5 + plan.lowest_frequency / bin_width), int(plan.highest_frequency / bin_width)
     if last >= power.shape[2]:  # LiteRT's answer to a limit above half the sample rate
         return np.zeros((*power.shape[:2], plan.coefficients))
-    # Triangles, evenly spaced in mels. A bin lies between two peaks, and is shared out between their channels.
+    # Triangles, evenly spaced in mels. A bin lies between two peaks, and is shared by their channels.
     low, high = _mels(np.array([plan.lowest_frequency, plan.highest_frequency]))
     peaks = low + (high - low) / (plan.channels + 1) * np.arange(plan.channels + 2)  # with the two limits
     mels = _mels(np.arange(first, last + 1) * bin_width)
@@ -153,8 +153,8 @@ def cepstrum(plan: Mfcc, power: Array, rate: Array) -> Array:
     magnitudes = np.sqrt(power[..., first : last + 1].astype(np.float64))
     falling = magnitudes * ((peaks[below + 1] - mels) / np.diff(peaks)[below])
     sums = np.zeros((*power.shape[:2], len(peaks)))
-    np.add.at(sums, (..., below + 1), magnitudes - falling)  # in the order of the bins, as LiteRT adds them
-    np.add.at(sums, (..., below), falling)
+    np.add.at(sums.T, below + 1, (magnitudes - falling).T)  # in the order of the bins, as LiteRT adds them
+    np.add.at(sums.T, below, falling.T)
     energies = sums[..., 1:-1]
     return _dct(c_function("log")(np.maximum(energies, _LEAST_ENERGY)), plan.coefficients)
 
