@@ -51,5 +51,8 @@ class _Outline:
         self._graph.inherit_quantization(inputs, outputs)
         self.inputs, self.outputs = self._graph.inputs, self._graph.outputs
 
+    def restart(self) -> None:
+        self._graph.restart()
+
     def call(self, arrays: Sequence[Array]) -> list[Array]:
         return self._graph.call(arrays)

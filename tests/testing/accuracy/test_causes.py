@@ -68,7 +68,8 @@ def test_two_quantizations():
 
 def test_an_infinite_mask_that_codes_cannot_hold():
     def masked(spec):
-        return SingleOpModel("SELECT_V2", boolean[2], spec[2], spec.constant([-np.inf]), output=spec)
+        mask = spec.constant(spec[1].encode([-np.inf]))
+        return SingleOpModel("SELECT_V2", boolean[2], spec[2], mask, output=spec)
 
     (layer,) = quantization_error(masked(i8.range(-1, 1)), masked(f32), [True, False], [0, 0]).worst
     assert (layer.cause, layer.clipped, layer.own_snr) == ("clipping", 0.5, pytest.approx(0, abs=0.01))

@@ -18,7 +18,7 @@ def layer(op, t, shape, filter, axis=0):
     weights = {
         f32.type: f32.constant(real),
         i8.type: i8.symmetric(real, axis),
-        u8.type: u8.range(-0.3, 0.2).constant(real),
+        u8.type: u8.range(-0.3, 0.2).constant(real.clip(-0.3, 0.2)),
     }
     return (
         op,
