@@ -42,8 +42,8 @@ if TYPE_CHECKING:
         u64,
     )
     from oneop.schema.tables import Model
-    from oneop.testing.building.graph_builder import GraphBuilder
     from oneop.testing.editing.model_editor import ModelEditor
+    from oneop.testing.single_op.graph import GraphBuilder
     from oneop.testing.single_op.model import SingleOpModel
     from oneop.testing.values.matchers import near
     from oneop.testing.values.results import Result
@@ -108,7 +108,7 @@ _HOMES = {
     "schema.errors": ["Error", "InvokeError", "ModelError", "PrepareError", "UsageError"],
     "schema.reader": ["load"],
     "schema.tables": ["Model"],
-    "testing.building.graph_builder": ["GraphBuilder"],
+    "testing.single_op.graph": ["GraphBuilder"],
     "testing.editing.model_editor": ["ModelEditor"],
     "testing.values.matchers": ["near"],
     "testing.values.results": ["Result"],

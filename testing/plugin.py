@@ -1,4 +1,4 @@
-"""The pytest plugin's options.
+"""The pytest plugin's options, and its explanations of failed comparisons.
 
 Every pytest run in the environment loads this module, whatever its version. So it uses only hooks that
 old versions have, and imports the rest only if one of the options is given.
@@ -6,11 +6,22 @@ old versions have, and imports the rest only if one of the options is given.
 
 from __future__ import annotations
 
+import re
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pytest
+
+# Python's own errors for habits that a result cannot serve, and what to write instead.
+_ADVICE = {
+    r"'bool' object (has no attribute '(all|any|sum|mean)'|is not iterable)": (
+        "`==` between a result and a list or an array is already one bool, so write `assert y == expected`. "
+        "np.equal(y, expected) compares each value."
+    ),
+    "numpy.ndarray doesn't define __round__": "for a tolerance, write y == near(expected).",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,28 +29,43 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--oneop-target",
         metavar="A,B",
-        help="run SingleOpModel tests on each of: reference, jit, litert, litert-optimized, xnnpack, tflm",
+        help="run tests on each of: reference, jit, litert, litert-optimized, xnnpack, tflm, "
+        "a target of your own, or FILE.py:BACKEND",
     )
-    group.addoption("--oneop-save", metavar="DIR", help="keep every invoke of a SingleOpModel as a case")
+    group.addoption(
+        "--oneop-save", metavar="DIR", help="keep every call of a model as a case; write it with ="
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    targets = (config.getoption("oneop_target") or "").replace(",", " ").split()
-    folder = config.getoption("oneop_save")
-    if targets or folder:
-        from .plugin_hooks import Hooks
+    if targets := (config.getoption("oneop_target") or "").replace(",", " ").split():
+        from .plugin_hooks import TargetHooks
 
-        config.pluginmanager.register(Hooks(list(dict.fromkeys(targets)), folder))
+        config.pluginmanager.register(TargetHooks(list(dict.fromkeys(targets))))
+    if folder := config.getoption("oneop_save"):
+        from .plugin_saving import SavingHooks
+
+        config.pluginmanager.register(SavingHooks(config.invocation_params.dir / Path(folder).expanduser()))
 
 
-def pytest_assertrepr_compare(op: str, left: object, right: object) -> list[str] | None:
-    matchers = sys.modules.get("oneop.testing.values.matchers")
-    if matchers is None or op != "==":
+def pytest_assertrepr_compare(
+    config: pytest.Config, op: str, left: object, right: object
+) -> list[str] | None:
+    results = sys.modules.get("oneop.testing.values.results")
+    if results is None or op != "==":
         return None
-    if isinstance(left, matchers.Matcher) or not isinstance(left, matchers.Result):
-        actual, expected = (left, right) if isinstance(right, matchers.Matcher) else (right, left)
-    else:
-        actual, expected = left, right
-    if not (isinstance(actual, matchers.Result) or isinstance(expected, matchers.Matcher)):
-        return None
-    return [f"{left!r:.60} == {right!r:.60}", *matchers.explain(actual, expected)]
+    from .values.matchers import explain_equality
+
+    if isinstance(left, results.Result) and results.is_approx(right):
+        values = results.as_approx_reads(left, right)
+        explanations = config.hook.pytest_assertrepr_compare(config=config, op=op, left=values, right=right)
+        return next(filter(None, explanations), None)
+    lines = explain_equality(left, right)
+    return [f"{left!r:.60} == {right!r:.60}", *lines] if lines else None
+
+
+def pytest_runtest_makereport(call: pytest.CallInfo[object]) -> None:
+    if "oneop.testing.values.results" in sys.modules and call.excinfo:
+        for pattern, advice in _ADVICE.items():
+            if re.search(pattern, str(call.excinfo.value)):
+                call.excinfo.value.add_note(f"oneop: {advice}")

@@ -9,7 +9,7 @@ from oneop.schema.errors import UsageError
 from oneop.schema.values import as_strings
 
 from .expecting import EXACT, Tolerance
-from .results import Result, Results, stacked
+from .results import Result, Results, is_approx, stacked
 
 
 class Matcher:
@@ -82,3 +82,19 @@ def near(
 def explain(actual: Any, expected: Any) -> list[str]:
     """Why `actual == expected` is false, or nothing if it is true."""
     return (expected if isinstance(expected, Matcher) else Near(expected, EXACT)).differences(actual)
+
+
+def explain_equality(left: Any, right: Any) -> list[str]:
+    """As `explain`, with the sides in either order. Nothing if neither is a result or a matcher."""
+    if isinstance(right, Matcher) or isinstance(left, Result | Results):
+        actual, expected = left, right
+    elif isinstance(left, Matcher) or isinstance(right, Result | Results):
+        actual, expected = right, left
+    else:
+        return []
+    if not isinstance(actual, Results):
+        return [] if is_approx(expected) else explain(actual, expected)
+    if len(actual) != len(expected):
+        return [f"{len(actual)} outputs, expected {len(expected)}"]
+    pairs = enumerate(zip(actual, expected, strict=True))
+    return [f"output {k}: {line}" for k, pair in pairs for line in explain_equality(*pair)]

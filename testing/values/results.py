@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin as Operators
 
 from oneop.schema.errors import UsageError
+from oneop.schema.process.forks import cached_property
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.quantization import Quantization
 from oneop.schema.values import Array, Shape, frozen, has_dtype
 
@@ -29,7 +30,9 @@ class Result(Operators):
     # NumPy then hands `array == result` to this class. With `__array_ufunc__`, that could not be told from
     # `np.equal(array, result)`, which must compare each value.
     __array_priority__ = 1
-    if not TYPE_CHECKING:
+    if TYPE_CHECKING:
+        __array_ufunc__: Any = ...  # the stubs call it abstract
+    else:
         # `y += 1` makes a new array, as it does for a number.
         __iadd__, __isub__, __imul__ = Operators.__add__, Operators.__sub__, Operators.__mul__
         __itruediv__, __ifloordiv__ = Operators.__truediv__, Operators.__floordiv__
@@ -42,6 +45,7 @@ class Result(Operators):
         self._is_raw = raw
 
     @cached_property
+    @keeps_subnormals
     def _values(self) -> Array:
         return (
             self._codes
@@ -149,6 +153,7 @@ class Result(Operators):
     def __str__(self) -> str:
         return repr(self) if self.shape else str(self._values)
 
+    @keeps_subnormals
     def __repr__(self) -> str:
         if not self.quantization:
             return f"{self.dtype}{list(self.shape)} {_listed(self._values)}"
@@ -162,6 +167,7 @@ class Result(Operators):
     def __eq__(self, expected: _Scalar) -> Any: ...
     @overload
     def __eq__(self, expected: object) -> bool: ...
+    @keeps_subnormals
     def __eq__(self, expected: object) -> Any:
         if _is_scalar(expected) and (self.shape or not getattr(expected, "shape", ())):
             return self._equal_values(expected)
@@ -184,6 +190,7 @@ class Result(Operators):
             return Result(~equal._codes)
         return not equal if isinstance(equal, bool) else ~equal
 
+    @keeps_subnormals
     def differences(self, expected: Any, tolerance: Tolerance = EXACT) -> list[str]:
         """Nothing if the values match; otherwise the lines of an explanation."""
         try:

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,8 @@ from bench import needs
 
 import oneop
 from oneop.testing import Case, plugin, replay
-from oneop.testing.plugin_hooks import Hooks
+from oneop.testing.plugin_hooks import TargetHooks
+from oneop.testing.plugin_saving import SavingHooks
 
 ENVIRONMENT = os.environ | {
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
@@ -18,7 +20,8 @@ import pytest
 from oneop import SingleOpModel, f32, i8, near
 from oneop.testing import has_shape
 
-ADD = SingleOpModel("ADD", i8.quantized(0.5)[2], i8.quantized(0.5)[2])
+q = i8.quantized(0.5)
+ADD = SingleOpModel("ADD", q[2], q[2], output=q)
 
 @pytest.mark.parametrize("x", [1, 2], ids=["a/b", "a_b"])
 def test_add(x):
@@ -39,6 +42,12 @@ def test_wrong():
 
 def test_wrong_reversed():
     assert [4, 9] == ADD([1, 2], [1, 1]).raw
+
+def test_wrong_second_output():
+    assert SingleOpModel("SPLIT", 0, f32[2], num_splits=2)([1, 2]) == ([1], [3])
+
+def test_wrong_habit():
+    assert (ADD([1, 2], [1, 1]) == [2, 3]).all()
 
 def test_wrong_shape():
     assert has_shape(3) == ADD([1, 2], [1, 1])
@@ -64,6 +73,8 @@ def test_a_failure_shows_indices_real_values_codes_and_steps(tmp_path):
     assert "at [1]: 3.0 (code 6), expected 4.0 (code 8), steps -2" in report
     assert "at [1]: 3.0 (code 6), expected 4.5 (code 9), steps -3" in report
     assert "shape [2], expected [3]" in report
+    assert "output 1: at [0]: 2.0, expected 3.0" in report
+    assert "is already one bool" in report
 
 
 @needs("litert")
@@ -99,7 +110,7 @@ def test_it_loads_no_other_module_of_ours(tmp_path):
 
 
 def test_no_hook_has_a_form_that_pluggy_1_0_lacks():
-    hooks = [*vars(plugin).values(), *vars(Hooks).values()]
+    hooks = [*vars(plugin).values(), *vars(TargetHooks).values(), *vars(SavingHooks).values()]
     options = [hook.pytest_impl for hook in hooks if hasattr(hook, "pytest_impl")]
     assert options
     assert not any(option.get("wrapper") for option in options)
@@ -142,11 +153,88 @@ def test_a_declined_model_is_a_skip_wherever_it_runs(tmp_path):
     assert "1 failed, 6 skipped" in run_pytest(tmp_path, "--oneop-target=tflm", source=DECLINED_EVERYWHERE)
 
 
-@needs("litert")
-def test_a_result_from_a_wider_fixture_passes_on_one_target_only(tmp_path):
+# Each test's name ends in its outcomes on reference, mine, tflm and Npu: passed, skipped or failed.
+CREDIT = """
+import os, unittest, numpy as np, pytest, oneop
+from hypothesis import given, settings, strategies
+from oneop import GraphBuilder, InvokeError, PrepareError, SingleOpModel, f32
+
+oneop.custom_op("NEG", [f32], target="mine")(np.negative)
+NEG = SingleOpModel("NEG", f32[1])
+
+def top(): return SingleOpModel("TOPK_V2", f32[2], 1)
+
+def test_call_pppp(): assert NEG([1]) == -1
+def test_wrong_ffff(): assert NEG([1]) == 1
+def test_fallback_pspp(): assert SingleOpModel("ABS", f32[1])([-1]) == 1
+def test_interpreter_ppss(): assert NEG.interpreter.run([1])[0] == -1
+def test_in_place_psss(): assert SingleOpModel("ADD", f32[1], f32[1], in_place=0)([1], [2]) == 3
+def test_named_target_psps(): assert SingleOpModel("NEG", f32[1], target="tflm")([1]) == -1
+def test_named_target_declines_ffff(): SingleOpModel("TOPK_V2", f32[2], 1, target="tflm")([1, 2])
+def test_own_interpreter_psss(): oneop.Interpreter(model_content=NEG.to_bytes()).run([1])
+def test_unrelated_psss(): pass
+
+def test_builder_refuses_psss():
+    with pytest.raises(PrepareError): SingleOpModel("ADD", f32[2], f32[3])
+
+def test_raises_ffsf():
+    with pytest.raises(InvokeError): top()([1, 2])
+
+def test_refusal_of_a_missing_operator_ffsf():
+    with pytest.raises(PrepareError): top().prepare()
+
+def test_swallowed_pssp():
+    try: top()([1, 2])
+    except BaseException: pass
+
+def test_graph_pspp():
+    graph = GraphBuilder()
+    graph.output(graph.op("NEG", graph.op("ABS", f32[1])))
+    assert graph([1]) == -1
+
+@pytest.fixture(scope="module")
+def y(): return NEG([1])
+def test_wide_fixture_psss(y): assert y == -1
+def test_wide_fixture_again_psss(y): assert NEG(y) == 1
+
+class TestHypothesis:
+    @settings(max_examples=2, database=None)
+    @given(strategies.integers(0, 9))
+    def test_method_pppp(self, k): assert NEG([k]) == -k
+
+class Base(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls): cls.y = NEG([1])
+    def test_class_set_up_pppp(self): self.assertEqual(self.y, [-1])
+
+class Derived(Base):
+    def test_unittest_raises_ffsf(self): self.assertRaises(InvokeError, top(), [1, 2])
+"""
+NPU = """
+import oneop
+class Npu:
+    def compile(self, model): return oneop.Interpreter(model_content=model, target="reference").run
+"""
+
+
+@needs("tflm")
+def test_a_test_passes_only_on_a_target_that_ran_its_models(tmp_path):
+    (tmp_path / "npu.py").write_text(NPU)
+    (tmp_path / "taken").write_text("a file, so no case can be saved")
+    targets = "--oneop-target=reference,mine,tflm,npu.py:Npu"
+    report = run_pytest(tmp_path, targets, "--oneop-save=taken", "--tb=no", source=CREDIT)
+    outcomes = {}
+    for name, outcome in re.findall(r"^test_user.py::(\S+?)\[\S+ (\w)", report, re.MULTILINE):
+        outcomes[name] = outcomes.get(name, "") + outcome.lower()
+    assert len(outcomes) == CREDIT.count("def test_") + 1  # one is inherited
+    assert outcomes == {name: name[-4:] for name in outcomes}
+    assert "--oneop-save lost a case" in report
+
+
+def test_a_crash_is_not_the_error_that_a_test_expects(tmp_path):
+    (tmp_path / "npu.py").write_text("import os\nclass Npu:\n    def compile(self, model): os.abort()")
     source = (
-        "import pytest, oneop\n@pytest.fixture(scope='module')\n"
-        "def y(): return oneop.SingleOpModel('NEG', oneop.f32[1])([1])\n"
-        "def test_y(y): assert y == [-1]"
+        "import pytest, oneop\ndef test_it():\n"
+        "    with pytest.raises(oneop.InvokeError): oneop.SingleOpModel('NEG', oneop.f32[1])([1])"
     )
-    assert "1 passed, 1 skipped" in run_pytest(tmp_path, "--oneop-target=reference,litert", source=source)
+    assert "1 failed" in run_pytest(tmp_path, "--oneop-target=npu.py:Npu", source=source)
