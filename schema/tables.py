@@ -215,6 +215,11 @@ class Model(Table):
     # Fields of a newer schema that the file had. Writing refuses to lose them until this is cleared.
     unknown_fields: list[str] = field(default_factory=list, metadata=NOT_A_SLOT, compare=False)
 
+    def __repr__(self) -> str:
+        operators = sum(len(graph.operators) for graph in self.subgraphs)
+        tensors = sum(len(graph.tensors) for graph in self.subgraphs)
+        return f"<Model: subgraphs {len(self.subgraphs)}, operators {operators}, tensors {tensors}>"
+
     def op(self, operator: Operator) -> Op | str:
         return self.operator_codes[operator.opcode_index].op
 
