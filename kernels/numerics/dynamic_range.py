@@ -10,7 +10,7 @@ from .fixed_point import below_half
 
 # The least whose gains, 127 / reach and 1 / scale, are finite. A row of smaller values uses fewer codes.
 LEAST_REACH = float(np.nextafter(np.float32(127 * 2.0**-128), np.float32(1)))
-LEAST_SCALE = float(np.nextafter(np.float32(2.0**-128), np.float32(1)))
+LEAST_SCALE = 2.0**-128 + 2.0**-149  # the next float32, found without NumPy, which may be flushing to zero
 
 
 class QuantizedRows(NamedTuple):

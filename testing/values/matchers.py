@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from oneop.schema.errors import UsageError
+from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.values import as_strings
 
 from .expecting import EXACT, Tolerance
@@ -58,6 +59,7 @@ class Near(Matcher):
         return Result(array).differences(self.expected, tolerance)
 
 
+@keeps_subnormals
 def near(
     expected: Any,
     atol: float | None = None,

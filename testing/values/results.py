@@ -40,6 +40,7 @@ class Result(Operators):
         __iand__, __ior__, __ixor__ = Operators.__and__, Operators.__or__, Operators.__xor__
         __ilshift__, __irshift__ = Operators.__lshift__, Operators.__rshift__
 
+    @keeps_subnormals
     def __init__(self, codes: Array, quantization: Quantization | None = None, *, raw: bool = False) -> None:
         self._codes, self.quantization = codes, quantization if codes.dtype.kind in "iu" else None
         self._is_raw = raw
@@ -122,6 +123,7 @@ class Result(Operators):
             )
         return bool(self._values.item())
 
+    @keeps_subnormals
     def __float__(self) -> float:
         return float(self._item())
 
@@ -142,6 +144,7 @@ class Result(Operators):
             raise TypeError("only a scalar result is hashable; write tuple(y.flat)")
         return hash(self._item())
 
+    @keeps_subnormals
     def __format__(self, spec: str) -> str:
         return format(self._item(), spec) if spec else str(self)
 
@@ -150,6 +153,7 @@ class Result(Operators):
             raise TypeError(f"{self!r:.80} is not one number; index it, or write y.tolist()")
         return self._values.item()
 
+    @keeps_subnormals
     def __str__(self) -> str:
         return repr(self) if self.shape else str(self._values)
 
