@@ -22,8 +22,8 @@ from oneop.testing.tracing.runs import Runs, Trace
 from .gaps import gaps_of, is_unrelated
 from .layers import layers_of
 from .matching import Side
+from .measurement import Measurement
 from .measures import is_real, scales_of, to_real
-from .meter import Meter
 from .report import QuantizationReport, Section
 
 _UNQUANTIZED = 32  # bits
@@ -62,7 +62,7 @@ def quantization_error(
             reference = _side(contents[1], theirs, _counterpart(ours, theirs, key), options)
         except Error as error:
             raise type(error)(f"{names[1]}: {error}") from None
-        return _section(Meter(mine, reference, options), label, given, count, seed, progress)
+        return _section(Measurement(mine, reference, options), label, given, count, seed, progress)
 
     listed, count = ((), runs) if isinstance(runs, int) else (runs, 0)
     label = first if others else signature
@@ -82,7 +82,7 @@ def quantization_error(
 
 
 def _section(
-    meter: Meter,
+    measurement: Measurement,
     label: str | None,
     given: Iterable[Sequence[Any]],
     count: int,
@@ -90,30 +90,30 @@ def _section(
     progress: Callable[[], object],
 ) -> Section:
     """Runs the inputs that are given, and then random ones up to `count`."""
-    trace = meter.ours.trace
+    trace = measurement.ours.trace
     specs = [spec for _, spec in endpoints(trace.model)[0]]
     shaped = specs
     for values in given:
         arrays = list(_real_inputs(specs, values))
-        meter.run(arrays, progress)
+        measurement.run(arrays, progress)
         shaped = [spec[array.shape] for spec, array in zip(specs, arrays, strict=True)]
-    random_runs, rng = max(count - meter.runs, 0), np.random.default_rng(seed)
+    random_runs, rng = max(count - measurement.runs, 0), np.random.default_rng(seed)
     for _ in range(random_runs):
         arrays = random_inputs(shaped, rng, trace.graph.context.budget.limits.max_bytes)
-        meter.run(list(map(to_real, arrays, specs)), progress)
-    if not meter.runs:
+        measurement.run(list(map(to_real, arrays, specs)), progress)
+    if not measurement.runs:
         raise UsageError("there must be at least one run")
-    layers = layers_of(meter, label)
-    results = [task.operator.outputs for task in meter.ours.tasks if task.outputs]
+    layers = layers_of(measurement, label)
+    results = [task.operator.outputs for task in measurement.ours.tasks if task.outputs]
     return Section(
         signature=label,
-        runs=meter.runs,
+        runs=measurement.runs,
         random_runs=random_runs,
-        constant_operators=sum(map(meter.ours.constants.issuperset, results)),
+        constant_operators=sum(map(measurement.ours.constants.issuperset, results)),
         layers=layers,
         outputs=[layer for layer in layers if layer.tensor in trace.graph.table.outputs],
-        gaps=gaps_of(meter, layers),
-        is_unrelated=is_unrelated(meter),
+        gaps=gaps_of(measurement, layers),
+        is_unrelated=is_unrelated(measurement),
     )
 
 

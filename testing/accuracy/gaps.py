@@ -6,27 +6,27 @@ from collections.abc import Sequence
 from .causes import OTHER_WEIGHTS
 from .layers import LayerError
 from .matching import FEWEST_WEIGHTS, is_conversion
+from .measurement import Measurement
 from .measures import is_real
-from .meter import Meter
 
 _LISTED = 6  # operators in one line
 
 
-def gaps_of(meter: Meter, layers: Sequence[LayerError]) -> list[str]:
+def gaps_of(measurement: Measurement, layers: Sequence[LayerError]) -> list[str]:
     """Operators that share a reason share a line."""
     reasons: dict[str, list[str]] = defaultdict(list)
     for layer in layers:
-        tally = meter.tallies[layer.tensor]
+        tally = measurement.tallies[layer.tensor]
         if tally.gap:
             reasons[f"{{}}: {tally.gap}"].append(str(layer))
         elif tally.own_gap and is_real(tally.operand):
             reasons[f"the own error of {{}}: {tally.own_gap}"].append(str(layer))
         if tally.not_finite:
             reasons["some values of {}: the reference's are NaN or infinite"].append(str(layer))
-    for task in meter.ours.tasks:
+    for task in measurement.ours.tasks:
         if task.definition.calls:
             reasons["the operators inside {}: a call is measured as a whole"].append(str(task))
-    for task in meter.matching.left_over():
+    for task in measurement.matching.left_over():
         reasons["the reference's {}: no partner in the model"].append(str(task))
     return [reason.replace("{}", _listed(subjects), 1) for reason, subjects in reasons.items()]
 
@@ -37,25 +37,25 @@ def _listed(subjects: Sequence[str]) -> str:
     return ", ".join(unique[:_LISTED]) + more
 
 
-def is_unrelated(meter: Meter) -> bool:
-    return _has_other_operators(meter) or _has_other_weights(meter)
+def is_unrelated(measurement: Measurement) -> bool:
+    return _has_other_operators(measurement) or _has_other_weights(measurement)
 
 
-def _has_other_operators(meter: Meter) -> bool:
+def _has_other_operators(measurement: Measurement) -> bool:
     """Whether under a quarter of the operators have a partner of their own kind."""
     are_alike = [
-        (twin := meter.matching.twin(index)) is not None and twin.op == task.op
-        for index, task in meter.ours.producers.items()
-        if index in meter.tallies and not is_conversion(task)
+        (twin := measurement.matching.twin(index)) is not None and twin.op == task.op
+        for index, task in measurement.ours.producers.items()
+        if index in measurement.tallies and not is_conversion(task)
     ]
     return 4 * sum(are_alike) < len(are_alike)
 
 
-def _has_other_weights(meter: Meter) -> bool:
+def _has_other_weights(measurement: Measurement) -> bool:
     """Whether most weights are unlike their partners, as in a model that was trained again."""
     are_unlike = [
         likeness.cosine < OTHER_WEIGHTS
-        for tally in meter.tallies.values()
+        for tally in measurement.tallies.values()
         for _, operand, likeness in tally.constants
         if operand.size >= FEWEST_WEIGHTS and operand.rank > 1 and likeness.gain
     ]

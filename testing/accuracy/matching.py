@@ -126,6 +126,9 @@ class Matching:
         self._named = _unique((theirs.name(index), index) for index in theirs.producers)
         self._own_names = _unique((ours.name(index), index) for index in ours.producers)
         self._taken: set[Task] = set()
+        self._by_kind: dict[object, list[Task]] = defaultdict(list)
+        for task in theirs.tasks:
+            self._by_kind[task.op].append(task)
         self._likeness: dict[tuple[int, int], Likeness] = {}
         for task in ours.tasks:
             self._match(task)
@@ -168,29 +171,25 @@ class Matching:
         if is_conversion(task) and (source := self.partners.get(task.operator.inputs[0])):
             self.partners[outputs[0]] = Partner(self._converted(source.tensor, outputs[0]), "structure")
             return
-        candidates = self._candidates(task)
         for index in outputs:
             if (namesake := self._namesake(index)) is None:
                 continue
             twin = self.theirs.producers.get(self.theirs.root(namesake))
             # Converters number the names that they make, so another conversion may give one to a neighbour.
-            is_neighbour = twin and twin.op == task.op and candidates and twin not in candidates
-            if not is_neighbour:
+            is_doubtful = twin and twin.op == task.op and not self._candidates(task, [twin])
+            if not (is_doubtful and self._candidates(task)):
                 self.partners[index] = Partner(namesake, "name")
-        if candidates and self.partners.keys().isdisjoint(outputs):
+        if self.partners.keys().isdisjoint(outputs) and (candidates := self._candidates(task)):
             self._pair(task, max(candidates, key=lambda twin: self._resemblance(task, twin)))
         self._taken.update(filter(None, map(self.twin, outputs)))
 
     def _converted(self, source: int, index: int) -> int:
         """The reference's conversion of `source` to the type of our tensor `index`, or else `source`."""
-        for task in filter(is_conversion, self.theirs.tasks):
-            output = task.operator.outputs[0]
-            if (
-                task.operator.inputs[0] == source
-                and self.theirs.operand(output).type == self.ours.operand(index).type
-            ):
-                return output
-        return source
+        readers = (self.theirs.tasks[op] for op in sorted(self.theirs.trace.dataflow.readers[source]))
+        outputs = (task.operator.outputs[0] for task in readers if is_conversion(task))
+        return next(
+            (i for i in outputs if self.theirs.operand(i).type == self.ours.operand(index).type), source
+        )
 
     def _namesake(self, index: int) -> int | None:
         name = self.ours.name(index)
@@ -200,7 +199,7 @@ class Matching:
     def _fits(self, a: int, b: int) -> bool:
         return hold_alike(self.ours.operand(a), self.theirs.operand(b))
 
-    def _candidates(self, task: Task) -> list[Task]:
+    def _candidates(self, task: Task, among: Sequence[Task] = ()) -> list[Task]:
         """Operators of the same kind and shapes that read the partners of its inputs, or have its weights."""
         inputs = self.ours.activations(task)
         known = {
@@ -215,8 +214,10 @@ class Matching:
             return reads_partners and all(map(self._fits, task.operator.outputs, twin.operator.outputs))
 
         if known:
-            return list(filter(is_like, self.theirs.readers[next(iter(known.values()))]))
-        alike = (twin for twin in self.theirs.tasks if twin not in self._taken and is_like(twin))
+            return list(filter(is_like, among or self.theirs.readers[next(iter(known.values()))]))
+        alike = (
+            twin for twin in among or self._by_kind[task.op] if twin not in self._taken and is_like(twin)
+        )
         return [twin for twin in alike if not inputs or self._shares_weights(task, twin)]
 
     def _shares_weights(self, task: Task, twin: Task) -> bool:

@@ -11,7 +11,7 @@ from oneop.schema.errors import InvokeError, ModelError, PrepareError, UsageErro
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.reader import load
 from oneop.schema.values import Array
-from oneop.testing.backends.backend import TIMEOUT, Backend, BackendError, DeclinedError, Session
+from oneop.testing.backends.backend import TIMEOUT, Backend, BackendError, DeclinedError, LoadError, Session
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.backends.functions import FunctionBackend
 from oneop.testing.backends.native import RUNTIMES
@@ -131,11 +131,14 @@ def _compare(
             progress()
         has_agreed = not (whole.note or whole.runs_differing)
         if (outputs := _ask(session, whole, run)) is None:
-            whole.failed |= not (isinstance(backend, FunctionBackend) or whole.note == UNSEEDED)
+            # If it takes each operator and not the model, it cannot load it. A function never gets a model.
+            takes_all = count == 1 and all(x.finding.runs for x in operators if x.piece)
+            whole.failed |= takes_all and not isinstance(backend, FunctionBackend)
         elif any(is_unseeded(trace, op) for op in range(len(operators))):
             whole.note = UNSEEDED
         else:
             whole.add(judgement := judge(run, outputs), backend.name)
+            whole.fallback = sorted(session.fallback)
             if has_agreed and not judgement.is_right and not any(x.finding.runs_differing for x in operators):
                 locate(whole, trace, judge, judgement, backend.name)
         if has_agreed and (whole.failed or whole.runs_differing):  # only the first such run is explained
@@ -153,4 +156,5 @@ def _ask(session: Session, finding: Finding, run: Run) -> Sequence[Array] | None
         return session(*run)
     except BackendError as error:
         finding.failed, finding.note = not isinstance(error, DeclinedError), str(error)
+        finding.failed |= isinstance(error, LoadError) and finding.index is None
         return None

@@ -57,7 +57,8 @@ class Diff:
             return "differs"
         if any(finding.failed for finding in findings) or not any(finding.runs for finding in findings):
             return "incomplete"
-        return "incomplete" if self.strict and any(map(self._has_gap, findings)) else "equal"
+        has_gaps = any(self._has_gap(finding) or finding.fallback for finding in findings)
+        return "incomplete" if self.strict and has_gaps else "equal"
 
     def _has_gap(self, finding: Finding) -> bool:
         return finding.runs < self.runs
@@ -125,6 +126,8 @@ class Diff:
             lines += [_gap(f"{outputs} were", outputs)] * (
                 self._has_gap(outputs) and outputs.failed == failed
             )
+            if outputs.fallback and not failed:
+                lines.append(f"for {outputs}, a fallback ran {len(outputs.fallback):,} of the operators")
         unasked = () if failed else self.left_out
         return lines + [f"signature {key!r} was not compared: another was chosen" for key in unasked]
 

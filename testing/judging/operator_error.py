@@ -94,7 +94,8 @@ def _operand_errors(trace: Trace, op: int, tolerances: list[float], options: dic
         (terms,) = interpreter.run(*(np.asarray(np.abs(x), x.dtype) if is_float(x) else x for x in inputs))
         narrowest = _NARROW_TOLERANCES.get(terms.dtype.name, 0)
         return [max(_TERMS_SHARE * tolerances[0], narrowest) * np.abs(widened(terms))]
-    responses = _responses(interpreter, inputs, results, min(max(100 * max(tolerances), 2**-10), 2**-3))
+    step = min(max(100 * max(tolerances), 2**-10), 2**-3)  # far above the rounding of the results
+    responses = _responses(interpreter, inputs, results, step)
     return [tolerance * response for tolerance, response in zip(tolerances, responses, strict=True)]
 
 
@@ -103,16 +104,23 @@ def _responses(
 ) -> list[Any]:
     """How far each float result moves, per unit of relative change in the float inputs.
 
-    The `step` is much larger than the tolerance, so a jump, as in FLOOR, excuses only a sliver of itself.
+    A jump, as in FLOOR or in the SOFTMAX of a masked row, is no error of rounding, and excuses nothing.
     """
     rng, responses = np.random.default_rng(0), list[Any]([0.0] * len(results))
-    for _ in range(_NUDGES):
-        nudged = (
-            np.asarray(x * (1 + rng.uniform(-step, step, x.shape)), x.dtype) if is_float(x) else x
-            for x in inputs
+
+    def gaps(directions: list[Array], size: float) -> list[Any]:
+        pairs = zip(inputs, directions, strict=True)
+        moved = interpreter.run(
+            *(np.asarray(x * (1 + size * d), x.dtype) if is_float(x) else x for x, d in pairs)
         )
-        for k, (moved, result) in enumerate(zip(interpreter.run(*nudged), results, strict=True)):
-            if is_float(result) and moved.shape == result.shape:
-                gaps = np.abs(widened(moved) - widened(result)) / step
-                responses[k] = np.maximum(responses[k], np.where(np.isfinite(gaps), gaps, 0))
+        return [
+            np.abs(widened(a) - widened(b)) if is_float(b) and a.shape == b.shape else 0.0
+            for a, b in zip(moved, results, strict=True)
+        ]
+
+    for _ in range(_NUDGES):
+        directions = [rng.uniform(-1, 1, x.shape) for x in inputs]
+        for k, (far, near) in enumerate(zip(gaps(directions, step), gaps(directions, step / 8), strict=True)):
+            is_smooth = np.isfinite(far) & (near < far / 2)
+            responses[k] = np.maximum(responses[k], np.where(is_smooth, far / step, 0))
     return responses

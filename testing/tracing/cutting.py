@@ -1,11 +1,11 @@
 """The cut: any set of the operators of a model that has run, as a model of its own."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from oneop.schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
-from oneop.schema.values import encode
+from oneop.schema.values import Array, encode
 from oneop.testing.models.sources import has_state
 from oneop.testing.models.subgraphs import with_callees
 
@@ -55,15 +55,15 @@ def cut(
     trace: Trace,
     ops: Iterable[int],
     *,
-    frozen: Collection[int] = (),
+    frozen: Collection[int] | Mapping[int, Array] = (),
     fed: Collection[int] = (),
     outputs: Sequence[int] | None = None,
 ) -> Piece:
     """Cuts out the operators with these indices, which need not be neighbours. Shapes are the last run's.
 
     A tensor that they read and do not write becomes an input, or a constant if the model computes it from
-    constants. Tensors in `frozen` become constants too, and constants and variables in `fed` become inputs.
-    By default the outputs are all results but those that only the piece itself reads.
+    constants. Tensors in `frozen` become constants too, and a mapping gives them other values. Constants and
+    variables in `fed` become inputs. The default outputs are all results but those that only it reads.
     """
     source, table, ops = trace.model, trace.graph.table, sorted(set(ops))
     operators = [table.operators[op] for op in ops]
@@ -73,10 +73,11 @@ def cut(
     extra = [i for x in operators for i in x.intermediates if i != OMITTED]
     extra += [i for index in own for i in _scale_tensors(table.tensors[index])]
     numbers = {old: new for new, old in enumerate(dict.fromkeys([*own, *extra]))} | {OMITTED: OMITTED}
+    replaced = frozen if isinstance(frozen, Mapping) else dict(zip(frozen, trace.given(frozen), strict=True))
     model, tensors, inputs = Model(source.version, [], [], "oneop", [Buffer()]), [], []
     for index in list(numbers)[:-1]:
         operand, tensor = trace.graph.slots[index].operand, _renumbered(table.tensors[index], numbers)
-        data = None if index in fed else source.data(tensor)
+        data = None if index in fed or index in replaced else source.data(tensor)
         if data is None and index in own:
             tensor = replace(
                 tensor, type=operand.type, shape=list(operand.shape), has_rank=True, sparsity=None
@@ -84,14 +85,12 @@ def cut(
             tensor.shape_signature = (
                 Tensor().shape_signature
             )  # absent, as OpenVINO reads an empty one as a scalar's
-            if index in written:
-                pass
-            elif index in fed:
-                inputs.append(index)
-            elif operand.constant is not None or index in frozen:
-                data = encode(trace.given([index])[0], tensor.type)
-            elif not tensor.is_variable:
-                inputs.append(index)
+            if index not in written:
+                values = replaced.get(index, None if index in fed else operand.constant)
+                if values is not None:
+                    data = encode(values, tensor.type)
+                elif index in fed or not tensor.is_variable:
+                    inputs.append(index)
         tensors.append(replace(tensor, buffer=_stored(model, data)))
 
     def renumbered(indices: Iterable[int]) -> list[int]:

@@ -99,3 +99,9 @@ def test_strict_makes_a_skip_status_2(cli, tmp_path):
         status, text = cli(line)
         assert (status, gap in text, cli(f"{line} --strict")[0]) == (0, True, 2)
     assert cli("diff net.tflite --against reference --strict")[0] == cli("replay all --strict")[0] == 0
+
+
+def test_extract_takes_ranges_and_several_operators(cli):
+    assert "ops 0, 2, 3 of net.tflite" in cli("extract net.tflite --op 2..3 --op 0 -o piece")[1]
+    assert cli("replay piece")[0] == 0
+    assert [cli(f"extract net.tflite --op {ops} -o other")[0] for ops in ("3..1", "2..9", "1..")] == [2] * 3

@@ -1,7 +1,9 @@
+import re
 import shutil
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 from bench import network, recurrent
@@ -204,3 +206,23 @@ def test_goldens_that_are_not_oneops_are_refused(tmp_path):
     (tmp_path / "cases/a/run0_output0.bin").write_bytes(b"\7")
     with pytest.raises(UsageError, match=r"cannot export .*a: the case's outputs are not"):
         export(tmp_path / "cases", tmp_path / "board")
+
+
+@pytest.mark.parametrize("t", [f16, bf16, f32, f64])
+def test_the_runner_counts_the_same_wrong_values_as_the_judge(t, tmp_path):
+    rng, top = np.random.default_rng(0), float(ml_dtypes.finfo(t.dtype).max)
+    special = np.array([0, 1e-40, 1, top, -top, np.inf, -np.inf, np.nan])
+    spread = rng.normal(size=136) * 10.0 ** rng.integers(-6, 4, 136)
+    nudged = spread * (1 + rng.normal(size=136) * 10.0 ** rng.integers(-7, 0, 136))
+    case = copying(t, np.concatenate([np.repeat(special, 8), spread]).astype(t.dtype))
+    got = np.concatenate([np.tile(special, 8), nudged]).astype(t.dtype)
+    (comparison,) = case.judge()(case.runs[0], [got[None]]).comparisons
+    assert 40 < comparison.count < 180
+
+    case.save(tmp_path / "cases/a")
+    export(tmp_path / "cases", tmp_path / "board")
+    data = ", ".join(map(str, got.tobytes()))
+    body = f"static const unsigned char v[] = {{{data}}}; memcpy(c->output, v, sizeof v); return 0;"
+    log = log_of(tmp_path / "board", kernel(body))
+    log = log if isinstance(log, bytes) else log.read_bytes()
+    assert int(re.search(rb"<oneop differs \w+ 0 (\d+)", log)[1]) == comparison.count

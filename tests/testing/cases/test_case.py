@@ -16,7 +16,9 @@ def saved(tmp_path):
 
 
 def test_a_folder_of_version_1_opens(tmp_path):
-    SingleOpModel("ADD", i8.quantized(1)[2], i8.quantized(1)[2]).save(tmp_path / "model.tflite")
+    SingleOpModel("ADD", i8.quantized(1)[2], i8.quantized(1)[2], output=i8.quantized(1)).save(
+        tmp_path / "model.tflite"
+    )
     tensor = '{"type": "INT8", "shape": [2]}'
     (tmp_path / "case.json").write_text(
         '{"format": "oneop case", "version": 1, "about": "a sum", "rounding": {"ADD": "single"}, '
@@ -104,3 +106,17 @@ def test_replaying_a_tree_goes_on_past_a_damaged_case(tmp_path):
     assert [outcome.status for outcome in replay(tmp_path)] == ["failed", "failed", "differs", "equal"]
     with pytest.raises(UsageError, match="no saved case"):
         replay(tmp_path / "elsewhere")
+
+
+def test_no_folder_is_passed_over(tmp_path):
+    case, top = Case.record(convolution()), tmp_path / "cases"
+    for folder in (top / "whole", top / "part", tmp_path / "elsewhere"):
+        case.save(folder)
+    (top / "part/case.json").unlink()
+    try:
+        for name, target in {"linked": tmp_path / "elsewhere", "loop": top, "broken": top / "gone"}.items():
+            (top / name).symlink_to(target, target_is_directory=True)
+    except OSError:
+        pytest.skip("it cannot make links")
+    statuses = {outcome.folder.name: outcome.status for outcome in replay(top)}
+    assert statuses == {"whole": "equal", "linked": "equal", "part": "failed", "broken": "failed"}

@@ -107,3 +107,13 @@ def test_an_overwritten_intermediate_makes_no_case(op):
 def test_random_numbers_make_a_case_only_with_a_seed():
     assert not extract(oneop.SingleOpModel("RANDOM_UNIFORM", [3]))
     assert extract(oneop.SingleOpModel("RANDOM_UNIFORM", [3], seed=1))[0].replay() == []
+
+
+@pytest.mark.parametrize(("ops", "inputs", "outputs"), [(range(1, 4), 1, 1), ([3, 0, 0], 2, 2)])
+def test_any_set_of_operators_makes_one_case(ops, inputs, outputs):
+    alone = extract(network())
+    (case,) = extract(network(), op=ops).values()
+    (run,) = case.runs
+    assert (len(run.inputs), len(run.outputs), case.replay()) == (inputs, outputs, [])
+    np.testing.assert_array_equal(run.inputs[0], alone[min(ops)].runs[0].inputs[0])
+    np.testing.assert_array_equal(run.outputs[-1], alone[3].runs[0].outputs[0])

@@ -7,7 +7,7 @@ import pytest
 from bench import needs, network, recurrent
 
 import oneop
-from oneop import SingleOpModel, UsageError, f32
+from oneop import GraphBuilder, SingleOpModel, UsageError, f16, f32
 from oneop.testing import diff
 
 
@@ -184,3 +184,31 @@ def test_large_terms_excuse_only_their_own_sum():
     assert report.first.values_differing == 1
     difference = SingleOpModel("SUB", f32[1], f32[1])  # one operation has one right answer
     assert diff(difference, lambda *_: np.full(1, 1e-4), [1000], [1000]).status == "differs"
+
+
+def test_a_dump_of_tensors_whose_names_are_numbers(tmp_path):
+    graph, x = GraphBuilder(), np.float32([1, -2])
+    graph.output(graph.op("ABS", graph.op("NEG", graph.input("x", f32[2]), name="2"), name="1"))
+    for name, values in {"x": x, "2": -x, "1": abs(x)}.items():
+        values.tofile(tmp_path / f"{name}.bin")
+    assert diff(graph, tmp_path).status == "equal"
+    (tmp_path / "x.bin").unlink()
+    with pytest.raises(UsageError, match="by its index, or tensor 2 by its name"):
+        diff(graph, tmp_path, x)
+
+
+def test_a_tensor_that_was_not_dumped_may_drift(tmp_path):
+    graph = GraphBuilder()
+    x = graph.input("x", f32[1])
+    graph.output(graph.op("SUB", graph.op("MUL", x, np.float32([1.001])), x, name="y"))
+    for got, status in ((1.001, "equal"), (2, "differs")):
+        np.float32([got]).tofile(tmp_path / "y.bin")
+        assert diff(graph, tmp_path, [1000]).status == status
+
+
+@needs("xnnpack")
+def test_xnnpack_is_not_blamed_for_float16_weights_or_a_causal_mask():
+    graph, mask = GraphBuilder(), np.triu(np.full((4, 4), -np.inf, np.float32), 1)
+    scores = graph.op("FULLY_CONNECTED", f32[4, 8], graph.op("DEQUANTIZE", f16.constant(np.eye(4, 8))))
+    graph.output(graph.op("SOFTMAX", graph.op("ADD", scores, mask)))
+    assert diff(graph, "xnnpack").status == "equal"

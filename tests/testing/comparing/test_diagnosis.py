@@ -3,9 +3,9 @@ import pytest
 from bench import needs
 
 from oneop import GraphBuilder, Interpreter, f32, i32, load
-from oneop.testing import diff
-from oneop.testing.backends.backend import Answer, Backend, BackendError
-from oneop.testing.comparing import comparison
+from oneop.schema.tables import Buffer, Metadata
+from oneop.testing import Case, diff, replay
+from oneop.testing.backends.backend import Answer, Backend, BackendError, DeclinedError, LoadError
 
 
 class Device(Backend):
@@ -27,13 +27,12 @@ class Device(Backend):
 
 
 @pytest.fixture
-def against(monkeypatch):
+def against():
     def compare(device):
-        monkeypatch.setattr(comparison, "backend_for", lambda *_: device)
         graph = GraphBuilder()
         y = graph.op("ADD", graph.op("ABS", f32[4]), np.float32([1]), name="sum")
         graph.output(graph.op("NEG", y, name="result"))
-        return graph, diff(graph, "device", runs=2)
+        return graph, diff(graph, device, runs=2)
 
     return compare
 
@@ -49,7 +48,7 @@ def test_the_first_tensor_is_found_and_small_errors_do_not_excuse_it(against, er
     assert str(report).count("('sum') is the first that its operands do not explain") == 1
     assert report.summary()[0].startswith("The model's outputs differ between oneop and device")
     assert "Every operator agrees alone" in str(report)
-    assert "`oneop reduce MODEL --against device -o DIR`" in str(report)
+    assert "`oneop reduce MODEL --against X -o DIR`" in str(report)
     assert "ADD" not in str(report)
 
 
@@ -73,7 +72,7 @@ def test_a_device_that_cannot_give_every_tensor(against):
     assert (report.status, "the arena is full" in str(report)) == ("differs", True)
 
 
-def test_float_errors_that_add_up_are_still_excused(monkeypatch):
+def test_float_errors_that_add_up_are_still_excused():
     class Drifting(Backend):
         name = "device"
 
@@ -84,11 +83,10 @@ def test_float_errors_that_add_up_are_still_excused(monkeypatch):
                     model.buffers[tensor.buffer].data = np.float32([1.000001]).tobytes()
             return lambda inputs, _: Answer(Interpreter(model, target="reference").run(*inputs))
 
-    monkeypatch.setattr(comparison, "backend_for", lambda *_: Drifting())
     graph = GraphBuilder()
     x = graph.input("x", f32[1])
     graph.output(graph.op("SUB", graph.op("MUL", x, graph.constant("factor", np.float32([1]))), x))
-    report = diff(graph, "device", [1000])
+    report = diff(graph, Drifting(), [1000])
     assert (report.status, report.outputs.has_drifted) == ("equal", True)
     assert "have added up" in str(report)
 
@@ -114,3 +112,25 @@ def test_tflm_cannot_read_appended_constants():
     report = diff(model, "tflm")
     assert (report.operators[0].status, report.status) == ("equal", "differs")
     assert "stored after the flatbuffer" in str(report)
+
+
+@pytest.mark.parametrize(("error", "replayed"), [(LoadError, "failed"), (DeclinedError, "skipped")])
+def test_a_model_that_is_not_loaded_is_no_pass(against, error, replayed, tmp_path):
+    def refuse(_):
+        raise error("no room")
+
+    graph, report = against(Device(refuse))
+    assert (report.status, "no room" in report.summary()[0]) == ("incomplete", True)
+    Case.record(graph).save(tmp_path)
+    assert replay(tmp_path, on=Device(refuse))[0].status == replayed
+
+
+@needs("tflm")
+def test_tflm_follows_an_overlapping_offline_plan():
+    graph = GraphBuilder()
+    negated = graph.op("NEG", f32[8], name="negated")
+    graph.output(graph.op("SUB", negated, graph.op("ABS", negated, name="size")))
+    model = graph.build()
+    model.buffers.append(Buffer(np.int32([0, 0, 4, 0, 32, 32, 64]).tobytes()))
+    model.metadata.append(Metadata("OfflineMemoryAllocation", len(model.buffers) - 1))
+    assert "('negated') and tensor 2 ('size') are live together" in str(diff(model, "tflm", np.ones(8)))

@@ -20,7 +20,7 @@ from .tally import Tally
 NO_PARTNER = "no partner in the reference"
 
 
-class Meter:
+class Measurement:
     matching: Matching  # from the first run on
 
     def __init__(self, ours: Side, theirs: Side, options: Mapping[str, Any]) -> None:
