@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from oneop import InvokeError, SingleOpModel, f32, i4, i8, i32, i64, u32
+from oneop import InvokeError, SingleOpModel, f32, i4, i8, i16, i32, i64
 
 TABLE = np.arange(24, dtype=np.float32).reshape(4, 6)
 
@@ -10,7 +10,7 @@ TABLE = np.arange(24, dtype=np.float32).reshape(4, 6)
     ("op", "specs", "good", "bad"),
     [
         ("GATHER", (f32[4, 6], i64[2]), (TABLE, [3, 0]), (TABLE, [0, 2**32])),
-        ("GATHER", (f32[4, 6], u32[2]), (TABLE, [3, 0]), (TABLE, [2**32 - 1, 0])),
+        ("GATHER", (f32[4, 6], i16[2]), (TABLE, [3, 0]), (TABLE, [-1, 0])),
         ("GATHER_ND", (f32[4, 6], i32[1, 2]), (TABLE, [[3, 5]]), (TABLE, [[0, 6]])),
         ("EMBEDDING_LOOKUP", (i32[1], f32[4, 6]), ([3], TABLE), ([-1], TABLE)),
         ("EMBEDDING_LOOKUP", (i32[2], i8.symmetric(TABLE, 0)), ([3, 1],), ([1, 4],)),
