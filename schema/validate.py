@@ -34,7 +34,7 @@ def require_fitting_data(model: Model, trusts_views: bool) -> None:
         assert buffer.data is not None
         dtype, size = getattr(buffer.data, "dtype", None), len(flat_bytes(buffer.data))
         is_excused = size == buffer.padded_size or (trusts_views and isinstance(buffer.data, memoryview))
-        if size > needed and not is_excused:
+        if 0 <= needed < size and not is_excused:
             given = f"{size} bytes"
         elif dtype is not None and dtype not in ("uint8", DTYPES[tensor.type]):
             given = f"{dtype} values"

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from graphs import classifier
 from signed import two_signatures
@@ -70,7 +72,7 @@ def test_every_signature_is_allocated(oneop):
 def test_a_model_with_a_bad_tensor_is_still_shown(oneop, field, value, fault):
     model = classifier().build()
     setattr(model.subgraphs[0].tensors[1], field, value)
-    model.save("m.tflite")
+    Path("m.tflite").write_bytes(model.to_bytes())  # which save() would refuse
     outcome = oneop("inspect", "m.tflite")
     assert (outcome.status, "FULLY_CONNECTED" in outcome.out, fault in outcome.out) == (0, True, True)
     report = oneop("inspect", "m.tflite", "--json").json
