@@ -42,14 +42,14 @@ class Isolated:
         return f"isolated({name_of(self.code)})"
 
 
-def isolated(code: Code) -> Code:
+def isolated(function: Code) -> Code:
     """Marks a function, or an object with `compile`, to be run in a worker process.
 
     There a crash or a hang is only a failure. The worker gets a copy, with the globals that it uses.
     """
-    if not (callable(code) or hasattr(code, "compile")):
-        raise UsageError(f"isolated() takes a function, or an object with compile(); got {code!r:.80}")
-    return code if isinstance(code, Isolated) else cast(Code, Isolated(code))
+    if not (callable(function) or hasattr(function, "compile")):
+        raise UsageError(f"isolated() takes a function, or an object with compile(); got {function!r:.80}")
+    return function if isinstance(function, Isolated) else cast(Code, Isolated(function))
 
 
 class ObjectBackend(Backend):
