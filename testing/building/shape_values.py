@@ -5,9 +5,10 @@ as the file stores them, and at two larger sizes. An output's dimension is fixed
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -34,7 +35,7 @@ _Values = Sequence[Array | None]  # for each operand that is not a constant, if 
 
 @dataclass(frozen=True)
 class _Step:
-    node: Node
+    make_node: Callable[..., Node]  # given a context, which is not kept, so that builders can be copied
     inputs: _Wires
     extents: Sequence[Extent | None]
     outputs: Sequence[Wire]
@@ -56,7 +57,10 @@ class ShapeValues:
             return
         is_known = all(x in self._computable or x.spec.values is not None for x in inputs if x)
         if (is_known or entry.shape_only) and all(_is_list(x.spec.signature) for x in outputs):
-            self._pending.append(_Step(node, inputs, extents, outputs))
+            make_node = partial(
+                Node, op=node.op, operands=node.operands, options=node.options, declared=node.declared
+            )
+            self._pending.append(_Step(make_node, inputs, extents, outputs))
             self._computable.update(outputs)
 
     def extents(self, node: Node, inputs: _Wires, extents: Sequence[Extent | None]) -> list[Extent | None]:
@@ -79,7 +83,7 @@ class ShapeValues:
                 shapes = [_grown(x, growth, f) if x else () for x, f in zip(step.extents, own, strict=True)]
                 values = [sample.get(x) if x else None for x in step.inputs]
                 with suppress(Error, Deferred):
-                    results = _run(replace(step.node, context=context), shapes, values)
+                    results = _run(step.make_node(context=context), shapes, values)
                     sample.update(zip(step.outputs, results, strict=True))
         self._pending.clear()
 

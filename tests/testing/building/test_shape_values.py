@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -41,6 +43,13 @@ def test_sizes_computed_in_floats():
     sizes = graph.op("CAST", graph.op("SLICE", graph.op("SHAPE", x), [1], [2]), output=f32)
     y = graph.op("RESIZE_BILINEAR", x, graph.op("CAST", graph.op("MUL", sizes, 2.5), output=i32))
     assert stored(graph, y) == ([1, 2, 15, 3], [1, -1, 15, 3])
+
+
+def test_a_copy_of_the_graph_still_follows_shapes():
+    graph = GraphBuilder()
+    graph.op("SHAPE", f32[None, 2], name="sizes")
+    copy = pickle.loads(pickle.dumps(graph))
+    assert stored(copy, copy.op("FILL", "sizes", 0.0)) == ([1, 2], [-1, 2])
 
 
 def test_sizes_computed_from_constants():
