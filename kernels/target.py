@@ -4,7 +4,7 @@ import importlib
 import warnings
 from collections.abc import Collection, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from oneop.schema.errors import UsageError
 from oneop.schema.process.forks import delays_forks
@@ -15,16 +15,22 @@ from . import registry
 from .machine import host
 from .machine.host import JitUnavailableError
 from .node import Node
-from .operand import KernelError
+from .operand import KernelError, Operand
 from .registry import Kernel
 from .registry.tails import ScalarTail, tail_kernel
 from .registry.user_kernels import checked
 from .steps import OwnedStep, Step
 
 
+class Slot(Protocol):
+    """A tensor of the engine's graph. It is known by its identity."""
+
+    operand: Operand
+
+
 @dataclass(eq=False, kw_only=True)
 class KernelCall:
-    """A kernel with its plan and its tensors, each of which has an `operand`."""
+    """A kernel with its plan and its slots."""
 
     inputs: list[Any]  # None where omitted
     outputs: list[Any]
@@ -39,8 +45,12 @@ class KernelCall:
         return [*self.inputs, *[None] * (len(self.node.signature.positions) - len(self.inputs))]
 
 
-Call = TypeVar("Call", bound=KernelCall)
-Fused = list[tuple[Call, Sequence[Call]]]  # the calls to run, each with the operators that it computes
+class Fused(NamedTuple):
+    """A call to run, with the operators that it computes."""
+
+    call: KernelCall  # one of the members, or a copy of one with another kernel and other tensors
+    members: Sequence[KernelCall]
+    reason: str = ""  # why its output is stored, and not computed by the kernels that read it
 
 
 class Target:
@@ -67,12 +77,14 @@ class Target:
                 return entry if entry.is_builtin else checked(entry, node)
         raise KernelError(f"it does not take {', '.join(map(str, node.inputs))} on the {self.name} target")
 
-    def fuse(self, calls: Sequence[Call], kept: Collection[Any], changing: Collection[Any]) -> Fused[Call]:
+    def fuse(
+        self, calls: Sequence[KernelCall], kept: Collection[Slot], changing: Collection[Slot]
+    ) -> list[Fused]:
         """Joins calls so that the tensors between them need no memory, save those that are `kept`.
 
         The `changing` tensors are overwritten during a run, so a call that reads one keeps its place.
         """
-        return [(call, [call]) for call in calls]
+        return [Fused(call, [call]) for call in calls]
 
     def can_join(self, step: Step) -> bool:
         """Whether the step runs faster in one call with its neighbours."""

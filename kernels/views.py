@@ -6,12 +6,15 @@ RESHAPE leaves it as it is, and two views are equal exactly when they list the s
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from oneop.schema.values import Array, Shape
+
+_CACHED_VIEWS = 4096  # a model repeats its layers, so most compositions have been seen before
 
 
 def merged(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
@@ -82,6 +85,20 @@ class View(NamedTuple):
         """Whether neighbours in memory lie along some axis other than the last."""
         return self.axes[-1][1] > 1 and any(stride == 1 for _, stride in self.axes)
 
+    @property
+    def is_run(self) -> bool:
+        return len(self.axes) == 1 and self.axes[0] == View.whole(self.axes[0][0]).axes[0]
+
+    def inverse(self, size: int) -> "View | None":
+        """The view that puts this one's elements back in order, if it lists each of `size` elements once."""
+        order = sorted(range(len(self.axes)), key=lambda axis: -self.axes[axis][1])
+        shape, strides = zip(*(self.axes[axis] for axis in order), strict=True)
+        if View.of(shape, strides, self.offset) != View.whole(size):
+            return None
+        places = dense_strides(self.shape)
+        return View.of(shape, [places[axis] for axis in order])
+
+    @lru_cache(_CACHED_VIEWS)  # noqa: B019
     def through(self, layout: "View") -> "View | None":
         """This view of a tensor that is itself `layout` of another, as a view of that other one.
 

@@ -1,6 +1,7 @@
 """Tells the target which tensors fusion must respect, and records which operators it joined."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import cast
 
 from oneop.kernels.target import Target
 
@@ -22,10 +23,13 @@ def fuse(
     for pair in (*reversed(views), *views) if changing else ():  # the two may share their memory
         if not changing.isdisjoint(pair):
             changing.update(pair)
-    fused = target.fuse(tasks, {*outputs, *aliases, *changing}, changing)
-    for runner, members in fused:
-        if len(members) > 1:
+    running = []
+    for call, calls, reason in target.fuse(tasks, {*outputs, *aliases, *changing}, changing):
+        runner, members = cast(Task, call), cast(Sequence[Task], calls)
+        if runner is not members[0]:
             runner.fused_work = sum(member.work for member in members)
             for member in members:
                 member.fused_into = runner
-    return [runner for runner, _ in fused]
+        runner.why_stored = reason
+        running.append(runner)
+    return running

@@ -40,6 +40,7 @@ class Task(KernelCall):
     is_folded: bool = False
     fused_into: "Task | None" = None
     fused_work: int = 0  # of all the operators that its kernel computes, if there are several
+    why_stored: str = ""  # why fusion did not join it to the readers of its output
     steps: Steps = field(default_factory=list)
     body: "list[Task]" = field(default_factory=list)  # the operators that run in place of a composite
     # The subgraph and index of each composite that it is inlined into, and then its own.

@@ -1,14 +1,14 @@
 """The jit target as the engine sees it."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 from oneop.kernels.steps import OwnedStep, Step
-from oneop.kernels.target import REFERENCE, Call, Fused, Target, add_target
+from oneop.kernels.target import REFERENCE, Fused, KernelCall, Slot, Target, add_target
 
 from .codegen.compiler import code_for
 from .codegen.source import Source
-from .fusion.grouping import fuse
+from .fusion.lower import lower
+from .fusion.partition import partition
 from .runtime import scheduler
 from .runtime.program import Block, Native, join, rows_of
 
@@ -20,8 +20,11 @@ class JitTarget(Target):
     def one_off(self) -> Target:
         return REFERENCE  # such work is not worth compiling
 
-    def fuse(self, calls: Sequence[Call], kept: Collection[Any], changing: Collection[Any]) -> Fused[Call]:
-        return fuse(calls, kept, changing)
+    def fuse(
+        self, calls: Sequence[KernelCall], kept: Collection[Slot], changing: Collection[Slot]
+    ) -> list[Fused]:
+        groups = partition(calls, kept, changing)
+        return [Fused(lower(group, changing), group.members, group.reason) for group in groups]
 
     def can_join(self, step: Step) -> bool:
         return isinstance(step, Native | Block)

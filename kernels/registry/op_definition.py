@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from oneop.kernels.index_maps import IndexMap
 from oneop.kernels.node import Node
 from oneop.kernels.node.signature import Signature
 from oneop.kernels.operand import Operand, same_type
@@ -45,6 +46,7 @@ class Definition:
     rewrites: tuple[str, ...]
     calls: Calls | None
     needs_exact_inputs: bool
+    index_map: Callable[[Any, Node], IndexMap | None] | None
     form: Mapping[str, Any]
     is_builtin: bool
 

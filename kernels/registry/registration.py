@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from oneop.kernels.index_maps import IndexMap
 from oneop.kernels.machine.scratch import temporaries
 from oneop.kernels.node import Node
 from oneop.kernels.node.signature import Names, Signature
@@ -52,6 +53,7 @@ def prepare(
     rewrites: Sequence[str] = (),
     calls: Calls | None = None,
     needs_exact_inputs: bool = False,
+    index_map: Callable[[Any, Node], IndexMap | None] | None = None,
     defaults: Defaults | None = None,
     attributes: Mapping[str, type] | None = None,
     complete: Callable[[Specs], Specs] | None = None,
@@ -85,6 +87,7 @@ def prepare(
     calls: its outputs are those of a subgraph, which gets its `Many` inputs "once" or "in a loop".
         "inline" is once, and always the same subgraph, whose operators may then take its place.
     needs_exact_inputs: it rounds floats to codes, so the float work before it is never `fast`.
+    index_map: `index_map(plan, node)` tells fusion where a layout operator puts each element, or gives None.
 
     defaults: options for builders to fill in, or a function from the operands and given options to them.
     attributes: the names and types of a custom operator's options.
@@ -125,6 +128,7 @@ def prepare(
                 rewrites=tuple(rewrites),
                 calls=calls,
                 needs_exact_inputs=needs_exact_inputs,
+                index_map=index_map,
                 defaults=defaults,
                 attributes=attributes or {},
                 complete=complete,
@@ -154,7 +158,6 @@ def kernel(
     in_place: Sequence[int] = (),
     view: bool = False,
     packed: Sequence[int] = (),
-    strided: Sequence[int] = (),
     plan: type | tuple[type, ...] | None = None,
     when: Callable[[Any, Node], object] | None = None,
     copies: bool | Callable[[Any], object] = False,
@@ -166,7 +169,6 @@ def kernel(
     in_place: the inputs that the first output may overwrite, if it has as many elements of the same size.
     view: the output is the first input's bytes unchanged, so the two may share memory.
     packed: the inputs for which it gets a `Packed` in place of an array, if they are 4- or 2-bit constants.
-    strided: the inputs that it reads through any strides, so that they may be views of other tensors.
     plan: the class of the plans that it serves, for an operator that has several.
     when: `when(plan, node)` tells whether this kernel serves an operator of a type that it takes.
     copies: it moves values by `Copy` steps within one type, which the jit target then compiles.
@@ -187,7 +189,6 @@ def kernel(
                 in_place=tuple(in_place),
                 view=view,
                 packed=tuple(packed),
-                strided=tuple(strided),
                 plan=plan,
                 when=when,
                 copies=copies,

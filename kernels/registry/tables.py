@@ -31,7 +31,6 @@ class Kernel:
     in_place: tuple[int, ...]
     view: bool
     packed: tuple[int, ...]
-    strided: tuple[int, ...]
     plan: type | tuple[type, ...] | None
     when: Callable[[Any, Node], object] | None
     copies: bool | Callable[[Any], object]

@@ -59,6 +59,13 @@ class Pointer:
         text = f"load {llvm_type(self.dtype, lanes)}, ptr {self.name}, align 1"
         return Value(instruction(text), self.dtype, lanes)
 
+    def load_where(self, mask: Value, otherwise: Value) -> Value:
+        """Touches only the lanes of the mask. It is slow unless the CPU `has_masked_moves`."""
+        name = f"{otherwise.type} @llvm.masked.load.{mangled(otherwise)}.p0"
+        current().declarations[f"declare {name}(ptr, i32, {mask.type}, {otherwise.type})"] = None
+        text = f"call {name}(ptr {self.name}, i32 1, {mask}, {otherwise})"
+        return Value(instruction(text), self.dtype, otherwise.lanes)
+
     def store(self, value: Value) -> None:
         assert value.dtype == self.dtype, f"cannot store {value.type} as {self.dtype}"
         if value.lanes and (partial := current().partial) and not self.is_stack:
@@ -90,11 +97,8 @@ def on_stack(vector: Value) -> Pointer:
 def _masked_load(source: Pointer, lanes: PartialLanes) -> Value:
     """The lanes past the end are zeros."""
     zeros = constant(0, source.dtype, lanes)
-    if _has_masked_moves(source.dtype):
-        name = f"{zeros.type} @llvm.masked.load.{mangled(zeros)}.p0"
-        current().declarations[f"declare {name}(ptr, i32, {lanes.mask.type}, {zeros.type})"] = None
-        text = f"call {name}(ptr {source.name}, i32 1, {lanes.mask}, {zeros})"
-        return Value(instruction(text), source.dtype, lanes)
+    if has_masked_moves(source.dtype):
+        return source.load_where(lanes.mask, zeros)
     slot = on_stack(zeros)
     _copy_elements(source, slot, lanes.count)
     return slot.load(lanes)
@@ -102,7 +106,7 @@ def _masked_load(source: Pointer, lanes: PartialLanes) -> Value:
 
 def _masked_store(out: Pointer, value: Value, lanes: PartialLanes) -> None:
     assert value.lanes == lanes, f"a span of {lanes} lanes cannot mask {value.type}"
-    if _has_masked_moves(out.dtype):
+    if has_masked_moves(out.dtype):
         name = f"llvm.masked.store.{mangled(value)}.p0"
         current().declarations[f"declare void @{name}({value.type}, ptr, i32, {lanes.mask.type})"] = None
         statement(f"call void @{name}({value}, ptr {out.name}, i32 1, {lanes.mask})")
@@ -110,7 +114,7 @@ def _masked_store(out: Pointer, value: Value, lanes: PartialLanes) -> None:
         _copy_elements(on_stack(value), out, lanes.count)
 
 
-def _has_masked_moves(dtype: DType) -> bool:
+def has_masked_moves(dtype: DType) -> bool:
     """Without them LLVM writes a branch for each lane, which is slow to compile."""
     return "avx512bw" in isa().features or ("avx2" in isa().features and dtype.itemsize >= 4)
 

@@ -175,9 +175,12 @@ class PartialLanes(int):
     @classmethod
     def first(cls, count: Value, width: int) -> "PartialLanes":
         lanes = cls(width)
-        numbers = Value(f"<{', '.join(f'i32 {k}' for k in range(width))}>", I32, width)
-        lanes.count, lanes.mask = count, numbers < count.to(I32)
+        lanes.count, lanes.mask = count, lane_numbers(width) < count.to(I32)
         return lanes
+
+
+def lane_numbers(lanes: int) -> Value:
+    return Value(f"<{', '.join(f'i32 {k}' for k in range(lanes))}>", I32, lanes)
 
 
 def constant(number: float, dtype: DType, lanes: int = SCALAR) -> Value:

@@ -1,10 +1,11 @@
-"""An expression graph: elementwise functions of strided arrays that all have one shape."""
+"""An expression as kernels take it: numbered terms, over strided arrays that all have one shape."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from oneop.kernels.index_maps import Box
 from oneop.kernels.jit.codegen.language import Memory, Pointer
 from oneop.kernels.jit.codegen.values import BOOL, F32, U8, Index, Value, concatenate
 from oneop.schema.records import dataclass
@@ -52,6 +53,14 @@ class BoundExpression:
 
     def with_operands(self, operands: Sequence[Array]) -> "BoundExpression":
         return BoundExpression(self.terms, operands, operands[0].shape)
+
+
+class Masked(NamedTuple):
+    """An operand that is `inside` within a box, and `fill` around it."""
+
+    inside: Array
+    mask: Box
+    fill: Array
 
 
 @dataclass(frozen=True)

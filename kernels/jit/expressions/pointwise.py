@@ -15,7 +15,7 @@ from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.views import View, merged, strides_of
 from oneop.schema.values import Array, ceil_div
 
-from .bound import BoundExpression, Function, Term, evaluate, load, start_of
+from .bound import BoundExpression, Function, Masked, Term, evaluate, load, start_of
 from .stages import is_zero
 from .transpose import Walk, transposing_copy
 
@@ -62,6 +62,14 @@ def dense_copy(x: Array, broadcast_axes: Collection[int] = ()) -> tuple[Native, 
     compact = x[tuple(slice(1) if axis in broadcast_axes else slice(None) for axis in range(x.ndim))]
     result = scratch(compact.shape, x.dtype)
     return copy(compact, result), np.broadcast_to(result, x.shape)
+
+
+def padded_copy(x: Masked) -> tuple[list[Native], Array]:
+    """The steps that copy `x` to scratch with its padding, and the copy."""
+    result = scratch(x.mask.shape, x.inside.dtype)
+    borders = [box.view.array(result, box.view.shape) for box in x.mask.borders()]
+    steps = [copy(np.broadcast_to(x.fill, border.shape), border) for border in borders]
+    return [*steps, copy(x.inside, x.mask.view.array(result, x.inside.shape))], result
 
 
 def _footprint(x: Array, inner: int = 0) -> int:

@@ -19,6 +19,11 @@ class Site(NamedTuple):
     lanes: int
     loaded: dict[Hashable, Value] | None = None  # by earlier rows of the same channels
 
+    @property
+    def position(self) -> Index:
+        """In a dense output."""
+        return self.row * math.prod(self.shape[-1:]) + self.channel
+
     def for_all_rows(self, key: Hashable, load: Callable[[], Value]) -> Value:
         """Loads something that depends on the channels alone. LLVM would load it again after each store."""
         if self.loaded is None:
@@ -47,13 +52,38 @@ class Site(NamedTuple):
 
     def finish(self, value: Value, stages: Sequence["Stage"], out: Memory) -> None:
         value = self.apply(value, stages)
-        (out + self.row * math.prod(self.shape[-1:]) + self.channel).store(value)
+        store_map = next((stage for stage in stages if isinstance(stage, StoreMap)), None)
+        (out + (store_map.rows.offset(self) if store_map else self.position)).store(value)
 
 
 class Stage(Protocol):
     """A frozen dataclass, or a module's function, so that its description tells what code it writes."""
 
     def __call__(self, value: Value, site: Site, /) -> Value: ...
+
+
+class Rows(NamedTuple):
+    """Where the rows of an output lie in a strided array."""
+
+    sizes: Sequence[int]  # of the axes that make up the rows, but for the first
+    strides: Sequence[int]
+    step: int  # from one channel to the next: 0 or 1
+
+    def offset(self, site: Site) -> Index:
+        indices = unravel(unify(site.row)[0], (0, *self.sizes)) if self.strides else ()
+        return sum(
+            (k * stride for k, stride in zip(indices, self.strides, strict=True)), site.channel * self.step
+        )
+
+
+@dataclass(frozen=True)
+class StoreMap:
+    """It leaves the values alone, and tells `Site.finish` where to store them."""
+
+    rows: Rows
+
+    def __call__(self, value: Value, site: Site) -> Value:
+        return value
 
 
 def is_zero(stride: Index) -> bool:

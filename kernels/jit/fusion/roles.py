@@ -1,21 +1,22 @@
-"""How each kernel takes part in fusion, and the rewrite that moves a PAD into a convolution."""
+"""How each operator takes part in fusion: as a term, as a head, or as an index map."""
 
+import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
+from oneop.kernels import registry
 from oneop.kernels.builtin import kernel
+from oneop.kernels.index_maps import IndexMap, Padded, Rearranged
 from oneop.kernels.jit.codegen.values import DType
 from oneop.kernels.jit.expressions.bound import BoundExpression, Function
 from oneop.kernels.jit.expressions.pointwise import pointwise
-from oneop.kernels.jit.expressions.stages import Stage
+from oneop.kernels.jit.expressions.tree import Expression
 from oneop.kernels.node import Node
-from oneop.kernels.ops.linear.plans import Convolution, DepthwiseConvolution, FloatSum, IntegerSum
-from oneop.kernels.ops.movement.padding import Pad
-from oneop.kernels.ops.window import Window
 from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.steps import Steps
+from oneop.kernels.target import KernelCall, Slot
 from oneop.kernels.types import Types
+from oneop.kernels.views import View
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
@@ -40,7 +41,7 @@ class Elementwise:
 
     make: FunctionMaker
 
-    def __call__(self, plan: Any, *arrays: Array) -> Steps:
+    def __call__(self, plan: object, *arrays: Array) -> Steps:
         return pointwise(self.make(plan, *arrays), arrays[:-1], arrays[-1])
 
 
@@ -64,30 +65,33 @@ def always(function: Function) -> FunctionMaker:
     return lambda plan, *tensors: function
 
 
+# Tells from a head's plan whether it can read one of its inputs as this expression.
+Accepts = Callable[[Any, Expression], bool]
+
+
 @dataclass(frozen=True)
 class TakesEpilogue:
-    """A kernel that takes an epilogue as the keyword `then`. Its sites are rows of the output's last axis."""
+    """A head: a kernel that takes stages as the keyword `then`, and stores only through `Site.finish`.
 
-    bind: Callable[..., Steps]
-
-    def __call__(self, plan: Any, *arrays: Array | None, then: Sequence[Stage] = ()) -> Steps:
-        return self.bind(plan, *arrays, then=then)
-
-
-@dataclass(frozen=True)
-class TakesPrologue:
-    """A kernel that takes its first input, or all of them, as a `Prologue`.
-
-    With one prologue it takes an epilogue too, in the keyword `then`.
+    The stages may change the type and the place of what is stored, so `out` only tells where it starts.
     """
 
     bind: Callable[..., Steps]
-    all_inputs: bool = False
+    prologues: Sequence[Accepts] = ()  # for its first inputs, each of which it takes as a `Prologue`
+    by_rows: bool = True  # whether its sites are rows of the output's last axis
 
-    def __call__(self, plan: Any, *arrays: Array) -> Steps:
-        count = len(arrays) - 1 if self.all_inputs else 1
-        prologues = [Prologue(BoundExpression.of(x), x.shape, x.dtype) for x in arrays[:count]]
-        return self.bind(plan, *prologues, *arrays[count:], **({} if self.all_inputs else {"then": ()}))
+    def __call__(self, plan: object, *arrays: Array) -> Steps:
+        count = len(self.prologues)
+        return self.bind(plan, *map(Prologue.of, arrays[:count]), *arrays[count:], then=())
+
+    def channels(self, result: Shape) -> int | None:
+        """The length of the rows within which its sites lie."""
+        return math.prod(result[-1:]) if self.by_rows else None
+
+    def can_store(self, result: Shape, place: View) -> bool:
+        """Whether each of its vectors would be contiguous in `place`."""
+        channels, (length, step) = self.channels(result), place.axes[-1]
+        return place.is_run or channels == 1 or bool(channels and step == 1 and length % channels == 0)
 
 
 @dataclass(frozen=True)
@@ -97,18 +101,34 @@ class Prologue:
     expression: BoundExpression
     shape: Shape
     dtype: DType
+    padding: Padded | None = None  # which the head must put around it
+
+    @classmethod
+    def of(cls, x: Array, padding: Padded | None = None) -> "Prologue":
+        return cls(BoundExpression.of(x), x.shape, x.dtype, padding)
 
 
-def with_padding(plan: Any, pad: Any) -> Convolution | DepthwiseConvolution | None:
-    """The plan of a convolution that reads a PAD's input, if the PAD only adds the padding that it would."""
-    if not (isinstance(plan, Convolution | DepthwiseConvolution) and isinstance(pad, Pad)):
+Role = Elementwise | TakesEpilogue | IndexMap
+
+
+def role_of(call: KernelCall) -> Role | None:
+    """None for an operator that can only run its own kernel."""
+    kernel, node = call.kernel, call.node
+    if not (kernel and node and kernel.is_builtin and kernel.target == "jit") or node.dynamic:
         return None
-    arithmetic, (batch, *spatial, channels) = plan.arithmetic, pad.paddings
-    zero = arithmetic.input_zero_point if isinstance(arithmetic, IntegerSum) else 0
-    if not isinstance(arithmetic, FloatSum | IntegerSum) or pad.fill != zero or any((*batch, *channels)):
+    if not all(x.operand.size for x in (call.outputs if kernel.view else (*call.inputs, *call.outputs)) if x):
         return None
-    axes = tuple(
-        axis._replace(input=axis.input - before - after, before=axis.before + before)
-        for axis, (before, after) in zip(plan.window.axes, spatial, strict=True)
-    )
-    return replace(plan, window=Window(axes)) if all(axis.input for axis in axes) else None
+    if isinstance(kernel.bind, Elementwise | TakesEpilogue):
+        return kernel.bind
+    if kernel.view:
+        x, out = node.inputs[0], node.outputs[0]
+        return Rearranged([View.whole(x.size)]) if x.type == out.type else None
+    entry = registry.definition(node.op, node.options)
+    return entry.index_map(call.plan, node) if entry and entry.index_map else None
+
+
+def data_of(call: KernelCall) -> Slot:
+    """The input that a layout operator rearranges or pads."""
+    entry = call.node and registry.definition(call.node.op, call.node.options)
+    data: Slot = call.inputs[entry.data if entry else 0]
+    return data

@@ -27,6 +27,7 @@ from oneop.kernels.jit.codegen.values import (
     minimum,
     unify,
 )
+from oneop.kernels.jit.expressions.bound import Function
 from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.jit.numerics.requantize import narrow, scale_48_bits
@@ -112,13 +113,18 @@ def supports(plan: object, x: Operand, y: Operand, depth: int) -> bool:
 
 
 def batched_product(
-    plan: FloatSum | IntegerSum, x: Array, y: Array, out: Array, then: Sequence[Stage]
+    plan: FloatSum | IntegerSum,
+    x: Array,
+    y: Array,
+    out: Array,
+    then: Sequence[Stage],
+    function: Function | None = None,
 ) -> list[Step]:
-    """`[..., rows, depth]` by `[..., depth, columns]`. `out` has the columns last."""
+    """`[..., rows, depth]` by `function` of `[..., depth, columns]`. `out` has the columns last."""
     steps: list[Step] = []
     if isinstance(plan, FloatSum):
         stages: list[Stage] = [Clamp(*plan.bounds)]
-        product = _product(x, y, 0, plan.exact)
+        product = _product(x, y, function, 0, plan.exact)
     else:
         is_uniform = (plan.rescale.real == plan.rescale.real[0]).all()
         rescale = plan.rescale[0] if is_uniform else plan.rescale
@@ -127,7 +133,7 @@ def batched_product(
         else:
             stages = [scale_48_bits(rescale), narrow(plan.output_zero_point, plan.bounds, plan.output_type)]
         x, steps = _centred(x, plan.input_zero_point, I16 if plan.accumulator_bits == 32 else F64)
-        product = _product(x, y, plan.weight_zero_point, exact=False)
+        product = _product(x, y, function, plan.weight_zero_point, exact=False)
     tile, lanes = product.tile, isa().lanes
     panel = (y.shape[-2] + 1) * tile.vectors * lanes * x.itemsize if product.reading is Reading.PACKED else 0
     kernel = Native(
@@ -144,7 +150,7 @@ def _whole(array: Array) -> Memory:
     return Memory(array, free=range(array.ndim))
 
 
-def _product(x: Array, y: Array, zero_point: int, exact: bool) -> Product:
+def _product(x: Array, y: Array, function: Function | None, zero_point: int, exact: bool) -> Product:
     target, (depth, columns) = isa(), y.shape[-2:]
     shape = (*broadcast(x.shape[:-2], y.shape[:-2]), x.shape[-2])
     *x_steps, x_step = _steps(x, len(shape) + 1)
@@ -155,7 +161,7 @@ def _product(x: Array, y: Array, zero_point: int, exact: bool) -> Product:
     rows = [axis for axis in axes if not axis[2]] or [(1, 0, 0, 0)]
     count, reading = math.prod(axis[0] for axis in rows), Reading.PACKED
     if x.dtype == F32 and columns >= target.lanes:
-        if across == 1 and count <= _IN_PLACE_ROWS:
+        if across == 1 and count <= _IN_PLACE_ROWS and not function:
             reading = Reading.IN_PLACE
         elif down == x_step == 1 and count <= _DOT_ROWS and not exact:
             reading = Reading.DOTS
@@ -175,6 +181,7 @@ def _product(x: Array, y: Array, zero_point: int, exact: bool) -> Product:
         across=_stride(across),
         width=min(columns, target.lanes),
         zero_point=zero_point,
+        function=function,
     )
     return Product(
         batch=[tuple(map(varying, axis)) for axis in batch],
@@ -288,7 +295,9 @@ def _dot_products(
                 for column in columns:
                     (column + _PREFETCHED_ROWS * matrix.across).prefetch()
                 rows = ((row + start).load(count).resize(lanes) for row in inputs)
-                _add_products(totals, rows, (at.load(count).resize(lanes) for at in columns), exact=False)
+                _add_products(
+                    totals, rows, (matrix.values(at.load(count)).resize(lanes) for at in columns), exact=False
+                )
             for k, row_totals in enumerate(totals):
                 sums = sums_of_lanes([total.get() for total in row_totals])
                 (results + (k * product.block + vector * lanes + quad)).store(sums)

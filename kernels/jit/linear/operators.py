@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.expressions.stages import Stage
-from oneop.kernels.jit.fusion.roles import TakesEpilogue
+from oneop.kernels.jit.fusion.roles import Prologue, TakesEpilogue
 from oneop.kernels.jit.movement.copies import native_copy
 from oneop.kernels.machine.scratch import is_constant, scratch
 from oneop.kernels.node import Node
@@ -30,6 +31,7 @@ from oneop.schema.values import Array
 
 from . import batched, depthwise, nibbles, winograd
 from .launch import Factors, gemm, is_finite, supports
+from .prologues import as_matrices, is_function_of_view, is_own_padding, is_view, unpadded, view_and_function
 
 _TYPES = FLOAT32 | QUANTIZED
 _SMALL_IMAGE = 1 << 16
@@ -76,10 +78,11 @@ def fully_connected(
 
 
 @kernel(Op.CONV_2D, _TYPES, target="jit", when=_is_supported)
-@TakesEpilogue
+@partial(TakesEpilogue, prologues=[is_own_padding])
 def convolution(
-    plan: Convolution, x: Array, weights: Array, bias: Array | None, out: Array, then: Sequence[Stage]
+    plan: Convolution, image: Prologue, weights: Array, bias: Array | None, out: Array, then: Sequence[Stage]
 ) -> Steps:
+    plan, x = unpadded(plan, image)
     if winograd.is_worthwhile(plan, x, weights):
         return winograd.convolve(plan, x, weights, bias, out, then)
     factors = Factors(x, weights[None], plan.window, plan.groups)
@@ -93,15 +96,16 @@ def convolution(
 
 
 @kernel(Op.DEPTHWISE_CONV_2D, _TYPES, target="jit", when=_is_supported)
-@TakesEpilogue
+@partial(TakesEpilogue, prologues=[is_own_padding])
 def depthwise_convolution(
     plan: DepthwiseConvolution,
-    x: Array,
+    image: Prologue,
     weights: Array,
     bias: Array | None,
     out: Array,
     then: Sequence[Stage],
 ) -> Steps:
+    plan, x = unpadded(plan, image)
     arithmetic = plan.arithmetic
     is_ready = isinstance(arithmetic, FloatSum) or is_constant(weights)
     fits = plan.multiplier == 1 and math.prod(plan.window.sizes) <= depthwise.MAX_TAPS
@@ -156,10 +160,13 @@ def matmul_by_constants(plan: BatchMatMul, x: Array, y: Array, out: Array) -> St
     return steps
 
 
-@kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_is_batched, strided=(0, 1))
-@TakesEpilogue
-def batch_matmul(plan: BatchMatMul, x: Array, y: Array, out: Array, then: Sequence[Stage]) -> Steps:
-    """The operands' batch axes may be split into more than the output has, as long as they broadcast."""
+@kernel(Op.BATCH_MATMUL, _TYPES, target="jit", when=_is_batched)
+@partial(TakesEpilogue, prologues=[is_view, is_function_of_view])
+def batch_matmul(
+    plan: BatchMatMul, left: Prologue, right: Prologue, out: Array, then: Sequence[Stage]
+) -> Steps:
     assert isinstance(plan.arithmetic, FloatSum | IntegerSum)
+    view, function = view_and_function(right.expression)
+    steps, (x, y) = as_matrices([*left.expression.operands, view], [left.shape, right.shape], out.shape[:-2])
     x, y = x.mT if plan.adj_x else x, y.mT if plan.adj_y else y
-    return batched.batched_product(plan.arithmetic, x, y, out, then)
+    return [*steps, *batched.batched_product(plan.arithmetic, x, y, out, then, function)]

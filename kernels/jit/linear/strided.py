@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Pointer, loop, when
 from oneop.kernels.jit.codegen.values import I16, I32, Index, Value, concatenate, constant, minimum, unify
+from oneop.kernels.jit.expressions.bound import Function
 from oneop.schema.records import dataclass
 
 QUAD = 4  # the words in 128 bits, within which shuffles are cheap on every CPU
@@ -18,6 +19,10 @@ class Matrix:
     across: int
     width: int  # the columns in a vector
     zero_point: int
+    function: Function | None  # of each float, as it is read
+
+    def values(self, loaded: Value) -> Value:
+        return self.function(loaded) if self.function else loaded
 
     def start(self, left: Value, vector: Index) -> Value:
         """The first column of a panel's vector. At the right edge vectors overlap, so none is partial."""
@@ -43,7 +48,7 @@ def pack_panel(matrix: Matrix, source: Pointer, left: Value, vectors: int, panel
         for k in loop(done, per_step):
             for index, start in enumerate(starts):
                 rows = [load(start + (k + i) * matrix.down, matrix.width) for i in range(per_step)]
-                place(k, index).store(_interleaved([row.resize(lanes) for row in rows]))
+                place(k, index).store(_interleaved([matrix.values(row).resize(lanes) for row in rows]))
     elif _is_one(matrix.down) and matrix.width == lanes:
         done = matrix.depth - matrix.depth % (QUAD * per_step)
         for vector in loop(vectors):
@@ -52,14 +57,14 @@ def pack_panel(matrix: Matrix, source: Pointer, left: Value, vectors: int, panel
                 quads = [load(first + k + column * matrix.across, QUAD * per_step) for column in range(lanes)]
                 words = [quad.view(I32) if per_step > 1 else quad for quad in quads]
                 for i, row in enumerate(_transposed([concatenate(words[i::QUAD]) for i in range(QUAD)])):
-                    place(k + i * per_step, vector).store(row.view(panel.dtype))
+                    place(k + i * per_step, vector).store(matrix.values(row.view(panel.dtype)))
     for k in loop(matrix.depth, start=done):  # what is left goes one value at a time
         for vector in loop(vectors):
             with when(unify(k % per_step)[0].equals(0)):
                 place(k, vector).store(constant(0, panel.dtype, line))
             first = source + k * matrix.down + matrix.start(left, vector) * matrix.across
             for column in loop(matrix.width):
-                value = load(first + column * matrix.across, 1)
+                value = matrix.values(load(first + column * matrix.across, 1))
                 (place(k, vector) + (column * per_step + k % per_step)).store(value)
 
 

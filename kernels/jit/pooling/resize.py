@@ -7,6 +7,8 @@ from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Work, loop, spans
 from oneop.kernels.jit.codegen.values import F32, I32, I64, Index, Value, constant, multiply_add
+from oneop.kernels.jit.expressions.stages import Site, Stage
+from oneop.kernels.jit.fusion.roles import TakesEpilogue
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.ops.pooling.resize import FINE_WEIGHT_BITS, WEIGHT_BITS, Bilinear, FineBilinear, Nearest
 from oneop.kernels.steps import Steps
@@ -26,27 +28,45 @@ def _images(array: Array) -> Memory:
     return Memory(array, free=(0, 1, 2))
 
 
+def _site(out: Memory, image: Index, y: Index, across: Index, channel: Index, lanes: int) -> Site:
+    return Site(out.shape, (image * out.shape[1] + y) * out.shape[2] + across, channel, lanes)
+
+
 @kernel(Op.RESIZE_NEAREST_NEIGHBOR, FLOAT32 | QUANTIZED, target="jit")
-def nearest(plan: Nearest, x: Array, size: Array, out: Array) -> Steps:
+@TakesEpilogue
+def nearest(plan: Nearest, x: Array, size: Array, out: Array, then: Sequence[Stage]) -> Steps:
     tables = (Memory(table.astype(I64), free=(0,)) for table in (plan.rows, plan.columns))
     return [
         Native(
-            _nearest, *tables, _images(x), _images(out), items=len(out) * out.shape[1], cost=out.nbytes / 16
+            _nearest,
+            *tables,
+            _images(x),
+            then,
+            _images(out),
+            items=len(out) * out.shape[1],
+            cost=out.nbytes / 16,
         )
     ]
 
 
-def _nearest(work: Work, rows: Memory, columns: Memory, x: Memory, out: Memory) -> None:
+def _nearest(
+    work: Work, rows: Memory, columns: Memory, x: Memory, stages: Sequence[Stage], out: Memory
+) -> None:
     for image, y in work.items(*out.shape[:2]):
         for across in loop(out.shape[2]):
             source = x.at(image, rows.at(y).load(), columns.at(across).load())
             for channel, lanes in spans(x.shape[3], 8 * isa().lanes // x.dtype.itemsize):
-                (out.at(image, y, across) + channel).store((source + channel).load(lanes))
+                _site(out, image, y, across, channel, lanes).finish(
+                    (source + channel).load(lanes), stages, out
+                )
 
 
 @kernel(Op.RESIZE_BILINEAR, FLOAT32 | {TensorType.INT8}, target="jit", plan=Bilinear)
 @kernel(Op.RESIZE_BILINEAR, EIGHT_BIT, target="jit", plan=FineBilinear)
-def bilinear(plan: Bilinear | FineBilinear, x: Array, size: Array, out: Array) -> Steps:
+@TakesEpilogue
+def bilinear(
+    plan: Bilinear | FineBilinear, x: Array, size: Array, out: Array, then: Sequence[Stage]
+) -> Steps:
     dtypes = I64, I64, F32 if x.dtype == F32 else I32
     rows, columns = (
         [Memory(table.astype(dtype), free=(0,)) for table, dtype in zip(samples, dtypes, strict=True)]
@@ -54,7 +74,9 @@ def bilinear(plan: Bilinear | FineBilinear, x: Array, size: Array, out: Array) -
     )
     items, cost = len(out) * out.shape[1], 3 * out.size / isa().lanes
     exact, bits = (plan.exact, WEIGHT_BITS) if isinstance(plan, Bilinear) else (False, FINE_WEIGHT_BITS)
-    return [Native(_bilinear, rows, columns, _images(x), _images(out), exact, bits, items=items, cost=cost)]
+    return [
+        Native(_bilinear, rows, columns, _images(x), then, _images(out), exact, bits, items=items, cost=cost)
+    ]
 
 
 def _bilinear(
@@ -62,6 +84,7 @@ def _bilinear(
     rows: Sequence[Memory],
     columns: Sequence[Memory],
     x: Memory,
+    stages: Sequence[Stage],
     out: Memory,
     exact: bool,
     bits: int,
@@ -81,7 +104,7 @@ def _bilinear(
                     if bits == WEIGHT_BITS:  # ties go away from zero, and with fine weights upward
                         total += total >> 31
                     total = ((total + (1 << (2 * bits - 1))) >> (2 * bits)).to(x.dtype)
-                (out.at(image, y, across) + channel).store(total)
+                _site(out, image, y, across, channel, lanes).finish(total, stages, out)
 
 
 def _interpolate(corners: Sequence[_Corner], channel: Index, lanes: int, exact: bool) -> Value:

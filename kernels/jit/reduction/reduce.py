@@ -13,7 +13,8 @@ from oneop.kernels.jit.elementwise import arithmetic, logic
 from oneop.kernels.jit.expressions.bound import BoundExpression
 from oneop.kernels.jit.expressions.pointwise import pointwise
 from oneop.kernels.jit.expressions.stages import Combine, Site, Stage
-from oneop.kernels.jit.fusion.roles import Prologue, TakesPrologue
+from oneop.kernels.jit.expressions.tree import Expression, Select, nodes
+from oneop.kernels.jit.fusion.roles import Prologue, TakesEpilogue
 from oneop.kernels.jit.numerics.functions import round_away, sqrt, square
 from oneop.kernels.jit.numerics.requantize import narrow, requantize
 from oneop.kernels.machine.scratch import scratch
@@ -32,6 +33,13 @@ from oneop.schema.values import Array, Shape
 from .folds import Fold, ReductionOutput, fold_axes, sum_of
 
 _TYPES = FLOAT32 | QUANTIZED
+
+
+def _is_unmasked(plan: object, expression: Expression) -> bool:
+    return not any(isinstance(leaf, Select) for leaf in nodes(expression)[0])
+
+
+_folding = partial(TakesEpilogue, prologues=[_is_unmasked], by_rows=False)
 
 
 def _is_supported(plan: Reduction, node: Node) -> bool:
@@ -79,9 +87,9 @@ def _expression_axes(x: Prologue, axes: Shape) -> list[int]:
 
 
 _register = partial(kernel, target="jit", plan=Reduction, when=_is_supported)
-_register((Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN), _TYPES | INDICES)(TakesPrologue(_reduce))
-_register((Op.REDUCE_ALL, Op.REDUCE_ANY), BOOL)(TakesPrologue(_reduce))
-_register(Op.MEAN, _TYPES)(TakesPrologue(partial(_reduce, divides=True)))
+_register((Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN), _TYPES | INDICES)(_folding(_reduce))
+_register((Op.REDUCE_ALL, Op.REDUCE_ANY), BOOL)(_folding(_reduce))
+_register(Op.MEAN, _TYPES)(_folding(partial(_reduce, divides=True)))
 
 
 @dataclass(frozen=True)
@@ -98,7 +106,7 @@ class _Float32Scale:
 @kernel(
     (Op.MEAN, Op.SUM), QUANTIZED, target="jit", plan=Float32Total, when=lambda _, node: node.inputs[0].size
 )
-@TakesPrologue
+@_folding
 def float32_total(plan: Float32Total, x: Prologue, axes: Array, out: Array, then: Sequence[Stage]) -> Steps:
     scale, offset = (Memory(np.array(number, F32)) for number in (plan.scale, plan.offset))
     stages = _Float32Scale(scale, offset, plan.ties_to_even), narrow(plan.zero_point, plan.bounds, x.dtype)

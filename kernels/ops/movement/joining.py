@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.index_maps import Box, Joined, Rearranged
 from oneop.kernels.node import Node
 from oneop.kernels.node.signature import Many
 from oneop.kernels.operand import Operand, require, same_type
@@ -24,11 +25,12 @@ from oneop.kernels.ops.copying import (
 from oneop.kernels.registry.op_definition import ResultRange
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.kernels.types import FLOAT8, INDICES
+from oneop.kernels.views import View
 from oneop.schema.enums import Activation, Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.quantization import round_away
 from oneop.schema.records import dataclass
-from oneop.schema.values import Array
+from oneop.schema.values import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,26 @@ class Parts:
         edges = pairwise(accumulate(self.sizes, initial=0))
         return [cut(whole, along(self.axis, start, stop)) for start, stop in edges]
 
+    def views(self, whole: Shape) -> list[View]:
+        ranges, edges = [*map(range, whole)], pairwise(accumulate(self.sizes, initial=0))
+        return [
+            Box(whole, (*ranges[: self.axis], range(*edge), *ranges[self.axis + 1 :])).view for edge in edges
+        ]
+
+    def as_split(self, node: Node) -> Rearranged:
+        return Rearranged(self.views(node.operand("input").shape))
+
 
 @dataclass(frozen=True)
 class Join(Parts):
     tables: tuple[Array | None, ...]  # for each input that is rescaled, the output's code for each of its own
+
+    @property
+    def keeps_codes(self) -> bool:
+        return all(table is None for table in self.tables)
+
+    def as_joined(self, node: Node) -> Joined | None:
+        return Joined(self.views(node.outputs[0].shape)) if self.keeps_codes else None
 
 
 def _joined_range(node: Node) -> ResultRange | None:
@@ -58,6 +76,7 @@ def _joined_range(node: Node) -> ResultRange | None:
     inputs=(Many("input"),),
     versions={7: FLOAT8, 6: Type.FLOAT16, 5: Type.INT4, 4: Type.UINT32, 3: Type.INT16, 2: Type.INT8},
     result_range=_joined_range,
+    index_map=Join.as_joined,
     example="f32[2, 3], f32[2, 1], axis=1",
 )
 def concatenation(node: Node) -> Join:
@@ -91,6 +110,7 @@ def _rescaling(x: Operand, out: Operand) -> Array | None:
     inputs=(Many("input"),),
     defaults=lambda operands, given: {"values_count": len(operands)},
     versions={5: FLOAT8, 4: Type.UINT32, 3: Type.INT16, 2: Type.INT8},
+    index_map=Join.as_joined,
     example="f32[3], f32[3]",
 )
 def pack(node: Node) -> Join:
@@ -104,7 +124,7 @@ def pack(node: Node) -> Join:
     return Join(axis, (1,) * count, (None,) * count)
 
 
-@kernel((Op.CONCATENATION, Op.PACK), copies=lambda plan: all(table is None for table in plan.tables))
+@kernel((Op.CONCATENATION, Op.PACK), copies=lambda plan: plan.keeps_codes)
 def join(plan: Join, *arrays: Array) -> Steps:
     def place(x: Array, table: Array | None, part: Array) -> Step:
         x = x.reshape(part.shape)
@@ -131,6 +151,7 @@ def _size(x: Operand | None, axis: object = 0) -> int:
         3: Type.BOOL,
         2: (Type.INT8, Type.UINT8),
     },
+    index_map=Parts.as_split,
     example="f32[2, 3]",
 )
 def unpack(node: Node) -> Parts:
@@ -150,6 +171,7 @@ def unpack(node: Node) -> Parts:
     defaults={"num_splits": 2},
     versions={5: FLOAT8, 4: Type.INT16, 3: Type.INT32, 2: Type.INT8},
     operand_types={"axis": INDICES},
+    index_map=Parts.as_split,
     example="axis=1, input=f32[2, 4], num_splits=2",
 )
 def split(node: Node) -> Parts:
@@ -166,6 +188,7 @@ def split(node: Node) -> Parts:
     defaults=lambda operands, given: {"num_splits": _size(operands[1])},
     versions={3: FLOAT8, 2: Type.INT8},
     operand_types={"size_splits": INDICES, "axis": INDICES},
+    index_map=Parts.as_split,
     example="f32[2, 4], size_splits=[1, 3], axis=1",
 )
 def split_v(node: Node) -> Parts:

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.index_maps import Box, Padded
 from oneop.kernels.node import Node
 from oneop.kernels.operand import Operand, require, same_type
 from oneop.kernels.ops.copying import (
@@ -22,7 +25,7 @@ from oneop.kernels.types import FLOAT8, INDICES, INT32
 from oneop.schema.enums import MirrorPadMode, Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
-from oneop.schema.values import Array
+from oneop.schema.values import Array, frozen
 
 Paddings = tuple[tuple[int, int], ...]  # before and after each axis
 _PADDINGS = INDICES | {Type.INT16, Type.INT8, Type.BOOL}
@@ -33,6 +36,15 @@ _PAD_VERSIONS: Versions = {6: FLOAT8, 5: Type.BOOL, 4: rank_above("input", 4), 3
 class Pad:
     paddings: Paddings
     fill: Any  # the stored value; None if it is an input that is not constant
+
+    def index_map(self, node: Node) -> Padded | None:
+        x, (out,) = node.inputs[0], node.outputs
+        ranges = tuple(range(low, low + size) for size, (low, _) in zip(x.shape, self.paddings, strict=True))
+        return (
+            None
+            if self.fill is None
+            else Padded(Box(out.shape, ranges), frozen(np.array(self.fill, out.dtype)))
+        )
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,7 @@ class Dilation:
     optional=("padding_value",),
     versions=_PAD_VERSIONS,
     operand_types={"paddings": _PADDINGS},
+    index_map=Pad.index_map,
     example="f32[2, 3], paddings=[[0, 0], [1, 2]]",
 )
 @prepare(
@@ -63,6 +76,7 @@ class Dilation:
     optional=("padding_value",),
     versions=_PAD_VERSIONS,
     operand_types={"paddings": _PADDINGS},
+    index_map=Pad.index_map,
     example="f32[2, 3], paddings=[[0, 0], [1, 2]], padding_value=-1.0",
 )
 def pad(node: Node) -> Pad:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.builtin import formula, kernel, prepare
+from oneop.kernels.index_maps import Rearranged
 from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.operand import Operand, require
@@ -21,6 +22,7 @@ from oneop.kernels.ops.copying import (
 from oneop.kernels.ops.versions import any_of, has_type, rank_above, shape_of
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import ANY, FLOAT8, INDICES, INT32, QUANTIZED, STRING
+from oneop.kernels.views import View, dense_strides
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.records import dataclass
@@ -42,6 +44,10 @@ class Transpose:
         source = x.reshape(self.shape).transpose(self.order)
         return Copy(source, out.reshape(source.shape))
 
+    def index_map(self, node: Node) -> Rearranged:
+        strides = dense_strides(self.shape)
+        return Rearranged([View.of([self.shape[k] for k in self.order], [strides[k] for k in self.order])])
+
 
 @dataclass(frozen=True)
 class Repeat:
@@ -49,6 +55,9 @@ class Repeat:
 
     source: Shape
     target: Shape
+
+    def index_map(self, node: Node) -> Rearranged:
+        return Rearranged([View.broadcast(self.source, self.target)])
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,7 @@ class Blocks:
         2: Type.INT8,
     },
     operand_types={"permutation": INT32},
+    index_map=Transpose.index_map,
     example="f32[2, 3], permutation=[1, 0]",
 )
 def transpose(node: Node) -> Transpose:
@@ -90,6 +100,7 @@ def transpose(node: Node) -> Transpose:
     inputs=("input",),
     defaults={"block_size": 2},
     versions={2: Type.INT8},
+    index_map=Transpose.index_map,
     example="f32[1, 2, 2, 4], block_size=2",
 )
 def depth_to_space(node: Node) -> Transpose:
@@ -105,6 +116,7 @@ def depth_to_space(node: Node) -> Transpose:
     inputs=("input",),
     defaults={"block_size": 2},
     versions={2: Type.INT8},
+    index_map=Transpose.index_map,
     example="f32[1, 4, 4, 1], block_size=2",
 )
 def space_to_depth(node: Node) -> Transpose:
@@ -211,6 +223,7 @@ def _output_alike(node: Node, shape: Shape, x: Operand) -> Operand:
     inputs=("input", "multiples"),
     versions={3: Type.INT8, 2: Type.STRING},
     operand_types={"multiples": INDICES},
+    index_map=Repeat.index_map,
     example="f32[2, 3], multiples=[2, 1]",
 )
 def tile(node: Node) -> Repeat:
@@ -230,6 +243,7 @@ def tile(node: Node) -> Repeat:
     inputs=("input", "shape"),
     versions={4: FLOAT8, 3: (Type.INT8, Type.INT16), 2: lambda node: True},
     operand_types={"shape": INDICES},
+    index_map=Repeat.index_map,
     example="f32[3], shape=[2, 3]",
 )
 def broadcast_to(node: Node) -> Repeat:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oneop.kernels.builtin import kernel, prepare
+from oneop.kernels.index_maps import Box, Rearranged
 from oneop.kernels.node import Node
 from oneop.kernels.operand import KernelError, Operand, require, same_type
 from oneop.kernels.ops.copying import Region, copy_unless_shared, cut, integer_list
@@ -33,6 +34,15 @@ class DynamicSlice:
         return _box(self.x, begin.tolist(), sizes)
 
 
+def _index_map(plan: Slice | DynamicSlice, node: Node) -> Rearranged | None:
+    """No view starts where an input says, or runs backwards."""
+    if isinstance(plan, DynamicSlice):
+        return None
+    shape = node.inputs[0].shape
+    ranges = tuple(range(size)[part] for size, part in zip(shape, plan.region, strict=True))
+    return Rearranged([Box(shape, ranges).view]) if all(indices.step > 0 for indices in ranges) else None
+
+
 @prepare(
     Op.SLICE,
     inputs=("input", "begin", "size"),
@@ -46,6 +56,7 @@ class DynamicSlice:
         2: Type.INT8,
     },
     operand_types={"begin": INDICES, "size": "begin"},
+    index_map=_index_map,
     example="f32[3, 4], begin=[1, 0], size=[2, -1]",
 )
 def slice_(node: Node) -> Slice | DynamicSlice:
@@ -84,6 +95,7 @@ def _box(x: Operand, starts: Sequence[int], sizes: Sequence[int]) -> Region:
         2: (Type.INT8, Type.INT16),
     },
     operand_types={"begin": INT32, "end": INT32, "strides": INT32},
+    index_map=_index_map,
     example="f32[3, 4], begin=[0, 0], end=[3, 4], strides=[1, 2]",
 )
 def strided_slice(node: Node) -> Slice:
