@@ -1,19 +1,22 @@
 """Search for models on which a runtime, a delegate or a command is wrong.
 
 With no operator named, it covers every operator and type, or with --like, those of the models.
+With --graphs it tries small graphs instead, for the faults between operators: in float32 and int8 by default.
 The status is 0 if all that was compared agrees, 1 if something fails, and 2 on an error or if nothing was
 compared. With --strict, anything that is declined or skipped gives 2 as well.
 """
 
 import argparse
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from oneop.schema.errors import UsageError
 from oneop.testing.backends.backend import TIMEOUT, Backend
 from oneop.testing.checking.checker import Settings
-from oneop.testing.checking.conformance import Row, chosen_forms, row_for
+from oneop.testing.checking.conformance import Row, chosen_forms, chosen_graph_forms, row_for, row_of_graphs
+from oneop.testing.generate.graphs import DEFAULT_GRAPHS
 from oneop.testing.generate.search import DEFAULT_CASES
 from oneop.testing.generate.search.registry import Form
 from oneop.testing.reducing.faults import SHRINK_CALLS
@@ -21,7 +24,7 @@ from oneop.testing.reducing.faults import SHRINK_CALLS
 from .common.golden import IMPLEMENTATIONS, tensor_type
 from .common.options import add_json, add_strict, positive
 from .common.outputs import add_output
-from .common.steering import add_steering, generated_operator, steering
+from .common.steering import add_graphs, add_steering, generated_operator, steering
 from .common.terminal import print_json, print_table, progress_bars, say
 
 _CASES_IN_A_SURVEY = 50  # for each form, when no operator is named
@@ -33,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "ops", nargs="*", type=generated_operator, metavar="OP", help="as in CONV_2D (default: all)"
     )
+    add_graphs(parser)
     parser.add_argument("--against", "--on", required=True, metavar="X", help=IMPLEMENTATIONS)
     parser.add_argument(
         "--type",
@@ -46,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cases",
         type=positive,
         metavar="N",
-        help=f"for each operator and type (default: {DEFAULT_CASES}, or {_CASES_IN_A_SURVEY} with no OP)",
+        help=f"for each operator and type (default: {DEFAULT_CASES}, {_CASES_IN_A_SURVEY} with no OP, "
+        f"or {DEFAULT_GRAPHS} graphs)",
     )
     add_steering(parser)
     parser.add_argument("--keep-going", action="store_true", help="list each distinct failure")
@@ -64,16 +69,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    usual = DEFAULT_GRAPHS if args.graphs else DEFAULT_CASES if args.ops else _CASES_IN_A_SURVEY
     settings = Settings(
-        cases=args.cases or (DEFAULT_CASES if args.ops else _CASES_IN_A_SURVEY),
+        cases=args.cases or usual,
         keep_going=args.keep_going,
         timeout=args.timeout,
         shrink_calls=args.shrink_calls,
         **steering(args),
     )
-    forms = chosen_forms(args.ops, args.type, args.like or ())
+    like = args.like or ()
+    forms = chosen_graph_forms(args.type, like) if args.graphs else chosen_forms(args.ops, args.type, like)
+    check = partial(row_of_graphs, args.ops) if args.graphs else row_for
     with settings.backend(args.against) as backend:
-        rows = _rows(forms, backend, settings, args.save)
+        rows = _rows(check, forms, backend, settings, args.save)
     counts = Counter(row.status for row in rows)
     if counts["skipped"] == len(rows):
         raise UsageError(rows[0].why_skipped)
@@ -86,6 +94,11 @@ def run(args: argparse.Namespace) -> int:
         print_json({"against": backend.name, "status": status, "totals": totals, "results": results})
     elif len(rows) == 1:
         _print_verdict(rows[0])
+    elif args.graphs:
+        for row in rows:
+            say(f"Graphs on {row.type}:")
+            _print_verdict(row)
+            say()
     else:
         _print_table(rows)
         totals_text = ", ".join(f"{counts[name]} {name}" for name in _STATUSES if counts[name])
@@ -94,7 +107,9 @@ def run(args: argparse.Namespace) -> int:
     return 1 if counts["failed"] else 2 if is_incomplete else 0
 
 
-def _rows(forms: Sequence[Form], backend: Backend, settings: Settings, save: Path | None) -> list[Row]:
+def _rows(
+    check: Callable[..., Row], forms: Sequence[Form], backend: Backend, settings: Settings, save: Path | None
+) -> list[Row]:
     rows: list[Row] = []
     with progress_bars() as progress:
         bar = progress.add_task("", total=len(forms) * settings.cases)
@@ -103,13 +118,12 @@ def _rows(forms: Sequence[Form], backend: Backend, settings: Settings, save: Pat
             description = f"{op} {type}" + (f", {failed} failed so far" if failed else "")
             progress.update(bar, description=description, completed=len(rows) * settings.cases)
             folder = save / f"{op}_{type}".lower() if save and len(forms) > 1 else save
-            rows.append(row_for((op, type), backend, settings, folder, lambda: progress.advance(bar)))
+            rows.append(check((op, type), backend, settings, folder, lambda: progress.advance(bar)))
     return rows
 
 
 def _print_verdict(row: Row) -> None:
-    assert row.verdict is not None
-    if not row.verdict.compared:
+    if row.verdict is None or not row.verdict.compared:
         say(f"No model of {row.op} on {row.type} was compared: {row.remark}")
         return
     for line in str(row.verdict).split("\n"):

@@ -1,27 +1,31 @@
 """Write the cases that `oneop check` would try, with their golden outputs, as saved cases.
 
-They replace those generated earlier in DIR for the same operator and type.
+They replace those generated earlier in DIR for the same operator and type, or with --graphs, the same type.
 `oneop export DIR` turns them into a table in C for a board, and `oneop replay` runs them.
 """
 
 import argparse
 
+from oneop.schema.errors import UsageError
 from oneop.testing.checking.generating import generate_cases
+from oneop.testing.checking.graphs import generate_graphs
+from oneop.testing.generate.graphs import DEFAULT_GRAPHS
 from oneop.testing.generate.search import DEFAULT_CASES
 
 from .common.golden import counted, tensor_type
 from .common.options import byte_size, positive
 from .common.outputs import add_output
-from .common.steering import add_steering, generated_operator, steering
+from .common.steering import add_graphs, add_steering, generated_operator, steering
 from .common.terminal import say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("op", type=generated_operator, metavar="OP", help="an operator, as in CONV_2D")
+    parser.add_argument("ops", nargs="*", type=generated_operator, metavar="OP", help="as in CONV_2D")
+    add_graphs(parser)
     parser.add_argument("--type", type=tensor_type, required=True, metavar="T", help="as in int8 or f32")
     add_output(parser, "-o", "--output", required=True, metavar="DIR")
     parser.add_argument(
-        "--cases", type=positive, default=DEFAULT_CASES, metavar="N", help="(default: %(default)s)"
+        "--cases", type=positive, metavar="N", help=f"(default: {DEFAULT_CASES}, or {DEFAULT_GRAPHS} graphs)"
     )
     add_steering(parser)
     parser.add_argument(
@@ -30,8 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    cases = generate_cases(
-        args.op, args.type, args.output, cases=args.cases, max_bytes=args.max_bytes, **steering(args)
-    )
-    say(f"saved {counted(len(cases), 'case')} of {args.op} on {args.type} in {args.output}")
+    how = {"max_bytes": args.max_bytes, **steering(args)}
+    if args.graphs:
+        count, what = args.cases or DEFAULT_GRAPHS, "graphs"
+        cases = generate_graphs(args.type, args.output, ops=args.ops or None, cases=count, **how)
+    elif len(args.ops) == 1:
+        count, (what,) = args.cases or DEFAULT_CASES, args.ops
+        cases = generate_cases(what, args.type, args.output, cases=count, **how)
+    else:
+        raise UsageError(f"name one operator, or ask for --graphs; got {counted(len(args.ops), 'operator')}")
+    say(f"saved {counted(len(cases), 'case')} of {what} on {args.type} in {args.output}")
     return 0

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .cases.extraction import extract
     from .checking.checker import check
     from .checking.generating import generate_cases
+    from .checking.graphs import check_graphs, generate_graphs
     from .comparing.comparison import diff
     from .generate.search.registry import recipes
     from .models.structure import all_named, has_constant, has_names, has_ops, has_shape
@@ -27,10 +28,12 @@ __all__ = [
     "all_named",
     "cast",
     "check",
+    "check_graphs",
     "diff",
     "export",
     "extract",
     "generate_cases",
+    "generate_graphs",
     "guarded",
     "has_constant",
     "has_names",
@@ -52,6 +55,7 @@ _HOMES = {
     "generate.search.registry": ["recipes"],
     "boards.exporting": ["export"],
     "cases.extraction": ["extract"],
+    "checking.graphs": ["check_graphs", "generate_graphs"],
     "checking.generating": ["generate_cases"],
     "backends.objects": ["isolated"],
     "backends.guards": ["guarded"],

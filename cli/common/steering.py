@@ -22,11 +22,20 @@ def add_steering(parser: argparse.ArgumentParser) -> None:
         help="as in filter=3, channels=120..260 or weights=int4,int8; may be repeated",
     )
     group.add_argument(
-        "--like", action="append", metavar="MODEL", help="take its layers, and variations; may be repeated"
+        "--like",
+        action="append",
+        metavar="MODEL",
+        help="take its layers or pieces, and variations; may be repeated",
     )
     add_rounding(group)
     add_floats(group, default="exact")
     group.add_argument("--tolerance", type=float, help="for floats (default: the operator's own)")
+
+
+def add_graphs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--graphs", action="store_true", help="small graphs, of the operators that are named or of any"
+    )
 
 
 def steering(args: argparse.Namespace) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key, find
@@ -28,7 +28,7 @@ from .failures import distinct_failures, gravity
 from .generating import require_search
 from .verdict import Verdict
 
-_DRAWS = 10  # for each case that is asked for, as some are declined
+DRAWS = 10  # for each case that is asked for, as some are declined
 _MOST_SHRUNK = 12  # symptoms, in a search that keeps going
 
 
@@ -113,10 +113,23 @@ class Settings:
             raise UsageError(
                 f"a user's kernel replaces the reference one of {form[0]}: give it its own target="
             )
-        count = _DRAWS * self.cases
+        count = DRAWS * self.cases
         return search.cases(
             *form, count=count, seed=self.seed, pin=self.pin, like=self.like, rounding=self.rounding
         )
+
+
+@dataclass(frozen=True)
+class Sorted(Generic[Draft]):
+    """A fault, and its place among the others of a search."""
+
+    fault: Fault[Draft]
+    key: Hashable  # faults with one key are taken for the same, and only the first is shrunk
+    is_minor: bool = False  # the search goes on past it, and reports any other first
+
+
+def _by_symptom(fault: Fault[Draft], examiner: Examiner, number: int) -> Sorted[Draft]:
+    return Sorted(fault, fault.symptom)
 
 
 @keeps_subnormals
@@ -129,11 +142,12 @@ def verdict_on(
     save: str | os.PathLike[str] | None,
     progress: Callable[[], object],
     most_declined: float = float("inf"),
+    triage: Callable[[Fault[Draft], Examiner, int], Sorted[Draft]] = _by_symptom,
 ) -> Verdict:
     """The search, for any family of cases. It gives up if its first `most_declined` are all declined."""
     backend.timeout = settings.timeout
     examiner, compared, reason = Examiner(backend), 0, ""
-    firsts: dict[Hashable, Fault[Draft]] = {}
+    firsts: dict[Hashable, Sorted[Draft]] = {}
     counts: Counter[Hashable] = Counter()
     for draft in drafts:
         try:
@@ -147,14 +161,18 @@ def verdict_on(
         compared += 1
         coverage.add_compared(family.features(draft, examiner.fallback))
         progress()
-        if fault:
-            firsts.setdefault(fault.symptom, fault)
-            counts[fault.symptom] += 1
-        if compared == settings.cases or (fault and not settings.keep_going):
+        found = triage(fault, examiner, compared) if fault else None
+        if found:
+            firsts.setdefault(found.key, found)
+            counts[found.key] += 1
+        if compared == settings.cases or (found and not found.is_minor and not settings.keep_going):
             break
     # Crashes and their kin have few symptoms, and must not be crowded out by those of wrong values.
-    chosen = sorted(counts, key=lambda key: (firsts[key].kind == "values", -counts[key]))[:_MOST_SHRUNK]
-    faults = sorted(((firsts[key], counts[key]) for key in chosen), key=lambda x: gravity(x[0].kind))
+    chosen = sorted(firsts.values(), key=lambda x: (x.is_minor, x.fault.kind == "values", -counts[x.key]))
+    chosen = chosen[: _MOST_SHRUNK if settings.keep_going else 1]
+    faults = [
+        (x.fault, counts[x.key]) for x in sorted(chosen, key=lambda x: (x.is_minor, gravity(x.fault.kind)))
+    ]
     folder = None if save is None else Path(save)
     failures = distinct_failures(faults, family, examiner, settings.shrink_calls, folder, settings.keep_going)
     return Verdict(

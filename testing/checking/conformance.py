@@ -17,8 +17,10 @@ from oneop.testing.models.sources import Source, model_of
 from .checker import Settings, verdict_on
 from .coverage import Coverage
 from .failures import gravity
+from .graphs import graph_search, verdict_on_graphs
 from .verdict import Verdict
 
+GRAPHS = "graphs"  # in place of a row's operator
 _LEAST_DECLINED = 20  # cases in a row, before a form counts as declined
 
 
@@ -75,6 +77,15 @@ def chosen_forms(ops: Collection[Key], types: Collection[TensorType], like: Sequ
     return forms
 
 
+def chosen_graph_forms(types: Collection[TensorType], like: Sequence[Source]) -> list[Form]:
+    """By default the types that the models compute in, or else the two that most compilers take."""
+    usual = [TensorType.FLOAT32, TensorType.INT8]
+    if like and not types:
+        found = {type for source in like for _, type in _forms_in(source)}
+        types = [type for type in (*usual, TensorType.UINT8, TensorType.INT16) if type in found]
+    return [(GRAPHS, type) for type in dict.fromkeys(types or usual)]
+
+
 def _forms_in(source: Source) -> Iterator[Form]:
     model = model_of(source)
     for index in dict.fromkeys([0, *(signature.subgraph_index for signature in model.signature_defs)]):
@@ -102,3 +113,19 @@ def row_for(
         *form,
         verdict_on(recipes, settings.family(), coverage, backend, settings, folder, progress, most_declined),
     )
+
+
+def row_of_graphs(
+    ops: Collection[Key],
+    form: Form,
+    backend: Backend,
+    settings: Settings,
+    folder: Path | None,
+    progress: Callable[[], object],
+) -> Row:
+    """As `row_for`. Empty `ops` stand for any."""
+    try:
+        search = graph_search(form[1], ops or None, settings)
+    except UsageError as error:
+        return Row(*form, None, str(error))
+    return Row(*form, verdict_on_graphs(search, backend, settings, folder, progress))

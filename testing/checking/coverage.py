@@ -21,12 +21,12 @@ class Coverage:
     _wordings: dict[str, str] = field(default_factory=dict)  # the first of each reason
 
     def add_compared(self, features: Mapping[str, Any]) -> None:
-        for name, value in features.items():
+        for name, value in _each(features):
             self.tried[name][value] += 1
 
     def add_declined(self, features: Mapping[str, Any], reason: str) -> None:
         self.reasons[self._wordings.setdefault(without_numbers(reason), reason)] += 1
-        for name, value in features.items():
+        for name, value in _each(features):
             self._declined[name].add(value)
 
     @property
@@ -70,6 +70,13 @@ class Coverage:
             "only_declined": _as_json(self.only_declined),
             "never_reached": _as_json(self.never_reached),
         }
+
+
+def _each(features: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """A list holds several values of one feature, such as a graph's operators."""
+    return [
+        (name, x) for name, value in features.items() for x in (value if isinstance(value, list) else [value])
+    ]
 
 
 def _meets(values: Collection[Any], aim: Any) -> bool:

@@ -53,7 +53,9 @@ def generate_cases(
     )
     made = first_answered(recipes, Recipes(rounding, floats, tolerance), cases, _about)
     if folder is not None:
-        _save(made, Path(folder), identifier(f"{key_of(op)} {type.type if isinstance(type, Spec) else type}"))
+        save_generated(
+            made, Path(folder), identifier(f"{key_of(op)} {type.type if isinstance(type, Spec) else type}")
+        )
     return made
 
 
@@ -89,7 +91,7 @@ def _about(recipe: Recipe) -> str:
     return f"{recipe.op} {features}".strip()
 
 
-def _save(cases: Sequence[Case], folder: Path, stem: str) -> None:
+def save_generated(cases: Sequence[Case], folder: Path, stem: str) -> None:
     width = max(len(str(len(cases) - 1)), 4)
     paths = [folder / f"{stem}_{number:0{width}}" for number in range(len(cases))]
     if is_case(folder):

@@ -1,4 +1,4 @@
-"""What a check of one operator and type found."""
+"""What a search found."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -21,6 +21,7 @@ class Verdict:
     failures: tuple[Failure, ...] = ()  # the distinct ones
     coverage: Coverage | None = None
     is_cut_short: bool = True  # if it failed: the search ended there
+    remarks: tuple[str, ...] = ()  # on the failures
 
     def __bool__(self) -> bool:
         return self.case is None
@@ -31,7 +32,7 @@ class Verdict:
 
     def __repr__(self) -> str:
         if self.case and self.is_cut_short:
-            return self.case.about
+            return "\n".join([self.case.about, *self.remarks])
         coverage = self.coverage.lines() if self.coverage else []
         declined = f"{self.declined} were declined"
         if not self.case:
@@ -41,7 +42,7 @@ class Verdict:
             lines += ["", f"Failure {number}, in {failure.count} of them:", failure.case.about]
         if unsorted := self.failed - sum(failure.count for failure in self.failures):
             lines += ["", f"{unsorted} more fail with rarer symptoms, and were not shrunk."]
-        return "\n".join([*lines, "", *coverage])
+        return "\n".join([*lines, *self.remarks, "", *coverage])
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -50,5 +51,6 @@ class Verdict:
             "failed": self.failed,
             "declined": self.declined,
             "failures": [failure.to_dict() for failure in self.failures],
+            "remarks": list(self.remarks),
             "coverage": self.coverage and self.coverage.to_dict(),
         }

@@ -1,5 +1,6 @@
 """A finished graph, and what comparing it covers."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 
 from oneop.schema.reader import load
 from oneop.schema.tables import OMITTED
-from oneop.schema.values import Array
+from oneop.schema.values import DTYPES, Array
 
 Feature = tuple[str, Any, set[int]]  # a name, a value, and the operators that make it up
 TRAITS = ("several readers", "output that is read", "repeated operand", "shared constant", "fused activation")
@@ -30,6 +31,14 @@ class GeneratedGraph:
             if ops.isdisjoint(fallback) and value not in found.setdefault(name, []):
                 found[name].append(value)
         return found
+
+    @property
+    def nbytes(self) -> int:
+        """Of its inputs, constants and outputs together."""
+        graph = load(self.content).subgraphs[0]
+        ends = {*graph.inputs, *graph.outputs}
+        held = (x for index, x in enumerate(graph.tensors) if x.buffer or index in ends)
+        return sum(math.prod(x.shape) * DTYPES[x.type].itemsize for x in held)
 
     @cached_property
     def _structure(self) -> list[Feature]:

@@ -103,6 +103,8 @@ def _beside(draft: Draft, x: Value, invented: Value, is_free: bool) -> Value:
     ):
         # Only the generator knows which indices are valid, and a constant lets prepare tell the shape.
         return replace(invented, is_constant=True)
+    if spec.quantization and not spec.quantization.per_tensor:
+        return replace(invented, is_constant=True)
     is_tied = bool(spec.quantization) and not is_free
     if invented.is_constant and spec.quantization and is_free:  # a bias may rest on its scales
         return invented

@@ -17,9 +17,11 @@ from oneop.testing.models.sources import Source
 from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace
 
+from .chains import Chains
+from .draft import Draft
 from .generated import GeneratedGraph
 from .values import Value
-from .writer import Writer
+from .writer import MISSES, Writer
 
 _SIZES = (2, 2, 3, 3, 4, 5, 6, 8, 12)  # operators
 _ROUNDS = 8  # of pieces as they are, around every operator
@@ -87,12 +89,14 @@ class Pieces:
             ops.append(self._random.choice(neighbours))
         return sorted(ops)
 
-    def write(self, g: Writer) -> Value:
+    def write(self, draft: Draft, chains: Chains) -> Value:
         """A piece as a pattern, on other values and often on smaller tensors."""
         trace, start = self._random.choice(self._starts)
-        values: dict[int, Value] = {}
+        ops, values = self._around(trace, start), dict[int, Value]()
+        miss = self._random.randrange(len(ops)), self._random.choice(MISSES)
+        g = Writer(draft, chains, miss)
         side = g.choice(*_SIDES)
-        for task in (trace.graph.tasks[op] for op in self._around(trace, start)):
+        for task in (trace.graph.tasks[op] for op in ops):
             for index in task.operator.inputs:
                 if index != OMITTED and index not in values:
                     values[index] = _operand(g, trace, index, side)
@@ -101,7 +105,9 @@ class Pieces:
             results = g.write(task.op, operands[task.definition.data], operands, options_of(trace, task))
             g.require(len(results) == len(task.outputs))
             values.update(zip(task.operator.outputs, results, strict=True))
-        g.draft.labels.append(("piece", "varied", []))
+        draft.labels.append(("piece", "varied", []))
+        if miss in g.offered:
+            draft.labels.append(("near_miss", miss[1], list(draft.steps)))
         return results[0]
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from random import Random
 from typing import Any
@@ -36,6 +36,7 @@ _RANKS = (*[4] * 17, 3, 3, 3, 3, 2, 2, 2, 1, 5)
 _QUANTIZED = (TensorType.INT8, TensorType.UINT8, TensorType.INT16)
 _INVENTED_SHARE = 0.08  # of the graphs: the first operator invents its input, as some fit few tensors
 _MOST_PINNED_VALUES = 2**22  # in an input
+_PIECE_SHARE = 0.95  # of the graphs, with `like`; the others only have the same operators
 _PATTERN_SHARE = 0.78  # of a graph's parts; the others are chains
 _NEAR_MISS_SHARE = 0.55  # of the patterns
 _ATTEMPTS = 300  # in a row at a graph, after which there counts as being none
@@ -67,7 +68,7 @@ class GraphSearch:
         self.ops = _joinable(self._pieces.ops if self._pieces else wanted, self.type)
         self._pins = Pins(pin or {}, self._pinnable() if pin else {}, f"the search of {self.name}")
         self._chains = Chains(self.ops)
-        self._misses: dict[Hashable, Counter[Miss]] = defaultdict(Counter)  # by pattern, the tries of each
+        self._misses: dict[str, Counter[Miss]] = defaultdict(Counter)  # by pattern, the tries of each
         self._written: Counter[str] = Counter()
         self._misfits: Counter[str] = Counter()  # by pattern, how many times in a row it has not fitted
 
@@ -99,7 +100,7 @@ class GraphSearch:
             sizes = pins.get("graph_size")
             with suppress(UnsuitableError):
                 x = self._start(draft)
-                usual = [len(draft.steps) + more for more in (0, 0, 1, 2)] if self._pieces else _SIZES
+                usual = [len(draft.steps) + more for more in (0, 0, 1, 2)] if draft.labels else _SIZES
                 self._grow(draft, x, self._random.choice(sizes or usual))
                 if len(draft.steps) in sizes if sizes else len(draft.steps) > 1:
                     return draft.finish()
@@ -107,8 +108,8 @@ class GraphSearch:
         raise UsageError(f"found no {self.name}{pinned} that are made of {', '.join(map(str, self.ops))}")
 
     def _start(self, draft: Draft) -> Value:
-        if self._pieces:
-            return self._written_with_miss(draft, Pieces, self._pieces.write)
+        if self._pieces and self._random.random() < _PIECE_SHARE:
+            return self._pieces.write(draft, self._chains)
         if self._random.random() < _INVENTED_SHARE:
             return graft(draft, self._random.choice(self.ops), self._like).results[0]
         return draft.input(self._like, self._shape(draft.pins))
@@ -162,29 +163,27 @@ class GraphSearch:
             return pattern.weight * shortage**3 / (1 + self._misfits[pattern.name] / 8) ** 4
 
         (chosen,) = self._random.choices(fitting, list(map(need, fitting)))
+        first, tries = len(draft.steps), self._misses[chosen.name]
+        writer = Writer(draft, self._chains, miss := self._least_tried(tries))
         self._misfits[chosen.name] += 1
-        first, y = len(draft.steps), self._written_with_miss(draft, chosen.name, lambda g: chosen.write(g, x))
+        y = chosen.write(writer, x)
         self._misfits[chosen.name] = 0
         self._written[chosen.name] += 1
-        draft.labels.append(("pattern", chosen.name, draft.steps[first:]))
-        return y
-
-    def _written_with_miss(self, draft: Draft, key: Hashable, write: Callable[[Writer], Value]) -> Value:
-        """Often with the near miss that has been tried least, of those that earlier writings allowed."""
-        tries, miss, first = self._misses[key], None, len(draft.steps)
-        if tries and self._random.random() < _NEAR_MISS_SHARE:
-            miss = min(
-                tries, key=lambda miss: tries[miss] * (1 + (miss[1] in AFTER_A_STEP)) + self._random.random()
-            )
-            tries[miss] += 1
-        writer = Writer(draft, self._chains, miss)
-        y = write(writer)
         # The graph gives the last result readers, or makes it an output, anyway.
         last = writer.offered[-1][0] if writer.offered else 0
         tries.update({each: 0 for each in writer.offered if each[0] < last or each[1] not in AFTER_A_STEP})
+        draft.labels.append(("pattern", chosen.name, draft.steps[first:]))
         if miss and miss in writer.offered:
             draft.labels.append(("near_miss", miss[1], draft.steps[first:]))
         return y
+
+    def _least_tried(self, tries: Counter[Miss]) -> Miss | None:
+        """Of the near misses that a pattern has allowed so far. Those after a step come half as often."""
+        if not tries or self._random.random() > _NEAR_MISS_SHARE:
+            return None
+        miss = min(tries, key=lambda x: tries[x] * (2 if x[1] in AFTER_A_STEP else 1) + self._random.random())
+        tries[miss] += 1
+        return miss
 
 
 def _known(wanted: Collection[Key] | None) -> list[Key] | None:

@@ -114,7 +114,8 @@ class Writer:
 
     def results(self, names: str, *operands: Any, **options: Any) -> Sequence[Value]:
         """As `op`, for an operator with several."""
-        x, *_ = (y for y in operands if isinstance(y, Value) and y.spec.type != TensorType.BOOL)
+        tensors = [y for y in operands if isinstance(y, Value)]
+        x = next((y for y in tensors if y.spec.type != TensorType.BOOL), tensors[0])
         return self.write(self.one_of(x, names), x, list(operands), options)
 
     def write(self, op: Key, x: Value, given: list[Any], options: dict[str, Any]) -> Sequence[Value]:
@@ -170,7 +171,8 @@ class Writer:
 
     def _add(self, op: Key, x: Value, given: list[Any], options: dict[str, Any]) -> Step:
         is_free = rescales((op, x.spec.type))
-        operands = [self._operand(y, x, is_tied=bool(x.spec.quantization) and not is_free) for y in given]
+        is_tied = bool(x.spec.quantization) and not is_free
+        operands = [None if y is None else self._operand(y, x, is_tied) for y in given]
         calibrate = is_free and "output" not in options
         if calibrate:
             options["output"] = Spec(x.spec.type if x.spec.quantization else TensorType.INT8)
@@ -196,9 +198,9 @@ class Writer:
         return is_possible and self._miss == (self._position, kind)
 
     def _after(self, step: Step) -> Sequence[Value]:
-        floats = [x for x in step.operands if x and x.is_constant and x.spec.type == TensorType.FLOAT32]
-        if self._misses("computed constant", bool(floats)):
-            step = self._with_computed(step, floats[0])
+        constants = [x for x in step.operands if x and x.is_constant and _can_be_computed(x)]
+        if self._misses("computed constant", bool(constants)):
+            step = self._with_computed(step, constants[0])
         first, *rest = step.results
         self.require(first.rank > 0)
         if self._misses("another reader"):
@@ -212,16 +214,23 @@ class Writer:
 
     def _with_computed(self, step: Step, constant: Value) -> Step:
         """The last step again, with a constant that an operator gives, as in a float16 model."""
-        if self.chance():
+        if constant.rank < 2 or (not constant.spec.quantization and self.chance()):
             op, stored = Op.DEQUANTIZE, [f16[constant.shape].constant(constant.array)]
         else:
-            op, stored = Op.TRANSPOSE, [Spec.of(constant.array.T), Spec.of([*range(constant.rank)][::-1])]
+            turned = constant.spec[constant.shape[::-1]].constant(constant.array.T)
+            op, stored = Op.TRANSPOSE, [turned, Spec.of([*range(constant.rank)][::-1])]
         with self.draft.attempt():
             (computed,) = self.draft.add(op, list(map(Value.constant, stored)), {}).results
             operands = [computed if x is constant else x for x in step.operands]
             changed = self.draft.add(step.op, operands, step.options)
         self.draft.steps.remove(step)
         return changed
+
+
+def _can_be_computed(constant: Value) -> bool:
+    if quantization := constant.spec.quantization:
+        return quantization.per_tensor and constant.rank > 1
+    return constant.spec.type == TensorType.FLOAT32
 
 
 def _is_like(operand: Any, x: Value) -> bool:
