@@ -39,9 +39,11 @@ def known_causes(trace: Trace, backend: Backend) -> Iterator[str]:
     for index in [*trace.inputs, *trace.dataflow.writers]:
         declared, real = graph.tensors[index].shape, list(trace.graph.slots[index].operand.shape)
         if declared != real:
+            writer = trace.dataflow.writers.get(index)
+            origin = "an input" if writer is None else f"from {trace.graph.tasks[writer]}"
             yield (
                 "tflite-micro keeps the file's shape for a dynamic tensor, and "
-                f"{_described(trace, index)} is {declared} in the file and {real} in this run."
+                f"{_described(trace, index)}, {origin}, is {declared} in the file and {real} in this run."
             )
             break
     if any(model.buffers[x.buffer].offset > 1 for each in model.subgraphs for x in each.tensors if x.buffer):

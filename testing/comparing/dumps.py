@@ -81,7 +81,7 @@ def compare_dump(
         if not (piece := operator.piece):
             continue
         fed = tuple(known[index] for index in piece.inputs)
-        seen = Run(fed, Interpreter(piece.model, target="reference", **operator.judge.options).run(*fed))
+        seen = Run(fed, Interpreter(piece.model, **operator.judge.options).run(*fed))
         known |= {i: dumped.get(i, array) for i, array in zip(piece.outputs, seen.outputs, strict=True)}
         outputs = [known[index] for index in piece.outputs]
         if not any(index in dumped for index in piece.outputs):

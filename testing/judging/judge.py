@@ -47,7 +47,7 @@ class Judge:
         self, content: bytes, contract: Contract | None = None, open: Open | None = None, **options: Any
     ) -> None:
         self.content, self.contract = content, contract or Contract()
-        self.options = {key: value for key, value in options.items() if key != "target"} | {"floats": "exact"}
+        self.options: dict[str, Any] = {**options, "target": "reference", "floats": "exact"}
         self.intermediates = Intermediates(self, open) if open else None
         self._history: History = []
 
@@ -187,7 +187,7 @@ class Intermediates:
             ]
         if op not in self._alone:
             piece = cut(trace, [op])
-            alone = Interpreter(piece.model, target="reference", **self._options)
+            alone = Interpreter(piece.model, **self._options)
             self._alone[op] = piece, alone, Judge(piece.content, self._contract, **self._options)
         piece, alone, judge = self._alone[op]
         inputs = tuple(

@@ -88,7 +88,7 @@ def _operand_errors(trace: Trace, op: int, tolerances: list[float], options: dic
     if is_float_sum and hasattr(operator.builtin_options, "fused_activation_function"):
         unclamped: dict[str, Any] = {"fused_activation_function": Activation.NONE}
         operator.builtin_options = replace(operator.builtin_options, **unclamped)  # type: ignore[type-var]
-    interpreter = Interpreter(piece.model, target="reference", **options)
+    interpreter = Interpreter(piece.model, **options)
     if is_float_sum:
         # It only adds and multiplies, so on its operands' magnitudes it sums its terms' magnitudes.
         (terms,) = interpreter.run(*(np.asarray(np.abs(x), x.dtype) if is_float(x) else x for x in inputs))

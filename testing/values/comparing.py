@@ -165,7 +165,7 @@ def float_info(array: Array) -> Any:
         return np.finfo(array.dtype)
     import ml_dtypes  # it is already loaded if an array has one of its types
 
-    return ml_dtypes.finfo(array.dtype)
+    return ml_dtypes.finfo(array.dtype)  # type: ignore[no-untyped-call]
 
 
 def widened(array: Array) -> Array:

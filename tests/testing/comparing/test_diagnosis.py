@@ -100,7 +100,7 @@ def test_tflm_keeps_the_shape_in_the_file():
     model.subgraphs[0].tensors[rows.index].shape = [1]
     report = diff(model, "tflm", [1, 2, 3, 4], [3])
     assert (report.status, report.outputs.first_tensor) == ("differs", rows.index)
-    assert "('rows') is [1] in the file and [3] in this run" in str(report)
+    assert "(SLICE), is [1] in the file and [3] in this run" in str(report)
 
 
 @needs("tflm")
