@@ -116,7 +116,7 @@ def _bind_poisoned(bind: Function, node: Node, plan: Any, *arrays: Any, **contex
     count = len(arrays) - len(node.outputs)
     outputs = [_Stored(x, node.outputs[k]) if k in node.dynamic else x for k, x in enumerate(arrays[count:])]
     returned = bind(plan, *arrays[:count], *outputs, **context)
-    steps = list(returned) if isinstance(returned, Iterable) else [None]
+    steps: list[Any] = list(returned) if isinstance(returned, Iterable) else [None]
     if not all(map(callable, steps)):
         raise KernelError(
             f"its kernel returned {returned!r:.60}; it must return a list of steps, which are functions "

@@ -12,6 +12,7 @@ from oneop.interpreter.interpreter import BuiltTables, Interpreter
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key, kernels_of, target_names
 from oneop.kernels.target import REFERENCE, resolve_target
+from oneop.schema.enums import TensorType
 from oneop.schema.errors import PrepareError, UsageError
 from oneop.schema.process.forks import cached_property
 from oneop.schema.reader import load
@@ -144,6 +145,8 @@ class BackendRunner(Runner):
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
         if self.name == "tflm" and any(spec.signature is None for spec in self.model.outputs):
             raise DeclinedError("tflm trusts the shapes in the file, and this output's depends on values")
+        if any(x.type == TensorType.RESOURCE for x in (*self.model.inputs.values(), *self.model.outputs)):
+            raise DeclinedError(f"a resource's handle cannot be passed to or from {self.name}")
         outputs = self._session(inputs)
         for position, (array, spec) in enumerate(zip(outputs, self.model.outputs, strict=True)):
             # A flat list of the right values would hide either fault.

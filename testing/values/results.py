@@ -17,6 +17,7 @@ from .comparing import Comparison
 from .expecting import EXACT, IncomparableError, Tolerance, compare
 
 _Scalar = complex | str | bytes | np.generic
+_DATA = (complex, float, int, np.generic, np.ndarray, Sequence)
 _LAYOUT_METHODS = {"copy", "flatten", "ravel", "reshape", "squeeze", "swapaxes", "take", "transpose"}
 
 
@@ -77,12 +78,28 @@ class Result(Operators):
         return np.array(frozen(self._values.view()), dtype, copy=copy is not False)
 
     def __getattr__(self, name: str) -> Any:
-        """The rest of an array's attributes, such as `max` and `tolist`."""
+        """The rest of an array's attributes, such as `sum` and `tolist`."""
         if name.startswith("_") or not hasattr(np.ndarray, name):
             raise AttributeError(f"a Result has no attribute {name!r}", name=name, obj=self)
         if name in _LAYOUT_METHODS:
             return lambda *args, **how: self._moved(lambda x: getattr(x, name)(*args, **how))
         return self._moved(np.transpose) if name == "T" else getattr(frozen(self._values.view()), name)
+
+    def max(self, axis: Any = None, **how: Any) -> Any:
+        return self._extreme(np.max, axis, how)
+
+    def min(self, axis: Any = None, **how: Any) -> Any:
+        return self._extreme(np.min, axis, how)
+
+    def _extreme(self, pick: Callable[..., Any], axis: Any, how: dict[str, Any]) -> Any:
+        """Under one scale it is the extreme code's value, so it keeps the quantization."""
+        if (
+            self.quantization
+            and self.quantization.per_tensor
+            and how.get("out") is how.get("initial") is None
+        ):
+            return self._moved(lambda x: pick(x, axis, **how))
+        return pick(self._values, axis, **how)
 
     def __getitem__(self, index: Any) -> Any:
         """A `Result`, or a NumPy scalar for one value that is not quantized."""
@@ -167,7 +184,7 @@ class Result(Operators):
 
     # Comparing
 
-    @overload  # type: ignore[override]
+    @overload
     def __eq__(self, expected: _Scalar) -> Any: ...
     @overload
     def __eq__(self, expected: object) -> bool: ...
@@ -182,9 +199,13 @@ class Result(Operators):
         try:
             return not self._compared(expected, EXACT).count
         except IncomparableError:
-            return False
+            if not isinstance(expected, list | tuple) or all(isinstance(x, _DATA) for x in expected):
+                return False
+        # The list has matchers in it, for the values or for the rows.
+        parts = self.ravel() if len(expected) == self.size else self
+        return bool(parts.shape) and list(parts) == list(expected)
 
-    @overload  # type: ignore[override]
+    @overload
     def __ne__(self, expected: _Scalar) -> Any: ...
     @overload
     def __ne__(self, expected: object) -> bool: ...

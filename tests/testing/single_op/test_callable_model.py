@@ -6,6 +6,7 @@ from bench import needs
 
 import oneop
 from oneop import GraphBuilder, InvokeError, SingleOpModel, UsageError, f32, i8, i32, near
+from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.single_op.harness import harness
 
 
@@ -51,6 +52,11 @@ def test_another_runtime_has_no_interpreter_and_never_runs_in_place():
         running_total(target=Npu()).interpreter.reset_state()
     with pytest.raises(UsageError, match="in place"):
         SingleOpModel("NEG", f32[1], in_place=0, target=Npu())
+
+
+def test_a_handle_cannot_leave_another_runtime():
+    with pytest.raises(DeclinedError, match="handle"):
+        SingleOpModel("VAR_HANDLE", shared_name="v", target=Npu())()
 
 
 def test_inputs_may_be_named():

@@ -140,6 +140,18 @@ def test_a_real_value_equals_the_code_that_it_names():
     assert Result(np.int32([5_000_000]), i32.quantized(1).quantization) != [5_000_001]
 
 
+def test_an_extreme_keeps_its_quantization():
+    y = tenths([-0.9, 0.9])
+    assert (y.max(), np.min(y), y.max(initial=5)) == (0.9, near(-0.85), 5)
+
+
+def test_a_list_may_hold_matchers_for_values_or_rows(y):
+    assert y == [0, pytest.approx(0.5), ANY, near(2)]
+    assert y == [near([0, 0.5]), [-1, 2]]
+    assert y != [0, pytest.approx(0.5), ANY, near(3)]
+    assert y != [ANY, ANY, ANY]
+
+
 def test_any_part_keeps_its_scales():
     scales = np.array([0.5, 2, 8])
     y = Result(np.ones((2, 3), np.int8), Quantization.of(scales, [0, 1, -1], axis=1))
