@@ -44,6 +44,7 @@ class Draft:
     ) -> None:
         self.random, self.rng = random, np.random.default_rng(random.getrandbits(32))
         self.rounding, self.ops, self.pins = rounding, ops, pins
+        self.most_values = _MOST_VALUES
         self.steps: list[Step] = []
         self.exposed: list[Value] = []  # outputs, though they may also be read
         self.labels: list[tuple[str, str, list[Step]]] = []  # features that the structure does not show
@@ -91,7 +92,7 @@ class Draft:
             low = min(low, -high * self.random.choice((0, 0.3, 1)))
             options["output"] = with_range(type, low, high * self.random.choice((1, 1, 1.3)))
         evaluation = Evaluation(op, operands, options, self.rounding)
-        most = max([_MOST_VALUES, *(x.array.size for x in operands if x)])
+        most = max([self.most_values, *(x.array.size for x in operands if x)])
         if not 0 < len(evaluation.results) <= _MOST_RESULTS or not all(
             0 < y.array.size <= most and y.rank <= _MOST_AXES and is_lively(y) for y in evaluation.results
         ):

@@ -100,6 +100,7 @@ class Pieces:
             for index in task.operator.inputs:
                 if index != OMITTED and index not in values:
                     values[index] = _operand(g, trace, index, side)
+            draft.most_values = max(draft.most_values, *(y.operand.size for y in task.outputs))
             operands: list[Any] = [values.get(index) for index in task.operator.inputs]
             g.require(task.definition.data < len(operands))
             results = g.write(task.op, operands[task.definition.data], operands, options_of(trace, task))

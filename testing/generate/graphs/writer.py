@@ -180,6 +180,7 @@ class Writer:
 
     def _operand(self, y: Any, x: Value, is_tied: bool) -> Value:
         if _is_real(y):
+            self.require(x.spec.type != TensorType.BOOL)
             real = np.asarray(y, np.float32)
             spec = (
                 with_range(x.spec.type, real.min(), real.max()) if x.spec.quantization else Spec(x.spec.type)
