@@ -11,7 +11,7 @@ folders. The status is then 0, or 2 if the models are unrelated or an output cou
 import argparse
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -20,9 +20,11 @@ from oneop.schema.codec import Bytes
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import read
 from oneop.schema.tables import Model
+from oneop.schema.values import Array
 from oneop.testing.accuracy.comparison import quantization_error
 from oneop.testing.accuracy.report import HEADERS, QuantizationReport, cells
 from oneop.testing.backends.backend import TIMEOUT
+from oneop.testing.backends.native import FALLBACKS
 from oneop.testing.comparing.comparison import diff
 from oneop.testing.comparing.finding import Finding
 from oneop.testing.comparing.report import Diff
@@ -35,7 +37,7 @@ from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_json, add_signature, add_strict, interpreter_options, positive
 from .common.outputs import add_output
 from .common.samples import list_samples, read_samples
-from .common.terminal import print_json, print_table, progress_bars, say
+from .common.terminal import note, print_json, print_table, progress_bars, say
 
 Report = TypeVar("Report", Diff, QuantizationReport)
 _STATUS = {"equal": 0, "differs": 1, "incomplete": 2}
@@ -65,6 +67,18 @@ def run(args: argparse.Namespace) -> int:
     if names_model(args.against):
         return _against_model(args, model, content)
     inputs = given_inputs(args, model)
+    report = _compared(args, model, content, inputs)
+    if report.was_declined and args.against in FALLBACKS and not args.strict:
+        declined, args.against = args.against, FALLBACKS[args.against]
+        note(
+            f"{declined} takes no operator of this model, so it is not checked; {args.against} runs them all"
+        )
+        report = _compared(args, model, content, inputs)
+    _deliver(args, report, _print)
+    return _STATUS[report.status]
+
+
+def _compared(args: argparse.Namespace, model: Model, content: Bytes, inputs: Sequence[Array]) -> Diff:
     with progress_bars() as progress:
         bar = progress.add_task("comparing", total=args.runs * _operator_count(model, args.signature))
         report = diff(
@@ -82,8 +96,7 @@ def run(args: argparse.Namespace) -> int:
         )
     report.model = Path(args.model).name
     report.reduce_command = report.reduce_command and _reduce_command(args)
-    _deliver(args, report, _print)
-    return _STATUS[report.status]
+    return report
 
 
 def _reduce_command(args: argparse.Namespace) -> str:

@@ -22,6 +22,7 @@ from .remote import RemoteBackend
 from .worker import Deferred, Worker, own_stderr
 
 RUNTIMES = ("litert", "litert-optimized", "xnnpack", "tflm")
+FALLBACKS = {"xnnpack": "litert-optimized"}  # what runs the operators that a default delegate leaves
 _RESOLVERS = {"litert-optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "xnnpack": "AUTO"}
 _WRAPPER = "its Python wrapper cannot pass a tensor: "
 

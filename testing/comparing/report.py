@@ -60,6 +60,11 @@ class Diff:
         has_gaps = any(self._has_gap(finding) or finding.fallback for finding in findings)
         return "incomplete" if self.strict and has_gaps else "equal"
 
+    @property
+    def was_declined(self) -> bool:
+        """Whether the other side took nothing, and failed on nothing."""
+        return not any(x.runs or x.failed for x in (*self.operators, self.outputs, *self.other_outputs))
+
     def _has_gap(self, finding: Finding) -> bool:
         return finding.runs < self.runs
 

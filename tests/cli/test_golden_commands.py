@@ -7,6 +7,7 @@ import pytest
 from bench import command, needs, network
 from signed import two_signatures
 
+from oneop import SingleOpModel, u8
 from oneop.cli.main import main
 from oneop.testing import Case
 
@@ -105,3 +106,14 @@ def test_extract_takes_ranges_and_several_operators(cli):
     assert "ops 0, 2, 3 of net.tflite" in cli("extract net.tflite --op 2..3 --op 0 -o piece")[1]
     assert cli("replay piece")[0] == 0
     assert [cli(f"extract net.tflite --op {ops} -o other")[0] for ops in ("3..1", "2..9", "1..")] == [2] * 3
+
+
+@needs("xnnpack")
+def test_a_model_that_xnnpack_leaves_is_reported_under_the_name_of_what_ran_it(cli):
+    SingleOpModel("AVERAGE_POOL_2D", u8.range(0, 16)[1, 2, 4, 1], filter=2).save("pool.tflite")
+    status, text = cli("diff pool.tflite --against xnnpack")
+    assert status == 0
+    assert "xnnpack takes no operator of this model, so it is not checked" in text
+    assert "Against litert-optimized" in text
+    assert "Against xnnpack" not in text
+    assert cli("diff pool.tflite --against xnnpack --strict")[0] == 2
