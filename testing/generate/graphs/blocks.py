@@ -37,6 +37,8 @@ def activation(g: Writer, x: Value) -> Value:
 
 def with_constant(g: Writer, x: Value, names: str = ARITHMETIC) -> Value:
     operands = x, g.constant_for(x)
+    if x.spec.quantization:  # converters turn it into a MUL
+        names = names.replace("DIV", "")
     return g.op(names, *(operands if g.chance(0.75) else operands[::-1]))
 
 

@@ -18,6 +18,7 @@ from oneop.testing.building.operands import definition_for
 from oneop.testing.generate.search.draw import UnsuitableError
 from oneop.testing.generate.search.features import described
 from oneop.testing.generate.search.pins import Allowed
+from oneop.testing.generate.search.registry import is_defined
 
 from .evaluation import Evaluation, result_range
 from .generated import GeneratedGraph
@@ -96,6 +97,8 @@ class Draft:
         if not 0 < len(evaluation.results) <= _MOST_RESULTS or not all(
             0 < y.array.size <= most and y.rank <= _MOST_AXES and is_lively(y) for y in evaluation.results
         ):
+            raise UnsuitableError
+        if not is_defined(op, evaluation.results[0].spec, (x and x.holding_values for x in operands)):
             raise UnsuitableError
         self.steps.append(Step(op, tuple(operands), options, tuple(evaluation.with_drift(self.rng))))
         return self.steps[-1]

@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 Form = tuple[Key, TensorType]
 _generators: dict[Form, list[Generator]] = {}
 _runtimes: dict[Key, str] = {}
+Domain = Callable[..., bool]
+_domains: dict[Key, Domain] = {}
 
 
 def generator(
@@ -34,6 +36,23 @@ def generator(
         return function
 
     return register
+
+
+def domain(*ops: Key) -> Callable[[Domain], Domain]:
+    """Registers `function(output, *operands)`, which says if LiteRT's result is defined for their values.
+
+    A generator sees to that for the values that it invents. In a graph they come from other operators.
+    """
+
+    def register(function: Domain) -> Domain:
+        _domains.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def is_defined(op: Key, output: Spec, operands: Iterable[Spec | None]) -> bool:
+    return op not in _domains or _domains[op](output, *operands)
 
 
 @cache

@@ -8,7 +8,7 @@ from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, f16, f32, i8, i16, u8
 from oneop.schema.values import integer_range
 from oneop.testing.generate.search.draw import Draw, Recipe
-from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.registry import domain, generator
 from oneop.testing.generate.search.values import scale_of, sum_tolerance
 
 _MOST_NEAR_THE_TOP = 490  # LiteRT aborts once the exponentials of an 8-bit row add up to 512
@@ -37,6 +37,11 @@ def _recipe(d: Draw, op: Op, t: Spec, **options: Any) -> Recipe:
         steps = values.astype(int) - low
         values = np.where(is_near, high - steps // d.choice(8, 64, 256), low + steps // 4).astype(t.dtype)
     return d.recipe(op, x, inputs=[values], **options)
+
+
+@domain(Op.SOFTMAX, Op.LOG_SOFTMAX)
+def _has_short_rows(output: Spec, x: Spec) -> bool:
+    return x.dtype.itemsize > 1 or x.shape[-1] <= _MOST_NEAR_THE_TOP
 
 
 @generator(Op.SOFTMAX, f32, f16, i8, u8, i16)

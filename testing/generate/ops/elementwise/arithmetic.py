@@ -11,7 +11,7 @@ from oneop.schema.values import Array, Shape, integer_range
 from oneop.testing.generate.search.draw import Draw, Recipe
 from oneop.testing.generate.search.features import axes_of
 from oneop.testing.generate.search.like import measures
-from oneop.testing.generate.search.registry import generator
+from oneop.testing.generate.search.registry import domain, generator
 from oneop.testing.generate.search.values import scale_of, zero_of
 
 _LEAST_RANKS = {
@@ -150,6 +150,14 @@ def quantized_quotient(d: Draw, op: Op, t: Spec) -> Recipe:
     x = np.where(np.abs(x.astype(np.int64) - zero_of(a)) < least, farthest, x).astype(x.dtype)
     out = d.quantized(t, scale_of(a) / scale_of(b) * steps, "output")
     return pair(d, op, a, b, x, y, output=out, activation=d.activation())
+
+
+@domain(Op.DIV)
+def _has_no_tiny_quotient(output: Spec, a: Spec, b: Spec) -> bool:
+    if not (a.quantization and b.quantization):
+        return True
+    x, y = np.abs(a.quantization.dequantize(a.values)), np.abs(b.quantization.dequantize(b.values))
+    return bool((x >= y * scale_of(output)).all())
 
 
 @generator(Op.SQUARED_DIFFERENCE, f32, i32, i8)
