@@ -41,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shapes(parser, "the shape of a random input")
     parser.add_argument("--seconds", type=_duration, default=0.5, help="how long to time each runtime (0.5)")
     parser.add_argument("--alone", action="store_true", help="do not time LiteRT")
+    parser.add_argument(
+        "--fusion", action="store_true", help="say why each kernel was not fused with its readers"
+    )
     add_json(parser)
     add_interpreter_options(parser)
 
@@ -82,6 +85,8 @@ def run(args: argparse.Namespace) -> int:
         )
         return 0
     _print_profile(kernels)
+    if args.fusion:
+        _print_fusion(kernels)
     say(f"first result after {first_result:.2f} s")
     for name, seconds in times.items():
         ratio = "" if name == "oneop" else f", {seconds / times['oneop']:.2f} times oneop's"
@@ -152,6 +157,14 @@ def _print_profile(kernels: Sequence[Timing]) -> None:
     print_table(("op", "kernel", "output", *numbers, "target"), rows, right=numbers)
     for op, reason in dict.fromkeys((kernel.ops[0], kernel.reason) for kernel in kernels if kernel.reason):
         say(f"{op} runs on the reference target: {reason}")
+
+
+def _print_fusion(kernels: Sequence[Timing]) -> None:
+    rows = [(",".join(map(str, x.indices)), _title(x), x.why_stored) for x in kernels if x.why_stored]
+    if rows:
+        print_table(("op", "kernel", "its output is stored because"), rows)
+    else:
+        say("nothing is fused: that takes the jit target and several operators")
 
 
 def _title(kernel: Timing) -> str:

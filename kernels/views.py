@@ -14,7 +14,7 @@ import numpy as np
 
 from oneop.schema.values import Array, Shape
 
-_CACHED_VIEWS = 4096  # a model repeats its layers, so most compositions have been seen before
+_CACHED_VIEWS = 4096  # a model repeats its layers, so most views have been seen before
 
 
 def merged(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
@@ -63,10 +63,12 @@ class View(NamedTuple):
         return cls(offset, tuple(merged(shape, strides)))
 
     @classmethod
+    @lru_cache(_CACHED_VIEWS)
     def whole(cls, size: int) -> "View":
         return cls(0, ((size, int(size > 1)),))
 
     @classmethod
+    @lru_cache(_CACHED_VIEWS)
     def broadcast(cls, source: Shape, target: Shape) -> "View":
         if (size := math.prod(source)) == math.prod(target):
             return cls.whole(size)
@@ -86,9 +88,14 @@ class View(NamedTuple):
         return self.axes[-1][1] > 1 and any(stride == 1 for _, stride in self.axes)
 
     @property
+    def is_scalar(self) -> bool:
+        return len(self.axes) == 1 and not self.axes[0][1]
+
+    @property
     def is_run(self) -> bool:
         return len(self.axes) == 1 and self.axes[0] == View.whole(self.axes[0][0]).axes[0]
 
+    @lru_cache(_CACHED_VIEWS)  # noqa: B019
     def inverse(self, size: int) -> "View | None":
         """The view that puts this one's elements back in order, if it lists each of `size` elements once."""
         order = sorted(range(len(self.axes)), key=lambda axis: -self.axes[axis][1])

@@ -23,6 +23,8 @@ class JitTarget(Target):
     def fuse(
         self, calls: Sequence[KernelCall], kept: Collection[Slot], changing: Collection[Slot]
     ) -> list[Fused]:
+        if len(calls) < 2:
+            return super().fuse(calls, kept, changing)
         groups = partition(calls, kept, changing)
         return [Fused(lower(group, changing), group.members, group.reason) for group in groups]
 

@@ -33,6 +33,7 @@ class Timing:
     runs: int = 1
     inside: tuple[str, ...] = ()  # the loops, branches and composites around it
     reason: str = ""  # why it is not on the interpreter's own target
+    why_stored: str = ""  # why fusion did not join it to the readers of its output
 
 
 def profile(interpreter: Interpreter, seconds: float = 0.5) -> list[Timing]:
@@ -128,6 +129,7 @@ def _rows(runtime: Runtime, graph: Graph, around: Sequence[Task] = ()) -> Iterat
                 seconds=0.0,
                 multiplications=sum(_multiplications(task) for task, _ in parts),
                 inside=tuple(map(_name, callers)),
+                why_stored=runner.why_stored if runner.steps else "",
                 reason=""
                 if target == runtime.target.name or not runner.steps
                 else _reason(runner, runtime.target, is_called=bool(around)),

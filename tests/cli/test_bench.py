@@ -27,6 +27,11 @@ def test_the_profile_has_a_row_for_each_kernel(path, target, capsys):
     assert list(report["seconds"]) == ["oneop"]
 
 
+def test_it_says_why_a_kernel_was_not_fused_with_its_reader(oneop, path, target):
+    printed = oneop("bench", path, "--fusion", "--alone", "--seconds", 0, "--target", target).out
+    assert ("a reader takes it only from memory" if target == "jit" else "nothing is fused") in printed
+
+
 def test_litert_is_timed_beside_it(path, capsys):
     pytest.importorskip("ai_edge_litert", reason="LiteRT is not installed")
     assert main(["bench", path, "--seconds", "0"]) == 0

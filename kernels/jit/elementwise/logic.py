@@ -6,6 +6,7 @@ from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import BOOL as BOOLEAN
 from oneop.kernels.jit.codegen.values import F32, I32, U8, DType, Value, select
 from oneop.kernels.jit.expressions.bound import Function
+from oneop.kernels.jit.expressions.tables import look_up
 from oneop.kernels.jit.fusion.roles import Tensor, always, elementwise
 from oneop.kernels.node import Node
 from oneop.kernels.ops.elementwise.cast import Cast
@@ -17,7 +18,6 @@ from oneop.schema.records import dataclass
 from oneop.schema.values import Shape
 
 from .arithmetic import NUMBERS
-from .lookup import look_up
 
 _TESTS: dict[Key, str] = {  # the methods of `Value`
     Op.EQUAL: "equals",

@@ -81,16 +81,21 @@ def _collect(term: Apply, leaves: dict[Leaf, None], terms: dict[Apply, None]) ->
     terms[term] = None
 
 
-def substituted(expression: Expression, replacements: Mapping[Load, Expression]) -> Expression:
-    new: dict[Expression, Expression] = {load: value for load, value in replacements.items()}  # noqa: C416
+def loads(expression: Expression) -> list[Load]:
+    return [leaf for leaf in nodes(expression)[0] if isinstance(leaf, Load)]
+
+
+def substituted(expression: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
+    new = dict(replacements)
     for term in nodes(expression)[1]:
-        new[term] = Apply(term.function, tuple(map(new.get, term.arguments, term.arguments)), term.tensor)
+        if term not in new:
+            new[term] = Apply(term.function, tuple([new.get(x, x) for x in term.arguments]), term.tensor)
     return new.get(expression, expression)
 
 
 def reindexed(expression: Expression, view: View) -> Expression | None:
     """The expression at the points that `view` lists, if strides can still describe all its loads."""
-    replacements = {}
+    replacements: dict[Expression, Expression] = {}
     for leaf in nodes(expression)[0]:
         if isinstance(leaf, Load) and (composed := view.through(leaf.view)):
             replacements[leaf] = Load(leaf.tensor, composed)

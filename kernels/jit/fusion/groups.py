@@ -1,6 +1,6 @@
 """The outcome of partitioning: groups of operators, each of which one kernel computes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
 
 from oneop.kernels.jit.expressions.tree import Expression
@@ -13,18 +13,13 @@ from .roles import TakesEpilogue
 
 
 @dataclass(eq=False)
-class Nest:
-    """A loop nest. Each load of its expression has a stride along each axis of its shape."""
+class Feed:
+    """A loop nest that gives a head one of its inputs, which so needs no memory: a prologue."""
 
     expression: Expression
-    shape: Shape
-
-
-@dataclass(eq=False)
-class Feed(Nest):
-    """A prologue: it gives a head one of its inputs, which so needs no memory."""
-
+    shape: Shape  # of the loops, along each of which each load has a stride
     tensor: Slot
+    accepts: Callable[[Expression], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +35,11 @@ class Head:
 
 
 @dataclass(eq=False)
-class Store(Nest):
-    """It writes the elements `place` of a group's output. With a head, it is that head's epilogue."""
+class Store:
+    """A loop nest that writes the elements `place` of a group's output. With a head, it is an epilogue."""
 
+    expression: Expression
+    shape: Shape
     place: View
     head: Head | None = None
 

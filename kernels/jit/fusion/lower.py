@@ -10,6 +10,7 @@ from oneop.kernels.index_maps import Padded
 from oneop.kernels.jit.expressions.bound import BoundExpression, Masked
 from oneop.kernels.jit.expressions.epilogue import as_stages
 from oneop.kernels.jit.expressions.pointwise import compute, padded_copy
+from oneop.kernels.jit.expressions.tables import tabulated
 from oneop.kernels.jit.expressions.tree import Constant, Leaf, Load, Select, nodes, numbered
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import KernelCall, Slot
@@ -70,7 +71,7 @@ def _bind(stores: Sequence[Store], inputs: Sequence[Input], plan: object, *argum
 
 
 def _bind_store(store: Store, arrays: Arrays, out: Array) -> Iterator[Step]:
-    leaves, terms = numbered(store.expression)
+    leaves, terms = numbered(tabulated(store.expression))
     operands = [_operand(leaf, store.shape, arrays) for leaf in leaves[bool(store.head) :]]
     if head := store.head:
         result = head.result.operand
@@ -106,6 +107,6 @@ def _array(leaf: Leaf, shape: Shape, arrays: Arrays) -> Array:
 def _prologue(feed: Feed, arrays: Arrays) -> Prologue:
     if isinstance(masked := feed.expression, Select):
         return Prologue.of(arrays[masked.tensor, False], Padded(masked.mask, masked.otherwise.value))
-    leaves, terms = numbered(feed.expression)
+    leaves, terms = numbered(tabulated(feed.expression))
     expression = BoundExpression(terms, [_array(leaf, feed.shape, arrays) for leaf in leaves], feed.shape)
     return Prologue(expression, feed.tensor.operand.shape, feed.tensor.operand.dtype)

@@ -18,7 +18,7 @@ from oneop.kernels.target import KernelCall, Slot
 from oneop.kernels.views import View
 from oneop.schema.values import Array
 
-from .groups import Group, Head, Nest
+from .groups import Feed, Group, Head, Store
 from .roles import Elementwise, data_of, role_of
 
 Memory = dict[Slot, Array]  # the flat fingerprints of the tensors that are stored so far
@@ -101,7 +101,9 @@ def _run_head(head: Head, place: View, memory: Memory, computed: Counter[Slot]) 
     return _opaque(head.result, [*fed, *(memory[x] for x in head.arguments if x)])
 
 
-def _evaluate(nest: Nest, memory: Memory, computed: Counter[Slot], result: Array | None = None) -> Array:
+def _evaluate(
+    nest: Feed | Store, memory: Memory, computed: Counter[Slot], result: Array | None = None
+) -> Array:
     (leaves, terms), size = tree.nodes(nest.expression), math.prod(nest.shape)
     values: dict[tree.Expression, Array] = {}
     for leaf in leaves:

@@ -50,7 +50,7 @@ def is_function_of_view(plan: object, expression: Expression) -> bool:
     """Whether it is a view, or is computed in float32 from one view and scalars, as scaled keys are."""
     leaves, terms = nodes(expression)
     loads = [x for x in leaves if isinstance(x, Load)]
-    views = [x for x in loads if any(stride for _, stride in x.view.axes)]
+    views = [x for x in loads if not x.view.is_scalar]
     is_unary = len(views) == 1 and type_of(views[0]) == type_of(expression) == F32
     return len(loads) == len(leaves) and (is_unary or not terms)
 

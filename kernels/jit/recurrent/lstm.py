@@ -8,8 +8,8 @@ from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Work, spans
 from oneop.kernels.jit.codegen.values import F32, I8, I16, I32, Value, clamp
-from oneop.kernels.jit.elementwise.lookup import look_up
 from oneop.kernels.jit.expressions.stages import Site, Stage
+from oneop.kernels.jit.expressions.tables import look_up
 from oneop.kernels.jit.linear.launch import Factors, float_product, integer_product
 from oneop.kernels.jit.numerics.functions import logistic, tanh
 from oneop.kernels.jit.numerics.requantize import requantize, scale

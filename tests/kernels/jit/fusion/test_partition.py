@@ -6,7 +6,7 @@ import pytest
 from oneop import GraphBuilder, Interpreter, f32, i8
 from oneop.interpreter.interpreter import loaded_model
 from oneop.kernels.jit.codegen.language import has_masked_moves
-from oneop.kernels.jit.fusion import partition
+from oneop.kernels.jit.fusion.nests import Rewrite
 
 SPATIAL = [[0, 0], [1, 2], [2, 0], [0, 0]]
 TO_NCHW, TO_NHWC = [0, 3, 1, 2], [0, 2, 3, 1]
@@ -222,8 +222,8 @@ def test_a_long_chain_is_cut():
 
 
 def test_the_work_is_linear_when_many_readers_share_many_layouts(monkeypatch):
-    checks, check = [], partition._Partition._checked
-    monkeypatch.setattr(partition._Partition, "_checked", lambda *x: checks.append(1) or check(*x))
+    checks, check = [], Rewrite.checked
+    monkeypatch.setattr(Rewrite, "checked", lambda *x: checks.append(1) or check(*x))
     graph = GraphBuilder()
     y = graph.input("x", f32[2, 3])
     for _ in range(100):
