@@ -121,6 +121,8 @@ class _Partition:
         (out,) = call.outputs
         nest, view = self._readers.only_one(out)
         decline_if(isinstance(nest, Store) and nest.head, "its reader is the epilogue of another kernel")
+        is_wasteful = isinstance(nest.expression, Apply) and binder.has_short_rows(out.operand.shape)
+        decline_if(is_wasteful, "its rows are too short to fill the vectors of an epilogue")
         inverse = view.inverse(out.operand.size)
         if inverse is None:
             raise DeclinedError("its reader leaves out or repeats some of its values")

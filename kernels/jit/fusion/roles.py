@@ -20,6 +20,8 @@ from oneop.kernels.views import View
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
+_MIN_CHANNELS, _MANY_ROWS = 4, 64
+
 
 class Tensor(Protocol):
     """An array, or an operand that will never have one."""
@@ -87,6 +89,11 @@ class TakesEpilogue:
     def channels(self, result: Shape) -> int | None:
         """The length of the rows within which its sites lie."""
         return math.prod(result[-1:]) if self.by_rows else None
+
+    def has_short_rows(self, result: Shape) -> bool:
+        """Whether terms would run on a few lanes at a time, so often that a pass of their own is faster."""
+        channels = self.channels(result)
+        return bool(channels and channels < _MIN_CHANNELS and math.prod(result[:-1]) >= _MANY_ROWS)
 
     def can_store(self, result: Shape, place: View) -> bool:
         """Whether each of its vectors would be contiguous in `place`."""

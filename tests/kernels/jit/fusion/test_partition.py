@@ -213,6 +213,13 @@ def test_a_value_that_its_reader_broadcasts_is_computed_once():
     assert "broadcasts" in fusion.reasons[0]
 
 
+def test_terms_after_a_single_channel_get_whole_vectors_in_a_pass_of_their_own():
+    graph = GraphBuilder()
+    fusion = Fusion(graph, graph.op("TANH", convolve(graph, image(graph, f32, 1, 9, 9, 3), 1)))
+    assert fusion.kernels == ["CONV_2D", "TANH"]
+    assert "too short" in fusion.reasons[0]
+
+
 def test_a_long_chain_is_cut():
     graph = GraphBuilder()
     y = graph.input("x", f32[5])
