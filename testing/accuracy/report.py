@@ -149,6 +149,7 @@ class QuantizationReport:
             title=f"{self.model} against {self.against}",
             status=self.status,
             summary=self.summary(),
+            links={},
             sections=self.sections,
             worst=self.worst[:_NAMED],
             headers=HEADERS,

@@ -1,22 +1,54 @@
-"""A report as one HTML page, with no script and nothing to fetch. Its template extends page.html.jinja."""
+"""A report as one HTML page with nothing to fetch. Its template extends page.html.jinja."""
 
+import base64
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
 
-def render_page(template: str, **values: Any) -> str:
-    """`template` is a path in `oneop.testing`. Every page takes a `title`, a `status` and a `summary`."""
+def render_page(
+    template: str, *, title: str, status: str, summary: Sequence[str], links: Mapping[str, str], **values: Any
+) -> str:
+    """`template` is a path in `oneop.testing`.
+
+    `summary` starts with the verdict. A phrase in it that is a key of `links` leads to the row with that id.
+    """
     import jinja2  # few runs make a page, so the others are spared the import
 
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda name: files("oneop.testing").joinpath(name).read_text("utf-8")),
+        loader=jinja2.FunctionLoader(_read),
         autoescape=True,
         finalize=_printable,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template(template).render(values)
+    script = _read("reports/tables.js")
+    return environment.get_template(template).render(
+        values,
+        title=title,
+        status=status,
+        summary=[list(_linked(line, links)) for line in summary],
+        style=_read("reports/page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _read(path: str) -> str:
+    return files("oneop.testing").joinpath(path).read_text("utf-8")
+
+
+def _linked(line: str, links: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
+    """The pieces of a line, each with the id that it leads to. A phrase may start a sentence."""
+    forms = {
+        form: row for x, row in links.items() for form in (x, x[:1].upper() + x[1:]) if x and form in line
+    }
+    phrases = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
+    for position, piece in enumerate(re.split(rf"(?<!\w)({phrases})(?!\w)", line) if forms else [line]):
+        yield piece, forms[piece] if position % 2 else None
 
 
 def _printable(value: object) -> object:

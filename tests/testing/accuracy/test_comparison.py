@@ -115,7 +115,11 @@ def test_the_page_charts_every_layer_and_keeps_names_as_text():
     report = quantization_error(network(i8, prefix="<script>\x1b", b=80), network())
     page = report.to_html()
     assert page.count("<circle") == len(report.layers)
-    assert ("<script" in page, "&lt;script&gt;\\x1b" in page, "http" in page.replace("http-equiv", "")) == (
+    assert (
+        page.count("<script") > 1,
+        "&lt;script&gt;\\x1b" in page,
+        "http" in page.replace("http-equiv", ""),
+    ) == (
         False,
         True,
         False,

@@ -156,7 +156,8 @@ def test_the_page_stands_alone_and_keeps_names_as_text():
     parser.handle_data = texts.append
     parser.feed(page)
     assert name in texts
-    assert not {"script", "link", "img", "src", "href"} & set(tags)
+    assert not {"link", "img", "src"} & set(tags)
+    assert tags.count("script") == 1
     assert tags.count("svg") == 2 + 4
 
 
