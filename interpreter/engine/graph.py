@@ -237,14 +237,19 @@ class Graph:
         self._random = [task for task in self.tasks if task.is_random]
         self.schedule, self.sharing = Schedule(), None
         with preparing():
-            self._reset_slots(check_dataflow(self.table, self.slots, self.tasks))
+            self._reset_slots()
 
-    def _reset_slots(self, unwritten: Sequence[Slot]) -> None:
+    @cached_property
+    def _unwritten(self) -> list[Slot]:
+        """No resize changes who writes a tensor, so that is checked once."""
+        return check_dataflow(self.table, self.slots, self.tasks)
+
+    def _reset_slots(self) -> None:
         for slot in self.all_slots:
             slot.operand, slot.array, slot.is_dynamic = slot.declared, None, False
         for operand in self.inputs:
             self.context.budget.limits.check_shape(operand.shape, operand.dtype.itemsize, operand.name)
-        for slot in unwritten:
+        for slot in self._unwritten:
             slot.reserve(slot.declared)
         self.reset_variables()
         self.restart()

@@ -17,6 +17,7 @@ from oneop.kernels.target import KernelCall, Target
 from oneop.schema.enums import Op
 from oneop.schema.errors import Error, InvokeError, PrepareError
 from oneop.schema.options.unions import options_table
+from oneop.schema.process.forks import cached_property
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.records import dataclass
 from oneop.schema.tables import OMITTED, Operator
@@ -74,7 +75,7 @@ class Task(KernelCall):
         place = f" of subgraph {self.subgraph}" if self.subgraph else ""
         return f"{self.caller}op {self.index} ({name}){place}"
 
-    @property
+    @cached_property
     def sources(self) -> list[Slot]:
         return [slot for slot in self.inputs if slot]
 
@@ -87,12 +88,15 @@ class Task(KernelCall):
         counted = sum(budget.work for budget in self.node.work_budgets) if self.node else 0
         return _STEP_WORK + counted + sum(x.nbytes for x in tensors if not x.is_constant)
 
-    @property
+    @cached_property
+    def _definition(self) -> Definition | None:
+        return registry.definition(self.op, self.operator.options)
+
+    @cached_property
     def definition(self) -> Definition:
-        entry = registry.definition(self.op, self.operator.options)
-        if entry is None:
+        if self._definition is None:
             raise KernelError(registry.describe_missing([self.op]))
-        return entry
+        return self._definition
 
     @keeps_subnormals
     def attempt(self, step: Step) -> None:
@@ -103,13 +107,11 @@ class Task(KernelCall):
 
     @property
     def has_state(self) -> bool:
-        entry = registry.definition(self.op, self.operator.options)
-        return bool(entry and entry.has_state)
+        return bool(self._definition and self._definition.has_state)
 
     @property
     def is_random(self) -> bool:
-        entry = registry.definition(self.op, self.operator.options)
-        return bool(entry and entry.is_unseeded)
+        return bool(self._definition and self._definition.is_unseeded)
 
     @keeps_subnormals
     def prepare(
