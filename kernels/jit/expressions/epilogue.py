@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, has_masked_moves
 from oneop.kernels.jit.codegen.sizes import varying
-from oneop.kernels.jit.codegen.values import I32, Value, lane_numbers, select, unify
+from oneop.kernels.jit.codegen.values import I32, Value, concatenate, lane_numbers, select, unify
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import is_constant
 from oneop.kernels.views import View, merged, strides_of
@@ -42,11 +43,14 @@ class _MaskedOperand:
     def fetch(self, site: Site) -> Value:
         row, channel, first, stop = (unify(x)[0] for x in (site.row, site.channel, *self.channel_bounds))
         for period, low, high in self.row_bounds:
-            stop = select((row % period >= low) & (row % period < high), stop, 0)
-        channels = lane_numbers(site.lanes) + channel.to(I32)
-        mask = (channels >= first.to(I32)) & (channels < stop.to(I32))
-        fill = load(self.fill + 0, 0, site.lanes)
-        return (self.start + self.origin + self.rows.offset(site)).load_where(mask, fill)
+            stop = select((row % period >= low) & (row % period < high), stop, first)
+        start, fill = self.start + self.origin + self.rows.offset(site), (self.fill + 0).load()
+        parts, width = [], 4 * isa().lanes // fill.dtype.itemsize
+        for k in range(0, site.lanes, width):  # LLVM is poor at splitting a mask among registers
+            channels = lane_numbers(min(width, site.lanes - k)) + (channel + k - first).to(I32)
+            mask = channels.to("u4") < (stop - first).to("u4")
+            parts.append((start + k).load_where(mask, fill.splat(mask.lanes)))
+        return concatenate(parts)
 
 
 @dataclass(frozen=True)

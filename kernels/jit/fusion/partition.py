@@ -33,6 +33,7 @@ from .nests import (
 from .roles import Elementwise, Role, TakesEpilogue, data_of, role_of
 
 _MAX_READERS = 32  # of a result that is fused into each of them, which keeps the pass linear
+_MAX_STORES = 16  # of a group with heads, as their inputs and their scratch are all held at once
 
 
 def partition(calls: Sequence[KernelCall], kept: Collection[Slot], changing: Collection[Slot]) -> list[Group]:
@@ -121,6 +122,7 @@ class _Partition:
         (out,) = call.outputs
         nest, view = self._readers.only_one(out)
         decline_if(isinstance(nest, Store) and nest.head, "its reader is the epilogue of another kernel")
+        decline_if(len(self._group[nest].stores) > _MAX_STORES, "its reader has too many parts")
         is_wasteful = isinstance(nest.expression, Apply) and binder.has_short_rows(out.operand.shape)
         decline_if(is_wasteful, "its rows are too short to fill the vectors of an epilogue")
         inverse = view.inverse(out.operand.size)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from oneop import GraphBuilder, Interpreter, f32, i8
+from oneop import GraphBuilder, Interpreter, f32, i4, i8
 from oneop.interpreter.interpreter import loaded_model
 from oneop.kernels.jit.codegen.language import has_masked_moves
 from oneop.kernels.jit.fusion.nests import Rewrite
@@ -151,6 +151,29 @@ def test_each_branch_writes_its_part_of_a_concatenation(t, axis):
     )
     fusion = Fusion(graph, graph.op("CONCATENATION", *branches, axis=axis))
     assert (fusion.kernels, fusion.passes) == (["CONV_2D RELU MAX_POOL_2D RESIZE_BILINEAR CONCATENATION"], 3)
+
+
+@pytest.mark.parametrize("type", [i8, i4], ids=["8 bits", "4 bits"])
+def test_dynamic_range_products_write_their_parts(type):
+    graph = GraphBuilder()
+    x = graph.input("x", f32[3, 64])
+    branches = [graph.op("FULLY_CONNECTED", x, type.symmetric(values(n, 64), 0)) for n in (20, 7)]
+    fusion = Fusion(graph, graph.op("CONCATENATION", *branches, axis=1))
+    assert fusion.kernels == ["FULLY_CONNECTED FULLY_CONNECTED CONCATENATION"]
+
+
+def test_winograd_has_a_store_map():
+    graph = GraphBuilder()
+    y = graph.op("MUL", convolve(graph, image(graph, f32, 1, 9, 10, 32), 32), 0.1)
+    fusion = Fusion(graph, graph.op("TRANSPOSE", y, [0, 2, 1, 3]), floats="fast")
+    assert (fusion.kernels, fusion.passes) == (["CONV_2D MUL TRANSPOSE"], 3)
+
+
+def test_a_concatenation_of_many_parts_takes_no_heads():
+    graph = GraphBuilder()
+    x = graph.input("x", f32[2, 4])
+    branches = [graph.op("FULLY_CONNECTED", x, weights(f32, 4, 4)) for _ in range(17)]
+    assert Fusion(graph, graph.op("CONCATENATION", *branches, axis=1)).passes == 2 * 17
 
 
 def test_a_transposition_of_channels_stays_a_blocked_copy():
