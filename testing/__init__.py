@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .checking.checker import check
     from .checking.generating import generate_cases
     from .checking.graphs import check_graphs, generate_graphs
+    from .checking.reduction import reduce
     from .comparing.comparison import diff
     from .generate.search.registry import recipes
     from .models.structure import all_named, has_constant, has_names, has_ops, has_shape
@@ -43,6 +44,7 @@ __all__ = [
     "isolated",
     "quantization_error",
     "recipes",
+    "reduce",
     "replay",
     "split_multiplier",
 ]
@@ -56,6 +58,7 @@ _HOMES = {
     "boards.exporting": ["export"],
     "cases.extraction": ["extract"],
     "checking.graphs": ["check_graphs", "generate_graphs"],
+    "checking.reduction": ["reduce"],
     "checking.generating": ["generate_cases"],
     "backends.objects": ["isolated"],
     "backends.guards": ["guarded"],

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from oneop.testing.backends.backend import Kind
+from oneop.testing.backends.backend import Backend, Kind
 from oneop.testing.cases.case import Case
 from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
 from oneop.testing.reducing.recipes import shown
@@ -61,18 +61,17 @@ def distinct_failures(
     """From the first fault of each symptom, and the count of its cases."""
     failures: list[Failure] = []
     smallest: list[Fault[Draft]] = []  # for each of them
-    name = examiner.backend.name
     for first, count in faults:
         home = folder / f"failure_{len(failures) + 1}" if folder and is_numbered else folder
         if home and not failures:  # shrinking may be interrupted, or killed by a kernel in this process
-            described(name, Shrunk(first, first), family).case.save(home)
+            described(examiner.backend, Shrunk(first, first), family).case.save(home)
         result = shrunk(first, family, examiner, budget)
         known = next((k for k, x in enumerate(smallest) if _explains(x, result.smallest, family)), None)
         if known is not None:
             failures[known] = replace(failures[known], count=failures[known].count + count)
             continue
         smallest.append(result.smallest)
-        failures.append(replace(described(name, result, family), count=count, folder=home))
+        failures.append(replace(described(examiner.backend, result, family), count=count, folder=home))
         if home:
             failures[-1].case.save(home)
     return tuple(failures)
@@ -86,10 +85,11 @@ def _explains(known: Fault[Draft], other: Fault[Draft], family: Family[Draft]) -
     return known.kind != "values" or needs == has or (bool(needs) and needs < has)
 
 
-def described(name: str, result: Shrunk[Draft], family: Family[Draft]) -> Failure:
+def described(backend: Backend, result: Shrunk[Draft], family: Family[Draft]) -> Failure:
     first, smallest = result.first, result.smallest
     case = smallest.trial.case
-    lines = [f"{name} {_HEADLINES[smallest.kind]} {family.title(smallest.trial.draft)}"]
+    lines = [f"{backend.name} {_HEADLINES[smallest.kind]} {family.title(smallest.trial.draft)}"]
+    lines += family.listing(smallest.trial.draft)
     lines += [f"input {k}: {shown(array)}" for k, array in enumerate(case.runs[0].inputs)]
     if len(case.runs) > 1:
         lines.append(f"It has {len(case.runs)} runs, and these are the inputs of the first.")

@@ -1,25 +1,20 @@
 """Generated graphs as a family of cases, and which of their faults are the same."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
-from oneop.kernels.numerics.rounding import RoundingChoice
-from oneop.schema.errors import Error
-from oneop.schema.reader import load
 from oneop.testing.backends.backend import DeclinedError
-from oneop.testing.cases.case import Case
 from oneop.testing.generate.graphs import GeneratedGraph
-from oneop.testing.judging.contracts import TOLERANCE
 from oneop.testing.reducing.faults import Examiner, Fault, shrunk
+from oneop.testing.reducing.graphs import Graphs
 from oneop.testing.reducing.recipes import Where
-from oneop.testing.reducing.shrinker import Pass
-from oneop.testing.reducing.trials import Family, Trial
+from oneop.testing.reducing.trials import Trial
 from oneop.testing.tracing.cutting import cut, why_inseparable
+from oneop.testing.tracing.fed_model import FedModel
 from oneop.testing.tracing.parameters import parameters_of
-from oneop.testing.tracing.runs import Run, Trace
 
 from .checker import Sorted
 
@@ -29,39 +24,19 @@ _MOST_ALONE = 20  # faults of single operators in a row, after which a search fo
 
 
 @dataclass(frozen=True)
-class GeneratedGraphs(Family[GeneratedGraph]):
-    rounding: RoundingChoice = "litert"
-    floats: str = "exact"
-    tolerance: float | None = None
+class GeneratedGraphs(Graphs):
     where: Where | None = None
 
-    def record(self, draft: GeneratedGraph) -> Trial[GeneratedGraph]:
-        try:
-            trace = Trace(draft.content, rounding=self.rounding, floats=self.floats)
-            run = Run(draft.inputs, trace.run(draft.inputs))
-        except Error as error:
-            raise DeclinedError(f"oneop has no answer under this rounding: {error}") from error
-        if self.where and not all(self.where(SimpleNamespace(**parameters_of(x))) for x in trace.graph.tasks):
+    def record(self, draft: FedModel) -> Trial[FedModel]:
+        trial = super().record(draft)
+        tasks = trial.trace.graph.tasks
+        if self.where and not all(self.where(SimpleNamespace(**parameters_of(x))) for x in tasks):
             raise DeclinedError("`where` turned it down")
-        tolerance = TOLERANCE if self.tolerance is None else self.tolerance
-        return Trial(draft, trace, Case(draft.content, (run,), self.rounding, tolerance=tolerance))
+        return replace(trial, keeps_file=not isinstance(draft, GeneratedGraph))
 
-    def passes(self, first: GeneratedGraph) -> Sequence[Pass[GeneratedGraph]]:
-        return []
-
-    def order(self, draft: GeneratedGraph) -> Any:
-        return draft.features()["graph_size"], draft.nbytes
-
-    def title(self, draft: GeneratedGraph) -> str:
-        model = load(draft.content)
-        return ", ".join(str(model.op(operator)) for operator in model.subgraphs[0].operators)
-
-    def features(self, draft: GeneratedGraph, fallback: Collection[int] = ()) -> Mapping[str, Any]:
-        return draft.features(fallback)
-
-    def needs(self, smallest: GeneratedGraph) -> set[Hashable]:
-        features = smallest.features()
-        return {*features["operator"], *features.get("pair", ())}
+    def features(self, draft: FedModel, fallback: Collection[int] = ()) -> Mapping[str, Any]:
+        graph = draft if isinstance(draft, GeneratedGraph) else GeneratedGraph(draft.content, draft.inputs)
+        return graph.features(fallback)
 
 
 @dataclass
@@ -71,13 +46,11 @@ class GraphTriage:
     family: GeneratedGraphs
     keep_going: bool
     alone: Counter[str] = field(default_factory=Counter)  # the graphs that each operator spoilt by itself
-    _known: list[tuple[Fault[GeneratedGraph], frozenset[Hashable]]] = field(default_factory=list)
+    _known: list[tuple[Fault[FedModel], frozenset[Hashable]]] = field(default_factory=list)
     _in_a_row: int = 0
     _last: int = 0
 
-    def __call__(
-        self, fault: Fault[GeneratedGraph], examiner: Examiner, number: int
-    ) -> Sorted[GeneratedGraph]:
+    def __call__(self, fault: Fault[FedModel], examiner: Examiner, number: int) -> Sorted[FedModel]:
         # After a crash or a hang, each further one would cost a new process or a timeout.
         goes_on = self.keep_going or fault.kind not in ("crash", "hang", "overrun")
         if goes_on and (found := self._single(fault, examiner)):
@@ -95,9 +68,7 @@ class GraphTriage:
             f"Operators that fail even alone, and in how many graphs: {counts}. `oneop check OP` tries each.",
         )
 
-    def _single(
-        self, fault: Fault[GeneratedGraph], examiner: Examiner
-    ) -> tuple[str, Fault[GeneratedGraph]] | None:
+    def _single(self, fault: Fault[FedModel], examiner: Examiner) -> tuple[str, Fault[FedModel]] | None:
         """The first operator that fails as a model of its own, on the values that it saw."""
         trace = fault.trial.trace
         for task in (x for x in trace.graph.tasks if not why_inseparable(trace, [x.index])):
@@ -112,7 +83,7 @@ class GraphTriage:
                 return str(task.op), single
         return None
 
-    def _needs(self, fault: Fault[GeneratedGraph], examiner: Examiner) -> frozenset[Hashable]:
+    def _needs(self, fault: Fault[FedModel], examiner: Examiner) -> frozenset[Hashable]:
         """The operators and pairs of a known fault that the graph holds, or else those that it shrinks to."""
         has = self.family.needs(fault.trial.draft)
         for known, needs in self._known:

@@ -12,6 +12,7 @@ from oneop.testing.backends.backend import (
     BackendError,
     DeclinedError,
     Kind,
+    LoadError,
     Session,
     without_numbers,
 )
@@ -53,6 +54,7 @@ class Examiner:
     """Asks a backend for its answers, and the judge whether they are right."""
 
     backend: Backend
+    load_errors_fail: bool = False  # otherwise a runtime that cannot load a model declines it
     fallback: frozenset[int] = frozenset()  # the operators of the last case that the backend did not take
     calls: int = 0  # models given to the backend, with those on which the judge measured drift
     _slowest: float = 0  # seconds, of the answers so far
@@ -62,9 +64,11 @@ class Examiner:
         start, self.fallback = time.monotonic(), frozenset()
         try:
             answers = self._answers(trial)
-        except DeclinedError:
-            raise
         except BackendError as error:
+            if isinstance(error, DeclinedError) and not (
+                self.load_errors_fail and isinstance(error, LoadError)
+            ):
+                raise
             if error.kind == "hang":
                 shorter = _HANG_TIMEOUT_FACTOR * self._slowest or self.backend.timeout / 2
                 self.backend.timeout = min(self.backend.timeout, max(shorter, _MIN_HANG_TIMEOUT))
@@ -76,6 +80,14 @@ class Examiner:
                 cause = "shape or type" if found.mismatch else ""
                 return Fault(trial, "values", cause, found.lines(number), found.region, found.is_off_by_one)
         return None
+
+    def recurrence(self, known: Fault[Draft], trial: Trial[Draft]) -> Fault[Draft] | None:
+        """The trial's fault, if it is like the known one. Shrinking must not slip to another."""
+        try:
+            fault = self.fault_in(trial)
+        except DeclinedError:
+            return None
+        return fault if fault and fault.is_like(known) else None
 
     def _answers(self, trial: Trial[Draft]) -> list[Sequence[Array]]:
         runs = trial.recorded.runs
@@ -111,22 +123,15 @@ def shrunk(
     """Starts no case after `budget` calls of the backend, apart from two runs that confirm a crash."""
     smallest = first
 
-    def recurrence(trial: Trial[Draft]) -> Fault[Draft] | None:
-        try:
-            fault = examiner.fault_in(trial)
-        except DeclinedError:
-            return None
-        return fault if fault and fault.is_like(first) else None  # it must not slip to another fault
-
     def fails(trial: Trial[Draft]) -> bool:
         nonlocal smallest
-        before, smallest = examiner.calls, recurrence(trial) or smallest
+        before, smallest = examiner.calls, examiner.recurrence(first, trial) or smallest
         shrinker.calls += examiner.calls - before - 1  # the judge's call counts too
         on_call(smallest)
         return smallest.trial is trial
 
     # A stray write may kill the process many cases later. A crash has ended that process.
-    if first.kind == "crash" and not recurrence(first.trial):
+    if first.kind == "crash" and not examiner.recurrence(first, first.trial):
         return Shrunk(first, first, recurs=False)
     shrinker = Shrinker(
         first.trial,
@@ -139,7 +144,7 @@ def shrunk(
     shrinker.run()
     if first.kind == "crash" and smallest is not first:
         examiner.backend.close()
-        smallest = recurrence(smallest.trial) or first
+        smallest = examiner.recurrence(first, smallest.trial) or first
     return Shrunk(first, smallest, shrinker.calls, shrinker.stopped_early)
 
 

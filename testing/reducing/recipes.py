@@ -7,7 +7,7 @@ crop tensors and clear the rest.
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, product
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,7 +16,6 @@ import numpy as np
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.schema.errors import Error
 from oneop.schema.spec import Spec
-from oneop.schema.values import Array
 from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.building.operands import definition_for
 from oneop.testing.cases.case import Case, Run
@@ -28,15 +27,12 @@ from oneop.testing.generate.search.pins import unmet
 from oneop.testing.tracing.parameters import accumulators_of, parameters_of
 from oneop.testing.tracing.runs import Trace
 
-from .shrinker import Pass, chunks, decrements
+from .shrinker import Pass, decrements
+from .tensors import Clearing, Crop, Tensors, axis_groups, cleared, clearings, cropped, crops, nonzero, zeros
 from .trials import Family, Trial
 
 _LARGEST_GROUP = 4  # of operands whose axes are cropped together
 _FOLDED_ROWS = 64
-_MOST_SHOWN = 64  # values; if a fault needs more, clearing a few of them makes it no easier to read
-_COARSE_PARTS = 4
-Tensors = dict[int, tuple[Spec, Array]]  # by position among the operands
-Axes = tuple[tuple[int, int], ...]  # each an operand's position, and an axis of it
 Where = Callable[[Any], object]
 
 
@@ -71,16 +67,16 @@ class Recipes(Family[Recipe]):
             Pass("drop options", _options, pinned(_without_option)),
             Pass("crop tensors", _crops, pinned(_cropped)),
             Pass("fold sums into the bias", self._sums, pinned(_folded)),
-            Pass("clear values", _clearings, pinned(_cleared)),
+            Pass("clear values", lambda recipe: clearings(_tensors(recipe)), pinned(_cleared)),
         ]
 
     def order(self, draft: Recipe) -> tuple[Any, ...]:
         """By values, by sizes, by options, and then by each operand's values that are not 0."""
         tensors = _tensors(draft).values()
         sizes = sum(draft.features[name] for name in draft.origin.sizes) if draft.origin else 0
-        nonzero = [_nonzero(*tensor).size for tensor in tensors]
+        counts = [nonzero(*tensor).size for tensor in tensors]
         extents = sum(sum(array.shape) for _, array in tensors)  # which tell empty tensors apart
-        return sum(array.size for _, array in tensors), sizes + extents, len(draft.options), nonzero
+        return sum(array.size for _, array in tensors), sizes + extents, len(draft.options), counts
 
     def title(self, draft: Recipe) -> str:
         arguments = [*map(shown, draft.operands), *(f"{k}={v!r}" for k, v in draft.options.items())]
@@ -97,7 +93,7 @@ class Recipes(Family[Recipe]):
     def _sums(self, recipe: Recipe) -> Iterator[tuple[int, ...]]:
         """A fault in a rescale needs one exact sum, which the bias alone can supply."""
         tensors = _tensors(recipe)
-        if {0, 2} <= tensors.keys() and _nonzero(*tensors[0]).size:
+        if {0, 2} <= tensors.keys() and nonzero(*tensors[0]).size:
             trace = self.record(recipe).trace
             for task in trace.graph.tasks:
                 if (sums := accumulators_of(task, trace.operands(task))) is not None:
@@ -160,67 +156,27 @@ def _without_option(recipe: Recipe, name: str) -> Recipe:
     return replace(recipe, options={k: v for k, v in recipe.options.items() if k != name}, origin=None)
 
 
-def _crops(recipe: Recipe) -> Iterator[tuple[Axes, int, int]]:
-    """Axes, and how much to take from their starts and from their ends.
-
-    Axes of equal size may have to stay equal, so every group of them is tried, the largest first.
-    """
+def _crops(recipe: Recipe) -> Iterator[Crop]:
     tensors = _tensors(recipe)
     for size in sorted({n for _, array in tensors.values() for n in array.shape if n > 1}, reverse=True):
-        axes = [[(k, a) for a, n in enumerate(x.shape) if n == size] for k, (_, x) in tensors.items()]
-        choices = [[*each, None] for each in axes if each][:_LARGEST_GROUP]
-        groups = sorted((tuple(filter(None, group)) for group in product(*choices)), key=len, reverse=True)
-        # A stride of 3 is in step with no power of two.
-        for less, group in product([*decrements(size), *[3] * (size > 3)], filter(None, groups)):
-            yield from ((group, 0, less), (group, less, 0))
+        axes = (tuple((k, a) for a, n in enumerate(x.shape) if n == size) for k, (_, x) in tensors.items())
+        yield from crops(size, axis_groups([each for each in axes if each][:_LARGEST_GROUP]))
 
 
-def _cropped(recipe: Recipe, edit: tuple[Axes, int, int]) -> Recipe:
-    tensors, (group, start, end) = _tensors(recipe), edit
-    for position, axis in group:
-        spec, array = tensors[position]
-        tensors[position] = _crop(spec, array, axis, range(start, array.shape[axis] - end))
-    return _with(recipe, tensors)
-
-
-def _crop(spec: Spec, array: Array, axis: int, kept: range) -> tuple[Spec, Array]:
-    q = spec.quantization
-    if q and not q.per_tensor and not q.block_size and q.axis == axis:
-        spec = replace(spec, quantization=replace(q, scales=q.scales[kept], zero_points=q.zero_points[kept]))
-    return spec, array.take(kept, axis)
+def _cropped(recipe: Recipe, crop: Crop) -> Recipe:
+    return _with(recipe, cropped(_tensors(recipe), crop))
 
 
 def _folded(recipe: Recipe, sums: tuple[int, ...]) -> Recipe:
     tensors = _tensors(recipe)
-    silent, (spec, bias) = (tensors[0][0], _zeros(*tensors[0])), tensors[2]
+    silent, (spec, bias) = (tensors[0][0], zeros(*tensors[0])), tensors[2]
     return _with(
         recipe, tensors | {0: silent, 2: (spec, np.array(sums).astype(bias.dtype).reshape(bias.shape))}
     )
 
 
-def _clearings(recipe: Recipe) -> Iterator[tuple[int, int, int]]:
-    """An operand's position, and the first and the last of the values to set to 0."""
-    for position, tensor in _tensors(recipe).items():
-        remaining = _nonzero(*tensor).tolist()
-        for part in chunks(remaining, None if len(remaining) <= _MOST_SHOWN else _COARSE_PARTS):
-            yield position, part[0], part[-1]
-
-
-def _cleared(recipe: Recipe, edit: tuple[int, int, int]) -> Recipe:
-    tensors, (position, first, last) = _tensors(recipe), edit
-    spec, array = tensors[position]
-    cleared = array.copy()
-    cleared.flat[first : last + 1] = _zeros(spec, array).flat[first : last + 1]
-    return _with(recipe, tensors | {position: (spec, cleared)})
-
-
-def _nonzero(spec: Spec, array: Array) -> Array:
-    """The flat indices of the numbers that do not stand for 0."""
-    return np.flatnonzero(False if array.dtype.hasobject else array != _zeros(spec, array))
-
-
-def _zeros(spec: Spec, like: Array) -> Array:
-    return spec[like.shape].encode(np.zeros(like.shape, np.float32 if spec.quantization else like.dtype))
+def _cleared(recipe: Recipe, clearing: Clearing) -> Recipe:
+    return _with(recipe, cleared(_tensors(recipe), clearing))
 
 
 def _tensors(recipe: Recipe) -> Tensors:

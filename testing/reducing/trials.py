@@ -22,13 +22,15 @@ class Trial(Generic[Draft]):
     draft: Draft
     trace: Trace  # of the last run
     recorded: Case
+    keeps_file: bool = False  # the backend gets it as it is
 
     @cached_property
     def case(self) -> Case:
         """With the outputs' real shapes in the file, which a device needs."""
         trace, case = self.trace, self.recorded
         ops = range(len(trace.graph.tasks))
-        if len(case.runs) > 1 or why_inseparable(trace, ops):  # operators with state have fixed shapes
+        # Operators with state have fixed shapes.
+        if self.keeps_file or len(case.runs) > 1 or why_inseparable(trace, ops):
             return case
         piece = cut(trace, ops, outputs=trace.graph.table.outputs)
         return replace(case, content=piece.content, runs=(piece.run_in(trace),))
@@ -52,6 +54,10 @@ class Family(ABC, Generic[Draft]):
     @abstractmethod
     def title(self, draft: Draft) -> str:
         """The model, for a report."""
+
+    def listing(self, draft: Draft) -> list[str]:
+        """Further lines, if the title does not say all."""
+        return []
 
     def features(self, draft: Draft, fallback: Collection[int] = ()) -> Mapping[str, Any]:
         """What comparing it covers, if the `fallback` operators do not count."""

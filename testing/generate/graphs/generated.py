@@ -10,18 +10,17 @@ from typing import Any
 
 from oneop.schema.reader import load
 from oneop.schema.tables import OMITTED
-from oneop.schema.values import DTYPES, Array
+from oneop.schema.values import DTYPES
+from oneop.testing.tracing.fed_model import FedModel
 
 Feature = tuple[str, Any, set[int]]  # a name, a value, and the operators that make it up
 TRAITS = ("several readers", "output that is read", "repeated operand", "shared constant", "fused activation")
 
 
 @dataclass(frozen=True, eq=False)
-class GeneratedGraph:
+class GeneratedGraph(FedModel):
     """A model, and the inputs that it was calibrated on."""
 
-    content: bytes
-    inputs: tuple[Array, ...]
     labels: tuple[Feature, ...] = ()  # what the file does not show, such as the patterns that it came from
 
     def features(self, fallback: Collection[int] = ()) -> dict[str, list[Any]]:
