@@ -32,6 +32,7 @@ _PLAIN = {
     "magnitude": 4.0,
     "scales": "near",
 }
+_BIASES = {TensorType.FLOAT32: TensorType.FLOAT32, TensorType.INT16: TensorType.INT64}
 
 
 @cache
@@ -55,6 +56,8 @@ def draw(draft: Draft, op: Key, x: Value | Spec, wanted: Mapping[str, Allowed] =
         held["activation"] = "NONE"
     if random.random() < 0.8:
         held["constant_weights"] = True
+    if op == Op.DEPTHWISE_CONV_2D:  # converters always give it a bias, and XNNPACK crashes without one
+        held["bias"] = str(_BIASES.get(type, TensorType.INT32))
     budget = _MOST_VALUES + 8 * x.array.size if isinstance(x, Value) else _MOST_VALUES // 8
     request = Request(op, type, {**wanted, **draft.pins}, held, max_values=budget, given=given)
     return drawn(generators_of((op, type)), Chooser(random), request)[0]
