@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
@@ -20,7 +21,9 @@ from .checker import Sorted
 
 _SORTING_CALLS = 40  # of shrinking, which is enough to tell which operators a fault needs
 _MOST_SORTED = 24  # distinct faults, in a search that keeps going
-_MOST_ALONE = 20  # faults of single operators in a row, after which a search for others is of no use
+# The search goes on past minor faults while they cost no more than this, and a share of the graphs so far.
+_MINOR_BUDGET, _MINOR_SHARE = 30, 0.25
+_RESTART_COST = 10  # of a crash or a hang, each of which takes a new process
 
 
 @dataclass(frozen=True)
@@ -46,41 +49,42 @@ class GraphTriage:
     family: GeneratedGraphs
     keep_going: bool
     alone: Counter[str] = field(default_factory=Counter)  # the graphs that each operator spoilt by itself
+    stray_crashes: int = 0
     _known: list[tuple[Fault[FedModel], frozenset[Hashable]]] = field(default_factory=list)
-    _in_a_row: int = 0
-    _last: int = 0
+    _spent: int = 0
 
     def __call__(self, fault: Fault[FedModel], examiner: Examiner, number: int) -> Sorted[FedModel]:
-        # After a crash or a hang, each further one would cost a new process or a timeout.
-        goes_on = self.keep_going or fault.kind not in ("crash", "hang", "overrun")
-        if goes_on and (found := self._single(fault, examiner)):
-            op, single = found
-            self.alone[op] += 1
-            self._in_a_row, self._last = 1 + self._in_a_row * (number == self._last + 1), number
-            return Sorted(single, (op, single.kind), is_minor=self._in_a_row < _MOST_ALONE)
-        return Sorted(fault, (fault.kind, self._needs(fault, examiner) if self.keep_going else None))
+        if fault.kind == "crash" and not _fault_in(fault.trial, examiner):
+            key = None  # an earlier graph wrote out of bounds, and there is nothing to shrink
+        elif found := self._single(fault, examiner):
+            key, fault = found
+            self.alone[key] += 1
+        else:
+            return Sorted(fault, (fault.kind, self._needs(fault, examiner) if self.keep_going else ()))
+        self._spent += _RESTART_COST if fault.kind in ("crash", "hang") else 1
+        is_minor = self.keep_going or self._spent <= _MINOR_BUDGET + _MINOR_SHARE * number
+        self.stray_crashes += key is None
+        return Sorted(fault, (fault.kind, key), is_minor)
 
     def remarks(self) -> tuple[str, ...]:
-        if not self.alone:
-            return ()
-        counts = ", ".join(f"{op} ({count})" for op, count in self.alone.most_common())
-        return (
-            f"Operators that fail even alone, and in how many graphs: {counts}. `oneop check OP` tries each.",
-        )
+        remarks = []
+        if self.alone:
+            counts = ", ".join(f"{op} ({count})" for op, count in self.alone.most_common())
+            remarks.append(f"Operators that fail even alone, and in how many graphs: {counts}.")
+        if self.stray_crashes:
+            remarks.append(f"Crashes that did not recur in a new process: {self.stray_crashes}.")
+        return tuple(remarks)
 
     def _single(self, fault: Fault[FedModel], examiner: Examiner) -> tuple[str, Fault[FedModel]] | None:
         """The first operator that fails as a model of its own, on the values that it saw."""
         trace = fault.trial.trace
         for task in (x for x in trace.graph.tasks if not why_inseparable(trace, [x.index])):
             piece = cut(trace, [task.index])
-            try:
-                single = examiner.fault_in(
-                    self.family.record(GeneratedGraph(piece.content, trace.given(piece.inputs)))
-                )
-            except DeclinedError:
-                continue
-            if single and single.kind == fault.kind:
-                return str(task.op), single
+            with suppress(DeclinedError):
+                trial = self.family.record(GeneratedGraph(piece.content, trace.given(piece.inputs)))
+                single = examiner.fault_in(trial)
+                if single and single.kind == fault.kind:
+                    return str(task.op), single
         return None
 
     def _needs(self, fault: Fault[FedModel], examiner: Examiner) -> frozenset[Hashable]:
@@ -94,3 +98,10 @@ class GraphTriage:
         smallest = shrunk(fault, self.family, examiner, _SORTING_CALLS).smallest
         self._known.append((smallest, frozenset(self.family.needs(smallest.trial.draft))))
         return self._known[-1][1]
+
+
+def _fault_in(trial: Trial[FedModel], examiner: Examiner) -> Fault[FedModel] | None:
+    try:
+        return examiner.fault_in(trial)
+    except DeclinedError:
+        return None

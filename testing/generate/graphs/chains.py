@@ -19,8 +19,8 @@ _MOST_MISFITS = 3  # in a row, after which an operator is rarely tried on that k
 class Chains:
     """Greedy coverage, over all the graphs of a search."""
 
-    def __init__(self, ops: Sequence[Key]) -> None:
-        self._ops = ops
+    def __init__(self, ops: Sequence[Key], is_quantized: bool) -> None:
+        self._ops, self._is_quantized = ops, is_quantized
         self.common: set[Key] = set()  # those that patterns have written, which rewrites mostly look for
         self._met: Counter[tuple[Key | None, ...]] = Counter()
         # By kind of tensor, how many times in a row each operator has not fitted.
@@ -35,6 +35,8 @@ class Chains:
         chain = earlier and earlier.op, last and last.op
         misfits = self._misfits[x.spec.type, x.rank, not x.spec.quantization, bool(among), accepts is None]
         shares = Counter(among) or {op: _COMMON_WEIGHT if op in self.common else 1 for op in self._ops}
+        if x.spec.quantization and not self._is_quantized:
+            raise UnsuitableError  # a check of floats must not depend on a backend's integer rounding
         ops = [op for op in shares if op in draft.ops and (op, x.spec.type) in forms()]
         weights = [shares[op] / (1 + misfits[op] / _MOST_MISFITS) ** 3 for op in ops]
 

@@ -20,7 +20,7 @@ from oneop.testing.generate.search.features import described
 from oneop.testing.generate.search.pins import Allowed
 from oneop.testing.generate.search.registry import is_defined
 
-from .evaluation import Evaluation, result_range
+from .evaluation import Evaluation, result_range, with_own_drift
 from .generated import GeneratedGraph
 from .values import Value, is_lively, with_range
 
@@ -60,11 +60,22 @@ class Draft:
             return Value(spec, spec.encode(real))
         kind = like.dtype.kind
         array = real > real.mean() if kind == "b" else real if kind == "f" else np.round(real * 8)
-        return Value(Spec(like.type, shape), np.asarray(np.abs(array) if kind == "u" else array, like.dtype))
+        array = np.asarray(np.abs(array) if kind == "u" else array, like.dtype)
+        # A value on a tie would round another way in a backend that multiplies by a reciprocal.
+        return with_own_drift(Value(Spec(like.type, shape), array), 0, self.rng)
 
     @property
     def values(self) -> list[Value]:
         return list(dict.fromkeys(x for step in self.steps for x in (*step.operands, *step.results) if x))
+
+    @property
+    def activations(self) -> list[Value]:
+        """The tensors that depend on an input."""
+        found: dict[Value, None] = {}
+        for step in self.steps:
+            read = [x for x in step.operands if x and (x in found or not (x.is_constant or self.producer(x)))]
+            found |= dict.fromkeys((*read, *step.results) if read else ())
+        return list(found)
 
     def producer(self, x: Value | None) -> Step | None:
         return next((step for step in reversed(self.steps) if x in step.results), None)

@@ -62,7 +62,7 @@ class Evaluation:
                 limit = _MOST_DRIFT * _magnitudes(y.array) if y.array.dtype == np.float32 else 0
                 if not (np.abs(moved[k]) <= limit).all():
                     raise UnsuitableError("last bits would change its result")
-        return [_with_own_drift(y, error, rng) for y, error in zip(self.results, moved, strict=True)]
+        return [with_own_drift(y, error, rng) for y, error in zip(self.results, moved, strict=True)]
 
 
 def _drifted(x: Value, sign: int) -> Array:
@@ -75,7 +75,7 @@ def _magnitudes(array: Array) -> Array:
     return np.asarray(sizes + sizes.mean())
 
 
-def _with_own_drift(y: Value, inherited: Array, rng: np.random.Generator) -> Value:
+def with_own_drift(y: Value, inherited: Array | float, rng: np.random.Generator) -> Value:
     if y.array.dtype != np.float32:
         return y
     own = np.copysign(_DRIFT * _magnitudes(y.array), rng.random(y.shape) - 0.5)

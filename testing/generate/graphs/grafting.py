@@ -111,8 +111,8 @@ def _beside(draft: Draft, x: Value, invented: Value, is_free: bool) -> Value:
     is_tied = bool(spec.quantization) and not is_free
     if invented.is_constant and spec.quantization and is_free:  # a bias may rest on its scales
         return invented
-    known = [y for y in dict.fromkeys([x, *draft.values]) if y.has_form(spec)]
-    known = [y for y in known if y.is_constant == invented.is_constant]
+    pool = [y for y in draft.values if y.is_constant] if invented.is_constant else [x, *draft.activations]
+    known = [y for y in dict.fromkeys(pool) if y.has_form(spec)]
     if known and random.random() < (0.3 if invented.is_constant else 0.7):
         others = [y for y in known if y is not x]
         y = random.choice(others if others and random.random() < 0.8 else known)

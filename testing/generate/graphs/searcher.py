@@ -67,7 +67,7 @@ class GraphSearch:
         self._pieces = None if like is None else Pieces(like, self.type, wanted, rounding, seed)
         self.ops = _joinable(self._pieces.ops if self._pieces else wanted, self.type)
         self._pins = Pins(pin or {}, self._pinnable() if pin else {}, f"the search of {self.name}")
-        self._chains = Chains(self.ops)
+        self._chains = Chains(self.ops, is_quantized=self.type in _QUANTIZED)
         self._misses: dict[str, Counter[Miss]] = defaultdict(Counter)  # by pattern, the tries of each
         self._written: Counter[str] = Counter()
         self._misfits: Counter[str] = Counter()  # by pattern, how many times in a row it has not fitted
@@ -140,7 +140,7 @@ class GraphSearch:
             # Going on from an earlier tensor gives it several readers, and a long life in the arena.
             is_poor = x.array.size < 8 or not x.has_form(self._like[x.shape])
             if random.random() < (0.9 if is_poor else 0.15 if x.rank == 4 else 0.4):
-                earlier = [y for y in draft.values if not y.is_constant and y.has_form(self._like[y.shape])]
+                earlier = [y for y in draft.activations if y.has_form(self._like[y.shape])]
                 earlier = [y for y in earlier if y.array.size >= 8] or [x]
                 x = random.choice([y for y in earlier if y.rank == 4] or earlier)  # most operators fit these
         if draft.steps and random.random() < 0.3:

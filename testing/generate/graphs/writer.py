@@ -103,7 +103,7 @@ class Writer:
     def other(self, x: Value, shape: Shape | None = None) -> Value:
         """Another tensor like `x`: one that the graph has, or a new input."""
         spec = x.spec[x.shape if shape is None else shape]
-        known = [y for y in self.draft.values if y is not x and not y.is_constant and y.has_form(spec)]
+        known = [y for y in self.draft.activations if y is not x and y.has_form(spec)]
         return self.choice(*known) if known and self.chance(0.6) else self.draft.input(spec, spec.shape)
 
     # Operators
