@@ -29,13 +29,7 @@ def lower(group: Group, changing: Collection[Slot]) -> KernelCall:
         return group.members[0]
     runner, (first, *others) = min(group.members, key=_precedence), group.stores
     inputs = [*dict.fromkeys(each for store in group.stores for each in _inputs(store))]
-    (out,), is_one_loop = group.outputs, not (others or first.head)
-    # An input may be overwritten if each of its elements is read only where its own result is stored.
-    leaves = nodes(first.expression)[0] if is_one_loop else []
-    in_order = {x.tensor for x in leaves if isinstance(x, Load)}
-    in_order -= {
-        x.tensor for x in leaves if isinstance(x, Load | Select) and x != Load(x.tensor, first.place)
-    }
+    (out,), in_order = group.outputs, set() if others or first.head else _read_in_order(first)
     is_view = isinstance(first.expression, Load) and any(x.operand.size == out.operand.size for x in in_order)
     assert runner.kernel
     kernel = replace(
@@ -48,6 +42,12 @@ def lower(group: Group, changing: Collection[Slot]) -> KernelCall:
     return replace(runner, inputs=[x for x, _ in inputs], outputs=[out], kernel=kernel)
 
 
+def _read_in_order(store: Store) -> set[Slot]:
+    """The inputs that it may overwrite, as each element is read only where its own result is stored."""
+    reads = [leaf for leaf in nodes(store.expression)[0] if isinstance(leaf, Load | Select)]
+    return {x.tensor for x in reads} - {x.tensor for x in reads if x != Load(x.tensor, store.place)}
+
+
 def _precedence(call: KernelCall) -> tuple[bool, bool, bool]:
     assert call.kernel
     binder = call.kernel.bind
@@ -55,10 +55,12 @@ def _precedence(call: KernelCall) -> tuple[bool, bool, bool]:
 
 
 def _inputs(store: Store) -> Iterator[Input]:
+    expressions = [store.expression]
     if head := store.head:
         yield from filter(None, _arguments(head))
-    for nest in (*(head.feeds if head else ()), store):
-        yield from ((x.tensor, False) for x in nodes(nest.expression)[0] if isinstance(x, Load | Select))
+        expressions += [feed.expression for feed in head.feeds]
+    for expression in expressions:
+        yield from ((x.tensor, False) for x in nodes(expression)[0] if isinstance(x, Load | Select))
 
 
 def _arguments(head: Head) -> list[Input | None]:
