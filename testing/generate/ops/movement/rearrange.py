@@ -27,7 +27,9 @@ def transpose(d: Draw, op: Op, t: Spec) -> Recipe:
         return mixed(d, op, x, integers(order))
     x = d.quantized(t)[d.shape(max_rank=6, usual=4)]
     rank = len(x.shape)
-    return mixed(d, op, x, integers([either_end(d, axis, rank) for axis in d.rng.permutation(rank)]))
+    axes = d.rng.permutation(rank)
+    # Converters count these from the front, and some compilers take a graph only then.
+    return mixed(d, op, x, integers(axes if d.given else [either_end(d, axis, rank) for axis in axes]))
 
 
 @generator((Op.DEPTH_TO_SPACE, Op.SPACE_TO_DEPTH), f32, i8, u8, i32, i64)

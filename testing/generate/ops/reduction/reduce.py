@@ -20,6 +20,9 @@ def _shape_and_axes(d: Draw) -> tuple[tuple[int, ...], list[int]]:
         shape = d.shape()
         return shape, [d.choice(-1, len(shape) - 1)]
     shape = d.shape(0, 5)
+    if d.given:  # converters list no axis twice
+        axes = d.rng.permutation(len(shape))[: d.integer(1, len(shape))]
+        return shape, [int(axis) - d.choice(0, 0, len(shape)) for axis in axes]
     return shape, [d.integer(-len(shape), len(shape) - 1) for _ in range(d.integer(0, len(shape)))]
 
 
