@@ -14,8 +14,8 @@ from pathlib import Path
 
 from oneop.schema.errors import UsageError
 from oneop.testing.backends.backend import TIMEOUT, Backend
-from oneop.testing.checking.checker import Settings
 from oneop.testing.checking.conformance import Row, chosen_forms, chosen_graph_forms, row_for, row_of_graphs
+from oneop.testing.checking.settings import Settings
 from oneop.testing.generate.graphs import DEFAULT_GRAPHS
 from oneop.testing.generate.search import DEFAULT_CASES
 from oneop.testing.generate.search.registry import Form

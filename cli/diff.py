@@ -34,7 +34,7 @@ from oneop.testing.models.sources import names_model
 from oneop.testing.models.subgraphs import other_signatures
 
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
-from .common.options import add_json, add_signature, add_strict, interpreter_options, positive
+from .common.options import add_contract, add_json, add_signature, add_strict, interpreter_options, positive
 from .common.outputs import add_output
 from .common.samples import list_samples, read_samples
 from .common.terminal import note, print_json, print_table, progress_bars, say
@@ -57,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--runs", type=positive, default=1, metavar="N", help="those after the first are random"
     )
     parser.add_argument("--tolerance", type=float, default=TOLERANCE, help="for floats (default %(default)g)")
+    add_contract(parser)
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
     add_output(parser, "--html", metavar="FILE", help="also write the report as one offline page")
     add_json(parser)
@@ -90,6 +91,7 @@ def _compared(args: argparse.Namespace, model: Model, content: Bytes, inputs: Se
             runs=args.runs,
             seed=args.seed,
             tolerance=args.tolerance,
+            contract=args.contract,
             timeout=args.timeout,
             progress=lambda: progress.advance(bar),
             **interpreter_options(args),
@@ -103,12 +105,16 @@ def _reduce_command(args: argparse.Namespace) -> str:
     words = ["oneop", "reduce", args.model, *args.inputs, "--against", args.against]
     if args.signature is not None:
         words += ["--signature", args.signature]
+    if args.contract:
+        words += ["--contract", args.contract]
     if args.seed and not args.inputs:
         words += ["--seed", args.seed]
     return shlex.join(map(str, [*words, "-o", "DIR"]))
 
 
 def _against_model(args: argparse.Namespace, model: Model, content: Bytes) -> int:
+    if args.contract:
+        raise UsageError("a contract is for a backend; against a model, errors are only measured")
     if args.inputs and args.runs > 1:
         raise UsageError("against a model, the input files set the number of runs: leave out --runs")
     inputs = endpoints(model, args.signature)[0]

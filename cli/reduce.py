@@ -15,7 +15,7 @@ from oneop.testing.judging.contracts import TOLERANCE
 from oneop.testing.models.sources import content_of
 
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, counted, given_inputs
-from .common.options import add_json, add_signature, interpreter_options, positive
+from .common.options import add_contract, add_json, add_signature, interpreter_options, positive
 from .common.outputs import add_output
 from .common.terminal import note, print_json, progress_bars, say
 
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--runs", type=positive, default=1, metavar="N", help="those after the first are random"
     )
     parser.add_argument("--tolerance", type=float, help=f"for floats (default {TOLERANCE:g})")
+    add_contract(parser)
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
     parser.add_argument(
         "--max-calls",
@@ -68,6 +69,7 @@ def run(args: argparse.Namespace) -> int:
                 runs=args.runs,
                 seed=args.seed,
                 tolerance=args.tolerance,
+                contract=args.contract,
                 save=args.output,
                 timeout=args.timeout,
                 max_calls=args.max_calls,

@@ -42,6 +42,10 @@ def add_rounding(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--rounding", type=_rounding, default="litert", help=choices)
 
 
+def add_contract(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--contract", metavar="FILE", help="a TOML file of what the other side claims")
+
+
 def add_floats(parser: argparse._ActionsContainer, default: str = "exact") -> None:
     parser.add_argument(
         "--floats",

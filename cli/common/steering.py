@@ -8,7 +8,7 @@ from oneop.kernels.registry import Key
 from oneop.testing.generate.search import parse_pins
 from oneop.testing.generate.search.registry import generated_forms
 
-from .options import add_floats, add_rounding, whole
+from .options import add_contract, add_floats, add_rounding, whole
 
 
 def add_steering(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +30,7 @@ def add_steering(parser: argparse.ArgumentParser) -> None:
     add_rounding(group)
     add_floats(group, default="exact")
     group.add_argument("--tolerance", type=float, help="for floats (default: the operator's own)")
+    add_contract(group)
 
 
 def add_graphs(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +41,7 @@ def add_graphs(parser: argparse.ArgumentParser) -> None:
 
 def steering(args: argparse.Namespace) -> dict[str, Any]:
     """What `add_steering` collected, as keywords."""
-    names = ("seed", "like", "rounding", "floats", "tolerance")
+    names = ("seed", "like", "rounding", "floats", "tolerance", "contract")
     return {"pin": parse_pins(args.pin)} | {name: getattr(args, name) for name in names}
 
 

@@ -11,6 +11,7 @@ from oneop.schema.records import dataclass
 from .profiles import BY_NAME, Profile
 
 RoundingChoice = str | Mapping[str, str] | Mapping[Op, str]
+ANY_OPERATOR = "*"  # in a mapping, stands for those that it does not list
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,14 @@ class Rounding:
     def of(cls, choice: RoundingChoice) -> Self:
         if not isinstance(choice, Mapping):
             return cls(_checked(choice))
-        unknown = [op for op in choice if not isinstance(op, Op) and op not in Op.__members__]
+        listed = {op: name for op, name in choice.items() if op != ANY_OPERATOR}
+        unknown = [op for op in listed if not isinstance(op, Op) and op not in Op.__members__]
         if unknown:
             raise UsageError(
                 f"rounding is given for {unknown[0]!r}, which is not the name of a builtin operator"
             )
-        return cls(by_operator={Op.__members__[str(op)]: _checked(name) for op, name in choice.items()})
+        default = next((name for op, name in choice.items() if op == ANY_OPERATOR), "litert")
+        return cls(_checked(default), {Op.__members__[str(op)]: _checked(x) for op, x in listed.items()})
 
     def profile(self, op: Op | str) -> Profile:
         return BY_NAME[self.by_operator.get(op, self.default)]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
-from oneop.schema.errors import InvokeError
+from oneop.schema.errors import InvokeError, UsageError
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
     from oneop.schema.values import Array
+    from oneop.testing.judging.contracts import Contract
 
 TIMEOUT = 300.0  # seconds for one invoke
 Kind = Literal["values", "overrun", "crash", "hang", "exception", "error"]  # of a failure
@@ -60,9 +62,10 @@ class Session:
 
     def __call__(self, inputs: Sequence[Array], like: Sequence[Array] = ()) -> Sequence[Array]:
         """Raises `BackendError`, or `DeclinedError` if the backend took none of the model's operators."""
-        if self._invoke is None:
-            self._invoke = self._backend.compile(self._content)
-        outputs, self.fallback = self._invoke(inputs, like)
+        with self._backend.declining(self._content):
+            if self._invoke is None:
+                self._invoke = self._backend.compile(self._content)
+            outputs, self.fallback = self._invoke(inputs, like)
         return outputs
 
     def reset(self) -> None:
@@ -73,10 +76,29 @@ class Session:
 class Backend(ABC):
     name: str
     timeout = TIMEOUT  # for a backend that runs in another process
+    contract: Contract | None = None  # what it claims
 
     @abstractmethod
     def compile(self, content: bytes) -> Invoke:
         """Loads a model, in its initial state. This and each invoke may raise a `BackendError`."""
+
+    def compile_only(self, content: bytes, inputs: Sequence[Array]) -> frozenset[int]:
+        """Takes a model as far as it can without running it. Gives the operators left to a fallback."""
+        raise UsageError(
+            f"{self.name} has no step that only compiles; give a runtime, an object or a command"
+        )
+
+    @contextmanager
+    def declining(self, content: bytes) -> Iterator[None]:
+        """Turns an error whose message the contract names into a refusal of that model."""
+        try:
+            yield
+        except BackendError as error:
+            is_refusal = isinstance(error, DeclinedError) and not isinstance(error, LoadError)
+            may_decline = not is_refusal and error.kind in ("error", "exception", "crash")
+            if may_decline and self.contract and (message := self.contract.declining(str(error), content)):
+                raise DeclinedError(f"{self.name} does not take it: {message}") from error
+            raise
 
     def open(self, content: bytes) -> Session:
         return Session(self, content)

@@ -9,6 +9,7 @@ from typing import Any
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import target_names
 from oneop.schema.errors import UsageError
+from oneop.testing.judging.contracts import Contract
 
 from .backend import TIMEOUT, Backend
 from .command import CommandBackend, split_command
@@ -27,8 +28,15 @@ def backend_for(
     rounding: RoundingChoice = "litert",
     timeout: float = TIMEOUT,
     floats: str = "exact",
+    contract: Contract | None = None,
 ) -> Backend:
     """`rounding` is for oneop's targets and for a function's parameters, and `floats` for the targets."""
+    backend = _chosen(choice, rounding, timeout, floats)
+    backend.contract = contract
+    return backend
+
+
+def _chosen(choice: Implementation, rounding: RoundingChoice, timeout: float, floats: str) -> Backend:
     if isinstance(choice, Backend):
         return choice
     if isinstance(choice, Delegate):

@@ -76,7 +76,17 @@ class CommandBackend(Backend):
 
         return run
 
-    def _execute(self, files: Sequence[Path], input_shapes: str) -> None:
+    def compile_only(self, content: bytes, inputs: Sequence[Array]) -> frozenset[int]:
+        """`command MODEL`. A compiler may succeed, and only say that it left the model to the CPU."""
+        with tempfile.TemporaryDirectory(prefix="oneop-", ignore_cleanup_errors=True) as folder:
+            (path := Path(folder, "model.tflite")).write_bytes(content)
+            log = self._execute([path], json.dumps([array.shape for array in inputs]))
+        if self.contract and (message := self.contract.declining(log.decode(errors="replace"), content)):
+            raise DeclinedError(f"{self.name} does not take it: {message}")
+        return frozenset()
+
+    def _execute(self, files: Sequence[Path], input_shapes: str) -> bytes:
+        """Gives what the command printed."""
         with tempfile.TemporaryFile() as log:  # a pipe would stay open while any child of the command lives
             try:
                 status = subprocess.call(
@@ -96,3 +106,4 @@ class CommandBackend(Backend):
                 raise DeclinedError(with_log(f"{self.name} does not take it", log.read()))
             if status:
                 raise failure(self.name, status, log.read())
+            return log.read()

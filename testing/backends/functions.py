@@ -30,7 +30,8 @@ class FunctionBackend(Backend):
         self.name, self._function, self._rounding, self.timeout = name, function, rounding, timeout
 
     def compile(self, content: bytes) -> Invoke:
-        trace = Trace(content, rounding=self._rounding)
+        rounding = self.contract.rounding_of(content, self._rounding) if self.contract else self._rounding
+        trace = Trace(content, rounding=rounding)
         is_state_hidden = has_state(trace.model) and not any(
             x.declared.is_variable for x in trace.graph.slots
         )

@@ -96,7 +96,10 @@ class _LiteRt(Backend):
     def _new_delegates(self) -> list[Any]:
         return [self._api.load_delegate(self._library, self._options)] if self._library else []
 
-    def compile(self, content: bytes) -> Invoke:
+    def compile_only(self, content: bytes, inputs: Sequence[Any]) -> frozenset[int]:
+        return self.compile(content, runs=False)(inputs, ()).fallback
+
+    def compile(self, content: bytes, runs: bool = True) -> Invoke:
         loaded, registerers = _LoadedModel(self.name, content), []
         if b"odml." in content:  # LiteRT keeps these operators in a module of their own
             from ai_edge_litert.pywrap_genai_ops import GenAIOpsRegisterer
@@ -125,6 +128,8 @@ class _LiteRt(Backend):
                     with loaded.step(DeclinedError):
                         fallback = _undelegated(interpreter._interpreter, len(loaded.graph.operators))
                 shapes = [array.shape for array in inputs]
+            if not runs:
+                return Answer([], fallback)
             with loaded.step(DeclinedError, _WRAPPER):
                 for index, array in zip(indices, inputs, strict=True):
                     interpreter.set_tensor(index, _for_litert(array))
@@ -179,6 +184,10 @@ class _Micro(Backend):
         from tflite_micro.python.tflite_micro import runtime
 
         self._api = runtime
+
+    def compile_only(self, content: bytes, inputs: Sequence[Any]) -> frozenset[int]:
+        self.compile(content)
+        return frozenset()
 
     def compile(self, content: bytes) -> Invoke:
         loaded = _LoadedModel(self.name, content)

@@ -73,6 +73,10 @@ class ObjectBackend(Backend):
 
         return invoke
 
+    def compile_only(self, content: bytes, inputs: Sequence[Array]) -> frozenset[int]:
+        call(self._compiler.compile, self.name, content)
+        return frozenset()
+
 
 def adapted(code: Any, name: str) -> ObjectBackend | Callable[..., Any]:
     """What a user gave: an object that compiles models, or else a kernel."""

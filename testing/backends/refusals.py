@@ -21,6 +21,7 @@ _WORDINGS = (
     rf"type != .*\({_TYPE} != {_TYPE}\)",
 )
 _LACKS_TYPE = re.compile("|".join(_WORDINGS), re.IGNORECASE)
+_LACKS_FORM = re.compile("support|implemented|refuse", re.IGNORECASE)
 _NEVER_PREPARED = re.compile(
     "Didn't find op|Failed to get registration|unresolved custom op|left every operator|Python wrapper"
     "|has no STRING tensors|crashes without"
@@ -51,6 +52,11 @@ def missing_type(runtime: str, model: Model, message: str) -> str | None:
 def is_about_the_model(reason: str) -> bool:
     """Whether a runtime declined a model for what it holds, and not before any kernel saw its operands."""
     return not _NEVER_PREPARED.search(reason)
+
+
+def is_honest_refusal(reason: str) -> bool:
+    """Whether a runtime that could not load a model said that it lacks something, and did not just fail."""
+    return bool(_LACKS_TYPE.search(reason) or _NEVER_PREPARED.search(reason) or _LACKS_FORM.search(reason))
 
 
 def known_crash(runtime: str, model: Model) -> str | None:

@@ -22,6 +22,9 @@ class RemoteBackend(Backend):
     def compile(self, content: bytes) -> Invoke:
         return _RemoteModel(self, content)
 
+    def compile_only(self, content: bytes, inputs: Sequence[Array]) -> frozenset[int]:
+        return self.worker.apply(_compile_only, content, inputs, timeout=self.timeout)
+
     def close(self) -> None:
         self.worker.stop()
 
@@ -59,6 +62,10 @@ def _compile(backend: Backend, key: int, content: bytes, finished: Sequence[int]
     for old in finished:
         _compiled.pop(old, None)
     _compiled[key] = backend.compile(content)
+
+
+def _compile_only(backend: Backend, content: bytes, inputs: Sequence[Array]) -> frozenset[int]:
+    return backend.compile_only(content, inputs)
 
 
 def _invoke(_: Backend, key: int, inputs: Sequence[Array]) -> Answer:

@@ -16,8 +16,9 @@ class TargetBackend(Backend):
         self.name, self._rounding, self._floats = resolve_target(target).name, rounding, floats
 
     def compile(self, content: bytes) -> Invoke:
+        rounding = self.contract.rounding_of(content, self._rounding) if self.contract else self._rounding
         interpreter = Interpreter(
-            model_content=content, target=self.name, rounding=self._rounding, floats=self._floats
+            model_content=content, target=self.name, rounding=rounding, floats=self._floats
         )
 
         def invoke(inputs: Sequence[Array], _: Sequence[Array]) -> Answer:

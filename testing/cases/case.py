@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -17,9 +17,11 @@ from oneop.schema.reader import load
 from oneop.schema.values import Array, encode
 from oneop.testing.backends.backend import Session
 from oneop.testing.backends.choosing import Implementation, backend_for
+from oneop.testing.judging.contract_file import tables_in
 from oneop.testing.judging.contracts import TOLERANCE, Contract
 from oneop.testing.judging.judge import Judge, Open
 from oneop.testing.models.endpoints import endpoints
+from oneop.testing.models.forms import forms_in
 from oneop.testing.models.sources import Source, content_of
 from oneop.testing.tracing.runs import Run as Run
 from oneop.testing.tracing.runs import Runs, Trace
@@ -39,6 +41,8 @@ class Case:
     rounding: RoundingChoice = "litert"
     about: str = ""
     tolerance: float = TOLERANCE  # for float outputs
+    contract: Contract = field(default_factory=Contract, repr=False)  # its `tolerance` is not used
+    failure: str = ""  # the key of the failure that `check` saved it for
 
     @classmethod
     def record(
@@ -60,12 +64,23 @@ class Case:
 
     def replay(self, on: Implementation = "reference", *, floats: str = "exact") -> list[str]:
         """Runs the case on a target, a runtime or an implementation. Gives what differs, if anything."""
-        with backend_for(on, self.rounding, floats=floats) as backend:
+        with backend_for(on, self.rounding, floats=floats, contract=self.contract) as backend:
             return self.differences(backend.open(self.content), backend.open)
+
+    def under(self, contract: Contract | None) -> Self:
+        """With that contract's allowances, and if it asks for other rounding, with new golden outputs."""
+        if contract is None or not contract.tables:
+            return self
+        case, rounding = replace(self, contract=contract), contract.rounding_of(self.content, self.rounding)
+        if rounding == self.rounding:
+            return case
+        trace = Trace(self.content, rounding=rounding)
+        return replace(case, runs=tuple(Run(x, trace.run(x)) for x, _ in self.runs), rounding=rounding)
 
     def judge(self, open: Open | None = None) -> Judge:
         """`open` is that of the backend, if the judge may ask it for the model's intermediates."""
-        return Judge(self.content, Contract(self.tolerance), open, rounding=self.rounding)
+        contract = replace(self.contract, tolerance=self.tolerance)
+        return Judge(self.content, contract, open, rounding=self.rounding)
 
     def differences(self, session: Session, open: Open | None = None) -> list[str]:
         judge = self.judge(open)
@@ -85,7 +100,7 @@ class Case:
     def digest(self) -> str:
         """Names the case in a board's log. It covers all that decides a result, and not `about`."""
         whole = hashlib.sha256()
-        for data in replace(self, about="").files().values():
+        for data in replace(self, about="", failure="").files().values():
             whole.update(data)
         return whole.hexdigest()[:12]
 
@@ -115,27 +130,39 @@ class Case:
             "tolerance": self.tolerance,
             "runs": runs,
         }
+        terms = self.contract.for_a_case(forms_in(load(self.content))) if self.contract.tables else {}
+        contents |= {key: value for key, value in (("contract", terms), ("failure", self.failure)) if value}
         return files | {INDEX: json.dumps(contents, indent=1).encode() + b"\n", MODEL: self.content}
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
-        folder = Path(folder)
+        def read(name: str) -> bytes:
+            return content_of(Path(folder, name)) if name == MODEL else Path(folder, name).read_bytes()
+
         try:
-            index = _parse_index((folder / INDEX).read_bytes())
-            runs = tuple(
-                Run(*(_read_side(folder, number, side, entry[side]) for side in ("inputs", "outputs")))
-                for number, entry in enumerate(index["runs"])
-            )
+            return cls.from_files(read)
         except OSError as error:
             raise ModelError(f"cannot read the case's {error.filename}: {error.strerror}") from error
         except (ModelError, UsageError) as error:
-            raise ModelError(f"{folder}: {error}") from None
-        case = cls(content_of(folder / MODEL), runs, index["rounding"], index["about"], index["tolerance"])
+            raise ModelError(f"{os.fspath(folder)}: {error}") from None
+
+    @classmethod
+    def from_files(cls, read: Callable[[str], bytes]) -> Self:
+        """The inverse of `files`."""
+        index = _parse_index(read(INDEX))
+        runs = tuple(
+            Run(*(_read_side(read, number, side, entry[side]) for side in ("inputs", "outputs")))
+            for number, entry in enumerate(index["runs"])
+        )
+        case = cls(read(MODEL), runs, index["rounding"], index["about"], index["tolerance"])
+        if terms := index.get("contract"):
+            ops = [op for op, _ in forms_in(load(case.content))]
+            case = replace(case, contract=Contract(tables=tables_in(terms, INDEX, ops)))
         types = [[type.name for type in side] for side in tensor_types(case.content).values()]
         for entry in index["runs"]:
             if (listed := [[t["type"] for t in entry[side]] for side in ("inputs", "outputs")]) != types:
-                raise ModelError(f"{folder}: its inputs and outputs are {listed}; the model's are {types}")
-        return case
+                raise ModelError(f"its inputs and outputs are {listed}; the model's are {types}")
+        return replace(case, failure=index.get("failure", ""))
 
 
 def is_case(folder: str | os.PathLike[str]) -> bool:
@@ -181,6 +208,8 @@ def _parse_index(text: bytes) -> Any:
         case {"version": 1, "about": str(), "tolerance": int() | float(), "rounding": _, "runs": [_, *_]} if (
             index.get("format") == FORMAT
             and 0 <= index["tolerance"] < float("inf")
+            and isinstance(index.get("contract", {}), dict)
+            and isinstance(index.get("failure", ""), str)
             and all(map(_is_run, index["runs"]))
         ):
             Rounding.of(index["rounding"])
@@ -202,9 +231,11 @@ def _is_tensor(entry: Any) -> bool:
     return False
 
 
-def _read_side(folder: Path, run: int, side: str, tensors: Sequence[Any]) -> tuple[Array, ...]:
+def _read_side(
+    read: Callable[[str], bytes], run: int, side: str, tensors: Sequence[Any]
+) -> tuple[Array, ...]:
     names = [tensor_file(run, side, position) for position in range(len(tensors))]
     return tuple(
-        from_raw((folder / name).read_bytes(), TensorType[tensor["type"]], tuple(tensor["shape"]), name)
+        from_raw(read(name), TensorType[tensor["type"]], tuple(tensor["shape"]), name)
         for name, tensor in zip(names, tensors, strict=True)
     )

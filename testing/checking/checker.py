@@ -8,27 +8,28 @@ from pathlib import Path
 from typing import Any, Generic
 
 from oneop.kernels.numerics.rounding import RoundingChoice
-from oneop.kernels.registry import Key, find
+from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec
-from oneop.testing.backends.backend import TIMEOUT, Backend, DeclinedError
-from oneop.testing.backends.choosing import Implementation, backend_for
+from oneop.testing.backends.backend import TIMEOUT, Backend, DeclinedError, LoadError, without_numbers
+from oneop.testing.backends.choosing import Implementation
+from oneop.testing.backends.refusals import is_honest_refusal
 from oneop.testing.generate import search
-from oneop.testing.generate.search.draw import Recipe
+from oneop.testing.generate.claims import UnclaimedError
 from oneop.testing.generate.search.registry import Form, form_of
+from oneop.testing.judging.contracts import ContractSource
 from oneop.testing.models.sources import Source
 from oneop.testing.reducing.faults import SHRINK_CALLS, Examiner, Fault
-from oneop.testing.reducing.recipes import Recipes, Where
+from oneop.testing.reducing.recipes import Where
 from oneop.testing.reducing.trials import Draft, Family
 
 from .coverage import Coverage
 from .failures import distinct_failures, gravity
-from .generating import require_search
+from .settings import Settings
 from .verdict import Verdict
 
-DRAWS = 10  # for each case that is asked for, as some are declined
 _MOST_SHRUNK = 12  # symptoms, in a search that keeps going
 
 
@@ -44,6 +45,8 @@ def check(
     rounding: RoundingChoice = "litert",
     floats: str = "exact",
     tolerance: float | None = None,
+    contract: ContractSource = None,
+    compile_only: bool = False,
     where: Where | None = None,
     keep_going: bool = False,
     save: str | os.PathLike[str] | None = None,
@@ -58,65 +61,20 @@ def check(
     operand types, `like` gives models whose layers to vary, and `where(parameters)` picks among those drawn.
     With `keep_going` the search goes on, and each distinct failure is shrunk and saved in a subfolder.
     `tolerance` is for floats, in place of the operator's own. `progress` is called for each model compared.
+    `contract` says what the implementation claims. With `compile_only`, no model is run.
     """
-    settings = Settings(
-        cases, seed, pin, like, rounding, floats, tolerance, where, keep_going, timeout, shrink_calls
-    )
+    steering = cases, seed, pin, like, rounding, floats, tolerance, contract
+    settings = Settings(*steering, compile_only, where, keep_going, timeout, shrink_calls)
     form = form_of(op, type)
     recipes = settings.recipes(form)
     with settings.backend(implementation) as backend:
+        coverage = Coverage(search.feature_space(*form))
         verdict = verdict_on(
-            recipes,
-            settings.family(),
-            Coverage(search.feature_space(*form)),
-            backend,
-            settings,
-            save,
-            progress,
+            form, recipes, settings.family(form), coverage, backend, settings, save, progress
         )
     if not verdict.compared:
         raise UsageError(f"no model of {op} was compared: {verdict.reason}")
     return verdict
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The arguments of `check` that hold for any operator."""
-
-    cases: int
-    seed: int = 0
-    pin: Mapping[str, Any] | None = None
-    like: Source | Sequence[Source] | None = None
-    rounding: RoundingChoice = "litert"
-    floats: str = "exact"
-    tolerance: float | None = None
-    where: Where | None = None
-    keep_going: bool = False
-    timeout: float = TIMEOUT
-    shrink_calls: int = SHRINK_CALLS
-
-    def __post_init__(self) -> None:
-        require_search(self.cases, self.rounding, self.floats, self.tolerance)
-        if not self.timeout > 0:
-            raise UsageError(f"the timeout must be positive; got {self.timeout}")
-        if self.shrink_calls < 0:
-            raise UsageError(f"shrink_calls must be 0 or more; got {self.shrink_calls}")
-
-    def backend(self, implementation: Implementation) -> Backend:
-        return backend_for(implementation, self.rounding, self.timeout, self.floats)
-
-    def family(self) -> Recipes:
-        return Recipes(self.rounding, self.floats, self.tolerance, self.where)
-
-    def recipes(self, form: Form) -> Iterable[Recipe]:
-        if not all(kernel.is_builtin for kernel in find(form[0], target="reference")):
-            raise UsageError(
-                f"a user's kernel replaces the reference one of {form[0]}: give it its own target="
-            )
-        count = DRAWS * self.cases
-        return search.cases(
-            *form, count=count, seed=self.seed, pin=self.pin, like=self.like, rounding=self.rounding
-        )
 
 
 @dataclass(frozen=True)
@@ -134,6 +92,7 @@ def _by_symptom(fault: Fault[Draft], examiner: Examiner, number: int) -> Sorted[
 
 @keeps_subnormals
 def verdict_on(
+    form: Form,
     drafts: Iterable[Draft],
     family: Family[Draft],
     coverage: Coverage,
@@ -145,15 +104,20 @@ def verdict_on(
     triage: Callable[[Fault[Draft], Examiner, int], Sorted[Draft]] = _by_symptom,
 ) -> Verdict:
     """The search, for any family of cases. It gives up if its first `most_declined` are all declined."""
-    backend.timeout = settings.timeout
-    examiner, compared, reason = Examiner(backend), 0, ""
+    examiner, compared, reason = settings.examiner(backend), 0, ""
+    unloadable: Counter[str] = Counter()
     firsts: dict[Hashable, Sorted[Draft]] = {}
     counts: Counter[Hashable] = Counter()
     for draft in drafts:
         try:
             fault = examiner.fault_in(family.record(draft))
+        except UnclaimedError as error:
+            reason = reason or str(error)
+            continue
         except DeclinedError as error:
             reason = str(error)
+            if isinstance(error, LoadError) and not is_honest_refusal(reason):
+                unloadable[without_numbers(reason)] += 1
             coverage.add_declined(family.features(draft), reason)
             if not compared and coverage.reasons.total() >= most_declined:
                 break
@@ -174,7 +138,10 @@ def verdict_on(
         (x.fault, counts[x.key]) for x in sorted(chosen, key=lambda x: (x.is_minor, gravity(x.fault.kind)))
     ]
     folder = None if save is None else Path(save)
-    failures = distinct_failures(faults, family, examiner, settings.shrink_calls, folder, settings.keep_going)
+    used = dict(backend.contract.used) if backend.contract else {}  # shrinking would fill them
+    failures = distinct_failures(
+        form, faults, family, examiner, settings.shrink_calls, folder, settings.keep_going
+    )
     return Verdict(
         compared=compared,
         declined=coverage.reasons.total(),
@@ -184,4 +151,7 @@ def verdict_on(
         failures=failures,
         coverage=coverage,
         is_cut_short=bool(failures) and not settings.keep_going,
+        unloadable=dict(unloadable),
+        allowances_used=used,
+        was_run=not settings.compile_only,
     )

@@ -5,22 +5,22 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oneop.kernels.registry import Key, definition
+from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
-from oneop.schema.tables import OMITTED
 from oneop.testing.backends.backend import Backend
 from oneop.testing.generate.search import feature_space
 from oneop.testing.generate.search.registry import Form, form_of, generated_forms
+from oneop.testing.models.forms import forms_in
 from oneop.testing.models.sources import Source, model_of
 
-from .checker import Settings, verdict_on
+from .checker import verdict_on
 from .coverage import Coverage
 from .failures import gravity
-from .graphs import graph_search, verdict_on_graphs
+from .graphs import GRAPHS, graph_search, verdict_on_graphs
+from .settings import Settings
 from .verdict import Verdict
 
-GRAPHS = "graphs"  # in place of a row's operator
 _LEAST_DECLINED = 20  # cases in a row, before a form counts as declined
 
 
@@ -89,13 +89,7 @@ def chosen_graph_forms(types: Collection[TensorType], like: Sequence[Source]) ->
 def _forms_in(source: Source) -> Iterator[Form]:
     model = model_of(source)
     for index in dict.fromkeys([0, *(signature.subgraph_index for signature in model.signature_defs)]):
-        graph = model.subgraphs[index]
-        for operator in graph.operators:
-            op = model.op(operator)
-            entry = definition(op, operator.options)
-            operands = [*operator.inputs[entry.data if entry else 0 :], *operator.outputs]
-            if tensors := [graph.tensors[k] for k in operands if k != OMITTED]:
-                yield op, tensors[0].type
+        yield from forms_in(model, model.subgraphs[index])
 
 
 def row_for(
@@ -111,7 +105,9 @@ def row_for(
     coverage, recipes = Coverage(feature_space(*form)), chain([first], recipes)
     return Row(
         *form,
-        verdict_on(recipes, settings.family(), coverage, backend, settings, folder, progress, most_declined),
+        verdict_on(
+            form, recipes, settings.family(form), coverage, backend, settings, folder, progress, most_declined
+        ),
     )
 
 

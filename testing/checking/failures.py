@@ -7,9 +7,12 @@ from typing import Any
 
 from oneop.testing.backends.backend import Backend, Kind
 from oneop.testing.cases.case import Case
+from oneop.testing.models.forms import Form
 from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
 from oneop.testing.reducing.recipes import shown
 from oneop.testing.reducing.trials import Draft, Family
+
+from .keys import key_for
 
 # The gravest come first.
 _HEADLINES: dict[Kind, str] = {
@@ -37,8 +40,14 @@ class Failure:
     def __repr__(self) -> str:
         return self.case.about
 
+    @property
+    def key(self) -> str:
+        """Names the failure in a way that does not depend on the seed."""
+        return self.case.failure
+
     def to_dict(self) -> dict[str, Any]:
         return {
+            "key": self.key,
             "kind": self.kind,
             "summary": self.summary,
             "where": self.where,
@@ -51,6 +60,7 @@ class Failure:
 
 
 def distinct_failures(
+    form: Form,
     faults: Iterable[tuple[Fault[Draft], int]],
     family: Family[Draft],
     examiner: Examiner,
@@ -61,17 +71,26 @@ def distinct_failures(
     """From the first fault of each symptom, and the count of its cases."""
     failures: list[Failure] = []
     smallest: list[Fault[Draft]] = []  # for each of them
+
+    def keyed(result: Shrunk[Draft]) -> Failure:
+        failure, needs = (
+            described(examiner.backend, result, family),
+            family.needs(result.smallest.trial.draft),
+        )
+        key = key_for(form, result.smallest, needs, examiner.backend.name)
+        return replace(failure, case=replace(failure.case, failure=key))
+
     for first, count in faults:
         home = folder / f"failure_{len(failures) + 1}" if folder and is_numbered else folder
         if home and not failures:  # shrinking may be interrupted, or killed by a kernel in this process
-            described(examiner.backend, Shrunk(first, first), family).case.save(home)
+            keyed(Shrunk(first, first)).case.save(home)
         result = shrunk(first, family, examiner, budget)
         known = next((k for k, x in enumerate(smallest) if _explains(x, result.smallest, family)), None)
         if known is not None:
             failures[known] = replace(failures[known], count=failures[known].count + count)
             continue
         smallest.append(result.smallest)
-        failures.append(replace(described(examiner.backend, result, family), count=count, folder=home))
+        failures.append(replace(keyed(result), count=count, folder=home))
         if home:
             failures[-1].case.save(home)
     return tuple(failures)
@@ -87,7 +106,7 @@ def _explains(known: Fault[Draft], other: Fault[Draft], family: Family[Draft]) -
 
 def described(backend: Backend, result: Shrunk[Draft], family: Family[Draft]) -> Failure:
     first, smallest = result.first, result.smallest
-    case = smallest.trial.case
+    case = smallest.trial.case.under(backend.contract)
     lines = [f"{backend.name} {_HEADLINES[smallest.kind]} {family.title(smallest.trial.draft)}"]
     lines += family.listing(smallest.trial.draft)
     lines += [f"input {k}: {shown(array)}" for k, array in enumerate(case.runs[0].inputs)]

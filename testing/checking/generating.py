@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
+from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key, key_of
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
@@ -19,10 +19,12 @@ from oneop.testing.cases.case import Case, is_case
 from oneop.testing.cases.folder import write_cases
 from oneop.testing.generate import search
 from oneop.testing.generate.search.draw import Recipe
-from oneop.testing.judging.contracts import require_tolerance
+from oneop.testing.generate.search.registry import form_of
+from oneop.testing.judging.contracts import ContractSource
 from oneop.testing.models.sources import Source
-from oneop.testing.reducing.recipes import Recipes
 from oneop.testing.reducing.trials import Draft, Family
+
+from .settings import Settings
 
 _SPARE = 20  # recipes that may be drawn for each case
 
@@ -39,19 +41,18 @@ def generate_cases(
     rounding: RoundingChoice = "litert",
     floats: str = "exact",
     tolerance: float | None = None,
+    contract: ContractSource = None,
     max_bytes: int | None = None,
 ) -> list[Case]:
-    """Makes cases of one operator and type. The arguments from `cases` to `tolerance` are as for `check`.
+    """Makes cases of one operator and type. The arguments from `cases` to `contract` are as for `check`.
 
     `folder` gets a saved case for each, in place of those generated earlier for this operator and type.
     `max_bytes` bounds a case's inputs, constants and outputs together.
     """
-    require_search(cases, rounding, floats, tolerance)
-    count = _SPARE * cases + _SPARE
-    recipes = search.cases(
-        op, type, count=count, seed=seed, pin=pin, like=like, rounding=rounding, max_bytes=max_bytes
-    )
-    made = first_answered(recipes, Recipes(rounding, floats, tolerance), cases, _about)
+    settings = Settings(cases, seed, pin, like, rounding, floats, tolerance, contract)
+    form = form_of(op, type)
+    recipes = settings.recipes(form, _SPARE * cases + _SPARE, max_bytes)
+    made = first_answered(recipes, settings.family(form), settings, _about)
     if folder is not None:
         save_generated(
             made, Path(folder), identifier(f"{key_of(op)} {type.type if isinstance(type, Spec) else type}")
@@ -59,30 +60,23 @@ def generate_cases(
     return made
 
 
-def require_search(cases: int, rounding: RoundingChoice, floats: str, tolerance: float | None) -> None:
-    Rounding.of(rounding)
-    is_exact(floats)
-    require_tolerance(tolerance)
-    if cases < 1:
-        raise UsageError(f"cases must be 1 or more; got {cases}")
-
-
 @keeps_subnormals
 def first_answered(
-    drafts: Iterable[Draft], family: Family[Draft], count: int, about: Callable[[Draft], str]
+    drafts: Iterable[Draft], family: Family[Draft], settings: Settings, about: Callable[[Draft], str]
 ) -> list[Case]:
     """A rounding profile refuses the forms that its runtime lacks, so those are passed over."""
-    made, refusal = [], None
+    made, count, refusal = [], settings.cases, ""
     for draft in drafts:
         try:
             trial = family.record(draft)
+            settings.claims.require_claimed(trial.trace)
         except DeclinedError as error:
-            refusal = error.__cause__
+            refusal = str(error)
             continue
-        made.append(replace(trial.case, about=about(draft)))
+        made.append(replace(trial.case.under(settings.terms), about=about(draft)))
         if len(made) == count:
             return made
-    raise UsageError(f"only {len(made):,} of {count:,} cases have an answer under this rounding: {refusal}")
+    raise UsageError(f"only {len(made):,} of {count:,} cases could be made: {refusal}")
 
 
 def _about(recipe: Recipe) -> str:

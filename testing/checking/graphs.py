@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from oneop.kernels.numerics.rounding import RoundingChoice
-from oneop.kernels.registry import Key
-from oneop.schema.enums import TensorType
+from oneop.kernels.registry import Key, definition, key_of
+from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import TIMEOUT, Backend
@@ -18,16 +18,19 @@ from oneop.testing.backends.functions import FunctionBackend
 from oneop.testing.cases.c_header import identifier
 from oneop.testing.cases.case import Case
 from oneop.testing.generate.graphs import DEFAULT_GRAPHS, GeneratedGraph, GraphSearch
+from oneop.testing.judging.contracts import ContractSource
 from oneop.testing.models.sources import Source
 from oneop.testing.reducing.faults import SHRINK_CALLS
 from oneop.testing.reducing.recipes import Where
 
-from .checker import DRAWS, Settings, verdict_on
+from .checker import verdict_on
 from .coverage import Coverage
 from .generating import first_answered, save_generated
 from .graph_faults import GeneratedGraphs, GraphTriage
+from .settings import DRAWS, Settings
 from .verdict import Verdict
 
+GRAPHS = "graphs"  # in place of an operator, in a row of a report
 _MOST_DECLINED = 300  # graphs in a row at the start, after which the backend counts as taking none
 _MOST_TOO_LARGE = 2000  # graphs in a row
 
@@ -44,6 +47,8 @@ def check_graphs(
     rounding: RoundingChoice = "litert",
     floats: str = "exact",
     tolerance: float | None = None,
+    contract: ContractSource = None,
+    compile_only: bool = False,
     where: Where | None = None,
     keep_going: bool = False,
     save: str | os.PathLike[str] | None = None,
@@ -57,9 +62,8 @@ def check_graphs(
     The other arguments are those of `check`; `pin` and `where` hold for each operator. An operator that is
     wrong even alone fails the check too, but the search goes on for a fault that needs several.
     """
-    settings = Settings(
-        cases, seed, pin, like, rounding, floats, tolerance, where, keep_going, timeout, shrink_calls
-    )
+    steering = cases, seed, pin, like, rounding, floats, tolerance, contract
+    settings = Settings(*steering, compile_only, where, keep_going, timeout, shrink_calls)
     search = graph_search(type, ops, settings)
     with settings.backend(backend) as opened:
         verdict = verdict_on_graphs(search, opened, settings, save, progress)
@@ -80,21 +84,29 @@ def generate_graphs(
     rounding: RoundingChoice = "litert",
     floats: str = "exact",
     tolerance: float | None = None,
+    contract: ContractSource = None,
     max_bytes: int | None = None,
 ) -> list[Case]:
     """The cases that `check_graphs` would try. `folder` and `max_bytes` are as for `generate_cases`."""
-    settings = Settings(cases, seed, pin, like, rounding, floats, tolerance)
-    search, family = graph_search(type, ops, settings), _family(settings)
+    settings = Settings(cases, seed, pin, like, rounding, floats, tolerance, contract)
+    search = graph_search(type, ops, settings)
+    family = _family(search, settings)
     graphs = islice(search if max_bytes is None else _within(search, max_bytes), DRAWS * cases)
-    made = first_answered(graphs, family, cases, family.title)
+    made = first_answered(graphs, family, settings, family.title)
     if folder is not None:
         save_generated(made, Path(folder), identifier(f"graph {search.type}"))
     return made
 
 
 def graph_search(type: Spec | TensorType, ops: Collection[Key] | None, settings: Settings) -> GraphSearch:
+    type = type.type if isinstance(type, Spec) else type
+    if any("claimed" in table for table in settings.terms.tables.values()):
+        named = [ops] if isinstance(ops, str | Op) else Op if ops is None else ops
+        ops = [op for op in map(key_of, named) if definition(op) or ops is not None]
+        ops = [op for op in ops if settings.terms.term("claimed", (op, type), True)]
+    rounding = settings.rounding_for((op, type) for op in Op)
     return GraphSearch(
-        type, seed=settings.seed, ops=ops, pin=settings.pin, like=settings.like, rounding=settings.rounding
+        type, seed=settings.seed, ops=ops, pin=settings.pin, like=settings.like, rounding=rounding
     )
 
 
@@ -110,17 +122,18 @@ def verdict_on_graphs(
             f"{backend.name} is a function of one operator, and cannot run a graph: "
             "give an object with compile(model), a runtime, a delegate or a command"
         )
-    family = _family(settings)
+    family, form = _family(search, settings), (GRAPHS, search.type)
     triage = GraphTriage(family, settings.keep_going)
     graphs = islice(search, max(DRAWS * settings.cases, _MOST_DECLINED))
     verdict = verdict_on(
-        graphs, family, Coverage(search.aims), backend, settings, save, progress, _MOST_DECLINED, triage
+        form, graphs, family, Coverage(search.aims), backend, settings, save, progress, _MOST_DECLINED, triage
     )
     return replace(verdict, remarks=triage.remarks())
 
 
-def _family(settings: Settings) -> GeneratedGraphs:
-    return GeneratedGraphs(settings.rounding, settings.floats, settings.tolerance, settings.where)
+def _family(search: GraphSearch, settings: Settings) -> GeneratedGraphs:
+    rounding = settings.rounding_for((op, search.type) for op in Op)
+    return GeneratedGraphs(rounding, settings.floats, settings.tolerance, settings.where)
 
 
 def _within(search: GraphSearch, max_bytes: int) -> Iterator[GeneratedGraph]:

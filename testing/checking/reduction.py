@@ -14,7 +14,8 @@ from oneop.schema.reader import load
 from oneop.testing.backends.backend import TIMEOUT, DeclinedError
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.cases.case import Case, is_case
-from oneop.testing.judging.contracts import require_tolerance
+from oneop.testing.generate.claims import contract_of
+from oneop.testing.judging.contracts import ContractSource, usage_lines
 from oneop.testing.models.sources import Source, content_of
 from oneop.testing.models.subgraphs import other_signatures, signature_content
 from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
@@ -72,6 +73,7 @@ def reduce(
     rounding: RoundingChoice | None = None,
     floats: str = "exact",
     tolerance: float | None = None,
+    contract: ContractSource = None,
     save: str | os.PathLike[str] | None = None,
     timeout: float = TIMEOUT,
     max_calls: int = REDUCE_CALLS,
@@ -80,11 +82,11 @@ def reduce(
 ) -> Reduction:
     """Runs a model on `inputs` or on random ones, and if `backend` fails, finds the smallest piece that does.
 
-    A case, or its folder, brings its own inputs, rounding and tolerance. With no inputs and no `signature`,
-    each signature is tried until one fails. The folder `save` always holds the best case so far. The backend
-    gets at most `max_calls` models. `options` are the interpreter's, such as `max_bytes`.
+    A case, or its folder, brings its own inputs, rounding, tolerance and contract. With no inputs and no
+    `signature`, each is tried until one fails. The folder `save` always holds the best case so far. The
+    backend gets at most `max_calls` models. `options` are the interpreter's, such as `max_bytes`.
     """
-    require_tolerance(tolerance)
+    terms = contract_of(contract, rounding or "litert", tolerance).afresh()
     if not timeout > 0:
         raise UsageError(f"the timeout must be positive; got {timeout}")
     if max_calls < _FEWEST_CALLS:
@@ -95,12 +97,14 @@ def reduce(
             rounding or source.rounding,
             source.tolerance if tolerance is None else tolerance,
         )
+        terms = source.contract.afresh() if contract is None else terms
         if not inputs and runs == 1:
             runs = [run.inputs for run in source.runs]
-    content, family = content_of(source), Graphs(rounding or "litert", floats, tolerance, options=options)
+    content = content_of(source)
+    family = Graphs(terms.rounding_of(content, rounding or "litert"), floats, tolerance, options=options)
     others = other_signatures(load(content), None) if signature is None else []
     keys = [signature, *(() if inputs or not isinstance(runs, int) else others)]
-    with protect_inputs(model), backend_for(backend, family.rounding, timeout, floats) as opened:
+    with protect_inputs(model), backend_for(backend, family.rounding, timeout, floats, terms) as opened:
         opened.timeout = timeout
         examiner = Examiner(opened, load_errors_fail=True)
         reducer = _Reducer(family, examiner, None if save is None else Path(save), max_calls, progress)
@@ -118,6 +122,7 @@ def reduce(
             others = [other for other in others if other != key]
     if others:
         remarks.append(f"These signatures were not tried: {', '.join(map(repr, others))}.")
+    remarks += usage_lines(terms.used)
     remarks.append("There is nothing to reduce. Other inputs may still fail, or more runs if it has state.")
     return replace(verdict, remarks=tuple(remarks))
 

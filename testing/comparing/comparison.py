@@ -15,7 +15,8 @@ from oneop.testing.backends.backend import TIMEOUT, Backend, BackendError, Decli
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.backends.functions import FunctionBackend
 from oneop.testing.backends.native import RUNTIMES
-from oneop.testing.judging.contracts import TOLERANCE, Contract
+from oneop.testing.generate.claims import Claims, contract_of
+from oneop.testing.judging.contracts import TOLERANCE, Contract, ContractSource
 from oneop.testing.judging.judge import Judge
 from oneop.testing.models.sources import Source, content_of, names_model
 from oneop.testing.models.subgraphs import main_signature, other_signatures
@@ -42,6 +43,7 @@ def diff(
     runs: Runs = 1,
     seed: int = 0,
     tolerance: float = TOLERANCE,
+    contract: ContractSource = None,
     timeout: float = TIMEOUT,
     progress: Progress = lambda: None,
     **options: Any,
@@ -58,8 +60,10 @@ def diff(
         raise UsageError(f"the timeout must be positive; got {timeout}")
     if names_model(against):
         raise UsageError(f"{against} is a model: use oneop.testing.quantization_error to compare two")
-    new_judge = partial(Judge, contract=Contract(tolerance), **options)
-    content = content_of(model)
+    content, rounding = content_of(model), options.get("rounding", "litert")
+    terms = contract_of(contract, rounding, None if tolerance == TOLERANCE else tolerance).afresh()
+    options["rounding"] = terms.rounding_of(content, rounding)
+    new_judge = partial(Judge, contract=terms, **options)
     trace, source = Trace(content, signature=signature, **options), load(content)
     others = other_signatures(source, signature)
     first_key = main_signature(source) if signature is None and others else signature
@@ -78,7 +82,7 @@ def diff(
         for key in further:
             found[key] = [], Finding(note="a folder holds the tensors of one signature")
     else:
-        with backend_for(against, trace.rounding, timeout, trace.floats) as backend:
+        with backend_for(against, trace.rounding, timeout, trace.floats, terms) as backend:
             compare = partial(_compare, backend=backend, new_judge=new_judge, progress=progress)
             found[first_key], count = compare(trace, trace.input_runs(inputs, runs, seed))
             other_side = backend.name
@@ -107,6 +111,7 @@ def diff(
         left_out=tuple(left_out),
         strict=strict,
         reduce_command=reduce_command,
+        allowances_used=terms.used,
     )
 
 
@@ -117,12 +122,15 @@ def _compare(
     whole, session = Finding(), backend.open(trace.content)
     judge = new_judge(trace.content, open=backend.open)
     operators: list[ComparedOperator] = []
-    count = 0
+    count, claims = 0, Claims(backend.contract or Contract())
     for count, arrays in enumerate(runs, 1):
         run = Run(tuple(arrays), trace.run(arrays))
         if count == 1:
             operators = [ComparedOperator(trace, op, new_judge) for op in range(len(trace.graph.tasks))]
             sessions = {x: backend.open(x.piece.content) for x in operators if x.piece}
+            for operator, task in zip(operators, trace.graph.tasks, strict=True):
+                if reason := claims.why_operator_is_unclaimed(trace, task):
+                    operator.finding.note = whole.note = reason
         for operator in operators:
             if operator.piece:
                 seen = operator.piece.run_in(trace)

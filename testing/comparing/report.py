@@ -1,8 +1,10 @@
 """What a comparison found, over all the operators and signatures of a model."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from oneop.testing.judging.contracts import usage_lines
 
 from . import html_report
 from .finding import Finding
@@ -21,6 +23,7 @@ class Diff:
     left_out: tuple[str, ...] = ()  # the signatures that were not asked for
     strict: bool = False
     reduce_command: str = ""  # finds a fault that no operator shows alone
+    allowances_used: dict[str, float] = field(default_factory=dict)  # for each clause of a contract
 
     def __post_init__(self) -> None:
         # Where several rules fit, the likeliest is the one that fits the most operators.
@@ -97,7 +100,9 @@ class Diff:
         for outputs in wholes:
             drift = f"; errors within the tolerance have added up to {outputs.distance}" * outputs.has_drifted
             lines += [f"{outputs} agree{drift}"] * (outputs.status == "equal")
-        return [_sentence(line) for line in lines + self._gaps(failed=False)]
+        return [_sentence(line) for line in lines + self._gaps(failed=False)] + usage_lines(
+            self.allowances_used
+        )
 
     def _difference(self, outputs: Finding, operators: list[Finding]) -> list[str]:
         if outputs.status != "differs":
@@ -151,6 +156,7 @@ class Diff:
             "outputs": self.outputs.to_dict(),
             "other_outputs": [finding.to_dict() for finding in self.other_outputs],
             "not_compared": self.not_compared(),
+            "allowances_used": self.allowances_used,
         }
 
     def to_html(self) -> str:

@@ -27,7 +27,7 @@ from oneop.testing.tracing.cutting import Piece, cut, why_inseparable
 from oneop.testing.tracing.runs import Run, Trace
 from oneop.testing.values.comparing import Bounds, Comparison
 
-from .contracts import Contract
+from .contracts import Allowance, Contract
 from .drift import Disturbance, Follower, History, drift_allowance
 from .judgement import Judgement, mismatch_of
 from .operator_error import operator_bounds, plain_bounds
@@ -55,6 +55,15 @@ class Judge:
     def __call__(self, run: Run, outputs: Sequence[Array]) -> Judgement:
         """`run` has the inputs and the golden outputs."""
         self._remember(run)
+        judgement = self._judgement(run, outputs)
+        if self.contract.tables and judgement.is_right and not judgement.is_drift:
+            used = self.contract.used
+            for allowance, comparison in zip(self._allowances, judgement.comparisons, strict=True):
+                if allowance.clause:
+                    used[allowance.clause] = max(used.get(allowance.clause, 0.0), comparison.share_used)
+        return judgement
+
+    def _judgement(self, run: Run, outputs: Sequence[Array]) -> Judgement:
         if mismatch := mismatch_of(outputs, run.outputs):
             return Judgement([], mismatch)
         pairs = list(zip(outputs, run.outputs, strict=True))
@@ -90,6 +99,12 @@ class Judge:
         return load(self.content)
 
     @cached_property
+    def _allowances(self) -> list[Allowance]:
+        graph = self._model.subgraphs[0]
+        writers = {index: operator for operator in graph.operators for index in operator.outputs}
+        return [self.contract.allowance_for(self._model, writers.get(i), i) for i in graph.outputs]
+
+    @cached_property
     def _has_state(self) -> bool:
         return has_state(self._model)
 
@@ -103,10 +118,8 @@ class Judge:
 
     def _widening_bounds(self, goldens: Sequence[Array]) -> Iterator[list[Bounds]]:
         """Each set contains the one before and costs more, so the first that fits ends the work."""
-        model, graph = self._model, self._model.subgraphs[0]
-        ops = {index: model.op(operator) for operator in graph.operators for index in operator.outputs}
-        allowances = (self.contract.allowance(ops.get(i), graph.tensors[i].type) for i in graph.outputs)
-        yield (plain := list(map(plain_bounds, goldens, allowances)))
+        graph = self._model.subgraphs[0]
+        yield (plain := list(map(plain_bounds, goldens, self._allowances)))
         try:
             trace = self._clean.follow(self._history)
         except (ModelError, PrepareError, InvokeError):  # a saved case may need a kernel that is not loaded
@@ -115,7 +128,8 @@ class Judge:
         if mismatch_of(clean, goldens):
             return
         by_tensor: dict[int, Bounds] = {}
-        for op in {trace.dataflow.writers[index] for index in graph.outputs if index in ops}:
+        writers = trace.dataflow.writers
+        for op in {writers[index] for index in graph.outputs if index in writers}:
             by_tensor |= operator_bounds(trace, op, self.contract, **self.options)
         yield (own := [by_tensor.get(*pair) for pair in zip(graph.outputs, plain, strict=True)])
         drifts: list[Any] = [0.0] * len(own)

@@ -33,7 +33,9 @@ def plain_bounds(golden: Array, allowance: Allowance) -> Bounds:
     # Much hardware flushes float32's subnormal numbers to zero.
     underflow = max(min(float(info.tiny), 2.0**-126), float(info.smallest_subnormal)) if tolerance else 0
     rtol = tolerance + allowance.relative
-    return Bounds(underflow, rtol, allowance.ulps, saturates=True, signed_zeros=allowance.every_bit)
+    return Bounds(
+        underflow + allowance.absolute, rtol, allowance.ulps, saturates=True, signed_zeros=allowance.every_bit
+    )
 
 
 def operator_bounds(
@@ -46,7 +48,7 @@ def operator_bounds(
     task = trace.graph.tasks[op]
     indices = trace.dataflow.results([op])
     results = trace.tensors(indices)
-    allowances = [contract.allowance(task.op, trace.graph.slots[i].operand.type) for i in indices]
+    allowances = [contract.allowance_for(trace.model, task.operator, i) for i in indices]
     tolerances = list(map(_tolerance, results, allowances))
     errors: list[Any] = [0.0] * len(results)
     needs_operands = any(tolerances) and (is_fused or task.definition.float_error != "rounded once")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import starmap
 from typing import Any, Generic
 
@@ -17,6 +18,9 @@ from oneop.testing.backends.backend import (
     without_numbers,
 )
 from oneop.testing.backends.functions import FunctionBackend
+from oneop.testing.cases.case import Case
+from oneop.testing.generate.claims import Claims
+from oneop.testing.judging.contracts import Contract
 
 from .shrinker import Pass, Shrinker
 from .trials import Draft, Family, Trial
@@ -55,15 +59,22 @@ class Examiner:
 
     backend: Backend
     load_errors_fail: bool = False  # otherwise a runtime that cannot load a model declines it
+    compiles_only: bool = False
     fallback: frozenset[int] = frozenset()  # the operators of the last case that the backend did not take
     calls: int = 0  # models given to the backend, with those on which the judge measured drift
     _slowest: float = 0  # seconds, of the answers so far
 
+    @cached_property
+    def _claims(self) -> Claims:
+        return Claims(self.backend.contract or Contract())
+
     def fault_in(self, trial: Trial[Draft]) -> Fault[Draft] | None:
-        """Raises `DeclinedError` if the backend does not take the case."""
+        """Raises `DeclinedError` if the backend does not take the case, or its contract leaves it out."""
+        self._claims.require_claimed(trial.trace)
+        case = trial.recorded.under(self.backend.contract)
         start, self.fallback = time.monotonic(), frozenset()
         try:
-            answers = self._answers(trial)
+            answers = self._compile(trial.case) if self.compiles_only else self._answers(trial)
         except BackendError as error:
             if isinstance(error, DeclinedError) and not (
                 self.load_errors_fail and isinstance(error, LoadError)
@@ -74,8 +85,8 @@ class Examiner:
                 self.backend.timeout = min(self.backend.timeout, max(shorter, _MIN_HANG_TIMEOUT))
             return Fault(trial, error.kind, error.cause, [*str(error).splitlines(), *error.details])
         self._slowest = max(self._slowest, time.monotonic() - start)
-        judge = trial.recorded.judge(self._open)
-        for number, (run, outputs) in enumerate(zip(trial.recorded.runs, answers, strict=True)):
+        judge = case.judge(self._open)
+        for number, (run, outputs) in enumerate(zip(case.runs, answers, strict=False)):
             if not (found := judge(run, outputs)).is_right:
                 cause = "shape or type" if found.mismatch else ""
                 return Fault(trial, "values", cause, found.lines(number), found.region, found.is_off_by_one)
@@ -93,11 +104,19 @@ class Examiner:
         runs = trial.recorded.runs
         if isinstance(self.backend, FunctionBackend) and len(runs) == 1:
             self.calls += 1
-            return [self.backend.repeat(trial.trace, runs[0].outputs)]  # with no file, it costs half as much
+            with self.backend.declining(trial.recorded.content):
+                return [self.backend.repeat(trial.trace, runs[0].outputs)]  # it needs no file, so is faster
         session = self._open(trial.case.content)
         answers = list(starmap(session, trial.case.runs))
         self.fallback = session.fallback
         return answers
+
+    def _compile(self, case: Case) -> list[Sequence[Array]]:
+        """There are no answers to judge."""
+        self.calls += 1
+        with self.backend.declining(case.content):
+            self.fallback = self.backend.compile_only(case.content, case.runs[0].inputs)
+        return []
 
     def _open(self, content: bytes) -> Session:
         self.calls += 1

@@ -76,7 +76,7 @@ def _traced(trace: Trace, form: Form, known: Collection[str]) -> Iterator[Recipe
             indices = task.operator.inputs
             data = indices[entry.data] if entry.data < len(indices) else task.operator.outputs[0]
             if trace.graph.slots[data].operand.type == form[1]:
-                yield _recipe(trace, task, spec_in(trace, data), known)
+                yield recipe_of(trace, task, spec_in(trace, data), known)
 
 
 def spec_in(trace: Trace, index: int) -> Spec:
@@ -105,7 +105,7 @@ def options_of(trace: Trace, task: Task) -> dict[str, Any]:
     return options
 
 
-def _recipe(trace: Trace, task: Task, data: Spec, known: Collection[str]) -> Recipe:
+def recipe_of(trace: Trace, task: Task, data: Spec, known: Collection[str]) -> Recipe:
     operator = task.operator
     operands = tuple(None if index == OMITTED else spec_in(trace, index) for index in operator.inputs)
     fed = [k for k, x in enumerate(operands) if x and x.values is None and not x.is_variable]

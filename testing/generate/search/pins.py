@@ -79,6 +79,10 @@ class Pins:
         """`filter=[3, 5]` means 3x3 or 5x5, so each case takes one of them for all its axes."""
         return {name: allowed for ways in self._choices for name, allowed in random.choice(ways).items()}
 
+    def only_way(self) -> dict[str, Allowed]:
+        """For one pin with one choice."""
+        return self._choices[0][0]
+
     def admit(self, features: Mapping[str, Any]) -> bool:
         return all(any(not unmet(way, features) for way in ways) for ways in self._choices)
 

@@ -10,13 +10,13 @@ from oneop.kernels.registry import Key, key_of
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
+from oneop.testing.models.forms import Form as Form
 
 from .draw import Generator, Recipe
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-Form = tuple[Key, TensorType]
 _generators: dict[Form, list[Generator]] = {}
 _runtimes: dict[Key, str] = {}
 Domain = Callable[..., bool]

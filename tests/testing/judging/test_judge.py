@@ -5,9 +5,8 @@ import pytest
 from bench import recurrent
 
 from oneop import GraphBuilder, Interpreter, SingleOpModel, f32, i8, i32
-from oneop.schema.enums import Op, TensorType
 from oneop.testing import Case, diff
-from oneop.testing.judging.contracts import Allowance, Contract
+from oneop.testing.judging.contracts import Contract
 from oneop.testing.judging.judge import Judge
 
 LOWEST = np.finfo(np.float32).min
@@ -85,17 +84,17 @@ def test_only_a_code_on_the_edge_may_flip():
 def test_a_contract_gives_each_operator_and_type_its_allowance():
     q, graph = i8.quantized(1), GraphBuilder()
     graph.output(graph.op("RESHAPE", graph.op("ADD", q[8], q[8], output=q), [2, 4]))
-    inputs, steps = [np.arange(8)] * 2, Contract(allowances={(Op.ADD, TensorType.INT8): Allowance(steps=1)})
+    inputs, steps = [np.arange(8)] * 2, Contract.of({"ADD": {"int8": {"steps": 1}}})
     assert [is_right(graph, inputs, lambda y, k=k: y + k, steps) for k in (1, 3)] == [True, False]
     assert not is_right(graph, inputs, lambda y: y + 1)
     negation = SingleOpModel("NEG", f32[2])
     for allowance, got, expected in [
-        (Allowance(ulps=1), [-1 - 2**-23, 0], True),
-        (Allowance(ulps=1), [-1 - 2**-22, 0], False),
-        (Allowance(relative=0.1), [-1.05, 0], True),
-        (Allowance(every_bit=True), [-1, 0], False),
+        ({"ulps": 1}, [-1 - 2**-23, 0], True),
+        ({"ulps": 1}, [-1 - 2**-22, 0], False),
+        ({"relative": 0.1}, [-1.05, 0], True),
+        ({"every_bit": True}, [-1, 0], False),
     ]:
-        contract = Contract(allowances={(Op.NEG, None): allowance})
+        contract = Contract.of({"NEG": allowance})
         assert is_right(negation, [[1, 0]], lambda _, got=got: got, contract) == expected
 
 

@@ -4,8 +4,9 @@ from oneop import GraphBuilder, Interpreter, f32, load
 from oneop.testing import Case
 from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.backends.choosing import backend_for
-from oneop.testing.checking.checker import Settings, verdict_on
+from oneop.testing.checking.checker import verdict_on
 from oneop.testing.checking.coverage import Coverage
+from oneop.testing.checking.settings import Settings
 from oneop.testing.reducing.shrinker import Pass, chunks
 from oneop.testing.reducing.trials import Family, Trial
 from oneop.testing.tracing.runs import Run, Trace
@@ -52,7 +53,14 @@ def search(**settings):
     chains = [[(0, "SIN")], list(enumerate(["NEG"] * 9 + ["SIN", "COS"] + ["ABS"] * 6))]
     backend = backend_for(fusing := Fusing())
     return verdict_on(
-        chains, Chains(), Coverage({}), backend, Settings(9, **settings), None, lambda: None
+        ("chains", f32.type),
+        chains,
+        Chains(),
+        Coverage({}),
+        backend,
+        Settings(9, **settings),
+        None,
+        lambda: None,
     ), fusing
 
 
