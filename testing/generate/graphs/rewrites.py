@@ -16,6 +16,7 @@ from .writer import Writer, pattern
 
 _JOINS = "ADD SUB MUL MAXIMUM MINIMUM"
 _REDUCTIONS = "MEAN MEAN SUM REDUCE_MAX REDUCE_MIN"
+_VIEWS = "RESHAPE RESHAPE RESHAPE EXPAND_DIMS SQUEEZE"
 _MOVES = "TRANSPOSE TRANSPOSE RESHAPE RESHAPE PAD SLICE STRIDED_SLICE CONCATENATION GATHER TILE REVERSE_V2"
 
 
@@ -103,6 +104,22 @@ def diamond(g: Writer, x: Value) -> Value:
     return _joined(g, y, x if y.has_form(x.spec) and g.chance() else _rewritable(g, x))
 
 
+@pattern(weight=3)
+def aliases(g: Writer, x: Value) -> Value:
+    """A view shares its operand's memory, so work in place on one of them would spoil the other."""
+    x = _rewritable(g, x)
+    views = [x, g.layer(_VIEWS, x)]
+    if g.chance(0.4):
+        views.append(g.layer(_VIEWS, g.choice(*views)))
+    overwritten, kept = g.draft.random.sample(views, 2)
+    y = g.choice(activation, with_constant, with_constant)(g, overwritten)
+    if g.chance(0.3):
+        g.draft.exposed.append(kept)
+        return _rewritable(g, y)
+    z = _rewritable(g, kept)
+    return _joined(g, z, _rewritable(g, y))
+
+
 @pattern(weight=14)
 def neighbours(g: Writer, x: Value) -> Value:
     """Operators that a compiler may move past each other."""
@@ -142,7 +159,7 @@ def sunk_transpose(g: Writer, x: Value) -> Value:
 
 @pattern(weight=2)
 def sunk_reshape(g: Writer, x: Value) -> Value:
-    y = _rewritable(g, g.layer("RESHAPE RESHAPE RESHAPE EXPAND_DIMS SQUEEZE", x))
+    y = _rewritable(g, g.layer(_VIEWS, x))
     return g.op("RESHAPE", y, list(x.shape)) if y.array.size == x.array.size else y
 
 
