@@ -87,3 +87,15 @@ def test_a_commands_failure_is_printed_as_text_and_saved(oneop, tmp_path):
 )
 def test_bad_arguments_are_refused(oneop, arguments, message):
     assert message in oneop("check", *arguments.split(), "--against", "reference").refusal
+
+
+@pytest.mark.usefixtures("mine")
+def test_graphs(oneop):
+    arguments = "check", "--graphs", "NEG", "ADD", "--cases", 3, "--against"
+    report = oneop(*arguments, "reference", "--json").json
+    assert [(x["type"], x["compared"]) for x in report["results"]] == [("FLOAT32", 3), ("INT8", 3)]
+    assert set(report["results"][0]["coverage"]["tried"]["operator"]) <= {"NEG", "ADD"}
+    outcome = oneop(*arguments[:3], "ABS", *arguments[4:], "mine", "--type", "f32", "-o", "found")
+    assert outcome.status == 1
+    assert Case.load("found").replay("mine")
+    assert oneop("generate", "NEG", "ADD", "--type", "f32", "-o", "cases").status == 2
