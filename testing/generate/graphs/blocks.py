@@ -124,12 +124,12 @@ def squeeze_excite(g: Writer, x: Value) -> Value:
 
 @pattern(4)
 def classifier(g: Writer, x: Value) -> Value:
-    x = g.choice(
+    x = g.either(
         lambda: g.op("MEAN SUM REDUCE_MAX", x, g.choice([1, 2], [2, 1], [2, 3], [1]), keep_dims=g.chance()),
         lambda: g.layer(POOLS, x),
         lambda: g.op("TRANSPOSE", x, TO_NCHW),
         lambda: product(g, x),
-    )()
+    )
     x = g.layer("FULLY_CONNECTED", g.op("RESHAPE", x, [x.shape[0], -1]))
     return g.layer("SOFTMAX LOG_SOFTMAX LOGISTIC ARG_MAX", x) if g.chance() else x
 
@@ -144,7 +144,7 @@ def inception(g: Writer, x: Value) -> Value:
 def upsampled(g: Writer, x: Value) -> Value:
     x = product(g, x) if g.chance() else x
     x = g.layer("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR DEPTH_TO_SPACE SPACE_TO_DEPTH", x)
-    return g.choice(product, activation, with_constant)(g, x)
+    return g.after(x, product, activation, with_constant)
 
 
 @pattern(4)
@@ -161,7 +161,7 @@ def atrous_convolution(g: Writer, x: Value) -> Value:
 def channels_first(g: Writer, x: Value) -> Value:
     """PyTorch's layout, between convolutions that have TFLite's."""
     x = g.op("TRANSPOSE", product(g, x, keeps_shape=g.chance()) if g.chance(0.7) else x, TO_NCHW)
-    x = g.choice(activation, activation, with_constant, lambda g, x: g.layer("PAD", x))(g, x)
+    x = g.after(x, activation, activation, with_constant, lambda g, x: g.layer("PAD", x))
     x = g.op("TRANSPOSE", x, TO_NHWC)
     return product(g, x) if g.chance(0.3) else x
 
@@ -196,7 +196,7 @@ def l2_norm(g: Writer, x: Value) -> Value:
 def gate(g: Writer, x: Value) -> Value:
     """Swish, and the gated units that look like it."""
     x = product(g, x) if g.chance(0.3) else x
-    inner = g.choice(lambda: x, lambda: x, lambda: g.op("MUL", x, 1.702), lambda: g.other(x))()
+    inner = g.either(lambda: x, lambda: x, lambda: g.op("MUL", x, 1.702), lambda: g.other(x))
     opening = g.op("LOGISTIC LOGISTIC LOGISTIC TANH GELU", inner)
     return g.op("MUL", *g.choice((x, opening), (opening, x)))
 

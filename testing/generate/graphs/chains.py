@@ -31,8 +31,8 @@ class Chains:
     ) -> Step:
         """Takes one of `among`, where a repeated operator counts for more, or else any."""
         last = draft.producer(x)
-        earlier = last and next(filter(None, map(draft.producer, last.operands)), None)
-        chain = earlier and earlier.op, last and last.op
+        earlier = next(filter(None, map(draft.producer, last.operands)), None) if last else None
+        chain = earlier.op if earlier else None, last.op if last else None
         misfits = self._misfits[x.spec.type, x.rank, not x.spec.quantization, bool(among), accepts is None]
         shares = Counter(among) or {op: _COMMON_WEIGHT if op in self.common else 1 for op in self._ops}
         if x.spec.quantization and not self._is_quantized:

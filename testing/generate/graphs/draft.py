@@ -12,7 +12,7 @@ from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key
 from oneop.schema.builder import Wire
 from oneop.schema.spec import Spec
-from oneop.schema.values import Shape
+from oneop.schema.values import Array, Shape
 from oneop.testing.building.graph_builder import GraphBuilder
 from oneop.testing.building.operands import definition_for
 from oneop.testing.generate.search.draw import UnsuitableError
@@ -109,7 +109,9 @@ class Draft:
             0 < y.array.size <= most and y.rank <= _MOST_AXES and is_lively(y) for y in evaluation.results
         ):
             raise UnsuitableError
-        if not is_defined(op, evaluation.results[0].spec, (x and x.holding_values for x in operands)):
+        if not is_defined(
+            op, evaluation.results[0].spec, (x.holding_values if x else None for x in operands)
+        ):
             raise UnsuitableError
         self.steps.append(Step(op, tuple(operands), options, tuple(evaluation.with_drift(self.rng))))
         return self.steps[-1]
@@ -129,7 +131,7 @@ class Draft:
             self.random.shuffle(outputs)
         builder = GraphBuilder(rounding=self.rounding)
         wires: dict[Any, Wire] = {}
-        inputs = []
+        inputs: list[Array] = []
 
         def wired(x: Value, step: Step) -> Wire | Spec:
             key: Any = x

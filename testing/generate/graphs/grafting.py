@@ -76,8 +76,10 @@ def _attached(draft: Draft, recipe: Recipe, x: Value | Spec) -> Step:
     specs = [each if each is None or isinstance(each, Spec) else Spec.of(each) for each in recipe.operands]
     if any(spec and spec.is_variable for spec in specs):
         raise UnsuitableError
-    invented = [
-        spec and (Value(spec, spec.encode(next(fed))) if spec.values is None else Value.constant(spec))
+    invented: list[Value | None] = [
+        (Value(spec, spec.encode(next(fed))) if spec.values is None else Value.constant(spec))
+        if spec
+        else None
         for spec in specs
     ]
     if isinstance(x, Spec):
@@ -91,11 +93,11 @@ def _attached(draft: Draft, recipe: Recipe, x: Value | Spec) -> Step:
         x = draft.input(main.spec, main.shape)
     options, output = dict(recipe.options), recipe.options.get("output")
     is_free = rescales((recipe.op, x.spec.type))
-    operands = [x if y is main else y and _beside(draft, x, y, is_free) for y in invented]
-    is_quantized = isinstance(output, Spec) and output.quantization is not None
-    if is_quantized and not is_free and output.quantization == main.spec.quantization:
+    operands = [x if y is main else _beside(draft, x, y, is_free) if y else None for y in invented]
+    scales = output.quantization if isinstance(output, Spec) else None
+    if scales and not is_free and scales == main.spec.quantization:
         del options["output"]
-    return draft.add(recipe.op, operands, options, calibrate=is_quantized and is_free)
+    return draft.add(recipe.op, operands, options, calibrate=is_free and scales is not None)
 
 
 def _beside(draft: Draft, x: Value, invented: Value, is_free: bool) -> Value:

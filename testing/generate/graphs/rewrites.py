@@ -90,7 +90,7 @@ def twins(g: Writer, x: Value) -> Value:
 @pattern(weight=2)
 def shared_weights(g: Writer, x: Value) -> Value:
     """Folding into the constants of one operator must not change the other's."""
-    first = g.choice(product, product, with_constant)(g, x)
+    first = g.after(x, product, product, with_constant)
     step, other = _last(g, first), g.other(x)
     second = g.again(step, [other if each is x else each for each in step.operands])
     return _joined(g, with_constant(g, first), second if g.chance() else with_constant(g, second))
@@ -99,8 +99,8 @@ def shared_weights(g: Writer, x: Value) -> Value:
 @pattern(weight=4)
 def diamond(g: Writer, x: Value) -> Value:
     """A result with two readers, of which the first could work in place or be fused."""
-    x = g.choice(product, product, with_constant, _rewritable)(g, x)
-    y = g.choice(activation, activation, with_constant, _rewritable)(g, x)
+    x = g.after(x, product, product, with_constant, _rewritable)
+    y = g.after(x, activation, activation, with_constant, _rewritable)
     return _joined(g, y, x if y.has_form(x.spec) and g.chance() else _rewritable(g, x))
 
 
@@ -147,11 +147,11 @@ def sunk_transpose(g: Writer, x: Value) -> Value:
     y = g.op("TRANSPOSE", x, order)
     if g.chance(0.3):
         other = g.op("TRANSPOSE", g.other(x), order if g.chance(0.6) else g.permutation(x.rank))
-        y = g.choice(
+        y = g.either(
             lambda: g.op(_JOINS, y, other),
             lambda: g.op("CONCATENATION", y, other, axis=g.choice(*range(x.rank))),
             lambda: g.op("BATCH_MATMUL", y, other, **{g.choice("adj_x", "adj_y"): True}),
-        )()
+        )
     else:
         y = _rewritable(g, y)
     return g.op("TRANSPOSE", y, inverse(order)) if y.rank == x.rank and g.chance(0.75) else y
@@ -185,7 +185,7 @@ def split_and_join(g: Writer, x: Value) -> Value:
 def concatenated(g: Writer, x: Value) -> Value:
     """Its operands may be written in place, and its reader may be moved into them."""
     x = _rewritable(g, x) if g.chance() else x
-    parts = x, g.choice(lambda: x, lambda: g.other(x), lambda: activation(g, x), lambda: g.floats(x.shape))()
+    parts = x, g.either(lambda: x, lambda: g.other(x), lambda: activation(g, x), lambda: g.floats(x.shape))
     y = g.op("CONCATENATION", *parts[:: g.choice(1, -1)], axis=g.choice(-1, *range(x.rank)))
     return g.layer("CONCATENATION SLICE STRIDED_SLICE SPLIT SPLIT_V", y) if g.chance() else _rewritable(g, y)
 
@@ -213,7 +213,7 @@ def neutral(g: Writer, x: Value) -> Value:
 
 @pattern(weight=2)
 def clamps(g: Writer, x: Value) -> Value:
-    x = g.choice(product, with_constant)(g, x) if g.chance() else x
+    x = g.after(x, product, with_constant) if g.chance() else x
     for _ in range(2):
         bound = g.choice(0.0, 6.0, float(np.quantile(x.real.astype(np.float32), g.choice(0.25, 0.75))))
         x = (
@@ -263,18 +263,16 @@ def powers(g: Writer, x: Value) -> Value:
 @pattern(weight=2)
 def reductions(g: Writer, x: Value) -> Value:
     """What a reduction could absorb or be moved past, though not with a negative scale or added zeros."""
-    x = g.choice(with_constant, with_constant, activation, lambda g, x: g.layer(f"PAD {_REDUCTIONS}", x))(
-        g, x
-    )
+    x = g.after(x, with_constant, with_constant, activation, lambda g, x: g.layer(f"PAD {_REDUCTIONS}", x))
     x = g.layer(f"{_REDUCTIONS} ARG_MAX SOFTMAX {f'{POOLS} ' * 3 * (x.rank == 4)}", x)
-    return g.choice(with_constant, activation)(g, x) if g.chance(0.4) else x
+    return g.after(x, with_constant, activation) if g.chance(0.4) else x
 
 
 @pattern(weight=2)
 def distributed(g: Writer, x: Value) -> Value:
     """Sums and products of several tensors, which could be regrouped or done by one instruction."""
     a = g.op(ARITHMETIC, x, g.other(x, g.broadcast_shape(x)))
-    b = g.choice(lambda: x, lambda: a, lambda: g.other(a), lambda: with_constant(g, x))()
+    b = g.either(lambda: x, lambda: a, lambda: g.other(a), lambda: with_constant(g, x))
     return g.op("ADD SUB MUL", *g.choice((a, b), (b, a)))
 
 

@@ -23,8 +23,8 @@ from oneop.testing.models.sources import Source
 
 from . import blocks, rewrites  # noqa: F401 - they register the patterns
 from .chains import Chains
-from .draft import Draft, GeneratedGraph
-from .generated import TRAITS
+from .draft import Draft
+from .generated import TRAITS, GeneratedGraph
 from .grafting import forms, graft
 from .pieces import Pieces
 from .values import Value, with_range

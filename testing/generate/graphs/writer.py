@@ -70,6 +70,13 @@ class Writer:
         self.require(bool(choices))
         return self.draft.random.choice(choices)
 
+    def either(self, *ways: Callable[[], Any]) -> Any:
+        """What one of these gives. The others are not written."""
+        return self.choice(*ways)()
+
+    def after(self, x: Value, *ways: Callable[["Writer", Value], Value]) -> Value:
+        return self.choice(*ways)(self, x)
+
     def chance(self, share: float = 0.5) -> bool:
         return self.draft.random.random() < share
 

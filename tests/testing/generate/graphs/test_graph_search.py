@@ -60,8 +60,21 @@ def test_no_value_dies_or_saturates(type):
 @pytest.mark.parametrize("type", [f32, i8.range(-1, 1)], ids=["float", "int8"])
 @pytest.mark.parametrize(
     "op",
-    "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED BATCH_MATMUL MAX_POOL_2D RESIZE_BILINEAR "
-    "SPACE_TO_DEPTH BROADCAST_TO CONCATENATION MEAN SUB PAD".split(),
+    [
+        "CONV_2D",
+        "DEPTHWISE_CONV_2D",
+        "TRANSPOSE_CONV",
+        "FULLY_CONNECTED",
+        "BATCH_MATMUL",
+        "MAX_POOL_2D",
+        "RESIZE_BILINEAR",
+        "SPACE_TO_DEPTH",
+        "BROADCAST_TO",
+        "CONCATENATION",
+        "MEAN",
+        "SUB",
+        "PAD",
+    ],
 )
 def test_a_generator_takes_the_tensor_that_it_is_given(op, type):
     draft = new_draft()
