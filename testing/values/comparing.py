@@ -119,9 +119,7 @@ class Comparison:
             with np.errstate(all="ignore"):
                 shown = self._quantized_lines(quantization, codes)
         else:
-            shown = [
-                f"at {list(at)}: {self.got[at]!s}, expected {self.expected[at]!s}" for at in self.places()
-            ]
+            shown = [f"at {list(at)}: {_contrasted(self.got[at], self.expected[at])}" for at in self.places()]
         return [self.headline(), *shown, *["..."] * (self.count > _SHOWN)]
 
     def _quantized_lines(self, quantization: Quantization, codes: Array | None) -> list[str]:
@@ -170,6 +168,13 @@ def float_info(array: Array) -> Any:
 
 def widened(array: Array) -> Array:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _contrasted(got: Any, expected: Any) -> str:
+    """Two floats of different types may differ, and still print alike."""
+    if str(got) == str(expected) and type(got) is not type(expected):
+        return f"{got!s} in {type(got).__name__}, expected {expected!s} in {type(expected).__name__}"
+    return f"{got!s}, expected {expected!s}"
 
 
 def _last_gap(array: Array) -> float:

@@ -72,7 +72,9 @@ def compare(got: Array, quantization: Quantization | None, expected: Any, tolera
         and (want.dtype.kind != "c" or got.dtype.kind == "c")
     ):
         with np.errstate(over="ignore"):
-            want = want.astype(got.dtype)  # 0.1 means the type's nearest value to 0.1
+            nearest = want.astype(got.dtype)  # 0.1 means the type's nearest value to 0.1
+        overflows = np.isfinite(want) & ~np.isfinite(nearest)  # but no number means infinity
+        want = np.where(overflows, widened(want), widened(nearest)) if overflows.any() else nearest
     return Comparison(got, want, tolerance.bounds(got, quantization))
 
 

@@ -13,7 +13,7 @@ from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.quantization import Quantization
 from oneop.schema.values import Array, Shape, frozen, has_dtype
 
-from .comparing import Comparison
+from .comparing import Comparison, is_float
 from .expecting import EXACT, IncomparableError, Tolerance, compare
 
 _Scalar = complex | str | bytes | np.generic
@@ -206,10 +206,16 @@ class Result(Operators):
         return bool(parts.shape) and list(parts) == list(expected)
 
     @overload
-    def __ne__(self, expected: _Scalar) -> Any: ...
+    def __ne__(self, expected: "_Scalar | Array | Result") -> Any: ...
     @overload
     def __ne__(self, expected: object) -> bool: ...
+    @keeps_subnormals
     def __ne__(self, expected: object) -> Any:
+        if isinstance(expected, np.ndarray | Result) and expected.shape:
+            try:
+                return _Mismatches(self._compared(expected, EXACT).wrong)
+            except IncomparableError:
+                return True
         equal: Any = self == expected
         if isinstance(equal, Result):
             return Result(~equal._codes)
@@ -235,7 +241,11 @@ class Result(Operators):
         is_codes = isinstance(expected, np.ndarray | np.generic | Result) and has_dtype(
             expected, self._codes.dtype
         )
-        return compare(self._codes if is_codes else self._values, self.quantization, expected, tolerance)
+        quantization = self.quantization
+        is_real = isinstance(expected, Result) and not expected._is_raw and expected.shape == self.shape
+        if tolerance is EXACT and is_real and is_float(self._codes):
+            quantization = expected.quantization  # a number equals the code that it names, on either side
+        return compare(self._codes if is_codes else self._values, quantization, expected, tolerance)
 
     def _equal_values(self, number: object) -> Any:
         try:
@@ -243,6 +253,16 @@ class Result(Operators):
         except IncomparableError:
             equal = np.zeros(self.shape, bool)
         return Result(equal) if self.shape else equal[()]
+
+
+class _Mismatches(Result):
+    """From `y != array`: a bool for each value, to count or to index with. It is true if any is."""
+
+    def __bool__(self) -> bool:
+        return bool(self._codes.any())
+
+    def __eq__(self, expected: object) -> Any:
+        return bool(self) == expected if isinstance(expected, bool) else super().__eq__(expected)
 
 
 class Results(tuple[Result, ...]):

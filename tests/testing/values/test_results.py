@@ -198,3 +198,26 @@ def test_several_outputs_are_compared_one_by_one():
     for habit in (bool, lambda y: y.raw, lambda y: y != near([1, 2]), lambda y: near([1, 2]) != y):
         with pytest.raises((UsageError, AttributeError), match="2 outputs; unpack them"):
             habit(both)
+
+
+@pytest.mark.parametrize("make", [plain, tenths])
+@pytest.mark.parametrize("other", [np.float32, plain, tenths])
+def test_unequal_to_an_array_tells_which_values_are(make, other):
+    y, x = make([0, 0.9, 2]), other([0, 0.9, 3])
+    for mask in (y != x, x != y):
+        assert mask
+        assert (np.all(mask), mask.any(), np.sum(mask), np.count_nonzero(mask)) == (False, True, 1, 1)
+        assert np.arange(3)[mask].tolist() == [2]
+    assert not bool(y != other([0, 0.9, 2]))
+    assert y != other([0, 0.9])
+
+
+def test_a_number_too_large_for_the_type_is_not_infinity():
+    y = Result(np.float16([0.1, np.inf]))
+    assert y == [0.1, math.inf]
+    assert y.differences([0.1, 100_000])[0].startswith("1 of 2 values differ")
+    assert not (y == 100_000).any()
+
+
+def test_values_that_print_alike_show_their_types():
+    assert plain([0.1]).differences(np.array([0.1]))[1] == "at [0]: 0.1 in float32, expected 0.1 in float64"
