@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import Parameter
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 from oneop.schema.enums import Op, OpenEnum, TensorType
@@ -32,9 +32,10 @@ def custom_op(op: Key, types: TypeChoice = ANY, *, target: str = "reference") ->
     key = key_of(op)
 
     def register(function: F) -> F:
-        is_new = not (isinstance(key, Op) and definition(key))
         kernel(key, types, target=target)(FunctionKernel(_WithOptions(function)))
-        if is_new:
+        known = definition(key)
+        # A user's own rule stays. That of a custom operator which oneop ships may be for another operator.
+        if not known or (known.is_builtin and not isinstance(key, Op)):
             prepare(key, inputs=MANY, pure=False)(_probe)
         return function
 
@@ -49,14 +50,17 @@ class _WithOptions:
 
     def __call__(self, node: Node, plan: object = None) -> Function:
         count = max((k + 1 for k, x in enumerate(node.operands) if x), default=0)
-        function = partial(self.function, **self._keywords(node, count))
-        return lambda *arrays: function(*arrays[:count])  # without the omitted operands at the end
-
-    def _keywords(self, node: Node, count: int) -> dict[str, Any]:
         try:
             signature = inspect.signature(self.function)
         except ValueError:  # a function written in C
             signature = inspect.Signature([Parameter("inputs", Parameter.VAR_POSITIONAL)])
+        # The omitted operands at the end are left out, unless the function has no default for them.
+        rest = list(signature.parameters.values())[count : len(node.signature.positions)]
+        count += len(list(takewhile(partial(_is_required_operand, node), rest)))
+        function = partial(self.function, **self._keywords(node, signature, count))
+        return lambda *arrays: function(*arrays[:count])
+
+    def _keywords(self, node: Node, signature: inspect.Signature, count: int) -> dict[str, Any]:
         parameters = list(signature.parameters.values())
         names = [
             p.name
@@ -75,6 +79,12 @@ class _WithOptions:
                 f"its function cannot take {count} inputs and its options ({listed}): {error}"
             ) from None
         return keywords
+
+
+def _is_required_operand(node: Node, parameter: Parameter) -> bool:
+    is_positional = parameter.kind in (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+    is_required = is_positional and parameter.default is Parameter.empty
+    return is_required and parameter.name not in _options(node, are_read=False)
 
 
 def _options(node: Node, are_read: bool) -> dict[str, Any]:
@@ -115,7 +125,16 @@ def _probe(node: Node) -> None:
     if function_for is None:
         raise KernelError(f"none of its functions takes {first}")
     blanks = [frozen(blank(x.shape, x.dtype)) if x.constant is None else x.constant for x in node.inputs]
-    for result in as_results(function_for(node)(*blanks), len(node.declared)):
+    function = function_for(node)
+    try:
+        returned = function(*blanks)
+    except Exception as error:
+        error.add_note(
+            f"oneop called the function of {node.op} on zeros, to learn the outputs' shapes. "
+            "A rule from @oneop.prepare can state them instead"
+        )
+        raise
+    for result in as_results(returned, len(node.declared)):
         natural = type_of(result.dtype)
         if natural is None:
             raise KernelError(f"its function returned {result.dtype}, which is not a tensor type")

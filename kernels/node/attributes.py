@@ -4,7 +4,10 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from oneop.kernels.operand import KernelError, require
+from oneop.schema.errors import UsageError
 from oneop.schema.process.forks import delays_forks
 from oneop.schema.process.subnormals import keeps_subnormals
 
@@ -16,7 +19,26 @@ _MAX_DEPTH = 16
 def write_attributes(attributes: Mapping[str, Any]) -> bytes:
     from flatbuffers import flexbuffers
 
-    return bytes(flexbuffers.Dumps(dict(sorted(attributes.items()))))
+    plain = {name: _plain(value, name) for name, value in sorted(attributes.items())}
+    return bytes(flexbuffers.Dumps(plain))
+
+
+def _plain(value: Any, name: str) -> Any:
+    """An option's value in the types of Python's that a flexbuffer holds."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: _plain(item, name) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item, name) for item in value]
+    if value is None or isinstance(value, float | str | bytes | bytearray):
+        return value
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return value
+    raise UsageError(
+        f"the option {name!r} holds floats, 64-bit integers, strings or bytes, alone or in lists and in "
+        f"dicts with string keys; got {value!r:.80}"
+    )
 
 
 @delays_forks

@@ -77,7 +77,16 @@ def as_results(returned: Any, count: int) -> list[Array]:
     results = returned if several else [returned]
     if any(result is None for result in results):
         raise KernelError("its function returned None; it must return its outputs")
-    return [as_strings(array) if array.dtype.kind in "SUT" else array for array in map(np.asarray, results)]
+    return list(map(_as_array, results))
+
+
+def _as_array(result: Any) -> Array:
+    array = np.asarray(result)
+    if array.dtype.hasobject and not all(isinstance(item, str | bytes) for item in array.flat):
+        raise KernelError(
+            f"its function returned {result!r:.60}; it must return an array, or a tuple of them"
+        )
+    return as_strings(array) if array.dtype.kind in "OSUT" else array
 
 
 def _store(results: Sequence[Array], outputs: Sequence[Any], node: Node) -> None:

@@ -122,3 +122,54 @@ def test_a_replaced_recurrent_operator_may_write_its_state(model):
     custom_op("RNN")(lambda x, weights, recurrent, bias, state: np.add(state, x, out=state))
     rnn = model("RNN", f32[1, 1], [[0.0]], [[0.0]], [0.0], f32[1, 1].variable())
     assert [rnn([1]), rnn([2])] == [[1], [3]]
+
+
+@pytest.mark.parametrize(
+    ("given", "plain"),
+    [
+        (np.float32(2), 2.0),
+        (np.True_, True),
+        (np.array([[1, 2]]), [[1, 2]]),
+        ({"a": (np.int8(1),)}, {"a": [1]}),
+    ],
+)
+def test_an_option_may_be_a_numpy_value(given, plain):
+    seen = []
+    custom_op("SPY")(lambda x, k: seen.append(k) or x)
+    oneop.SingleOpModel("SPY", f32[1], k=given)
+    assert repr(seen[-1]) == repr(plain)
+
+
+@pytest.mark.parametrize("value", [f32, 2**70, 1j, {1: 2}, [object()]])
+def test_an_option_that_no_file_can_hold_is_refused(value):
+    custom_op("SAME")(lambda x, k: x)
+    with pytest.raises(oneop.UsageError, match="the option 'k'"):
+        oneop.SingleOpModel("SAME", f32[1], k=value)
+
+
+@pytest.mark.parametrize(
+    "dense",
+    [
+        lambda x, w, b: x @ w.T + (b is not None),
+        lambda x, w, b=0: x @ w.T + b,
+        lambda x, w, keep_num_dims: x @ w.T + int(keep_num_dims),
+    ],
+)
+def test_an_omitted_operand_is_none_unless_it_has_a_default(model, dense):
+    custom_op("FULLY_CONNECTED", [f32])(dense)
+    assert model("FULLY_CONNECTED", f32[1, 2], [[1.0, 2.0]])([2, 3]) == [8]
+
+
+def test_a_rule_of_ones_own_spares_the_call_on_zeros(model):
+    custom_op("PROBED")(np.linalg.inv)
+    with pytest.raises(np.linalg.LinAlgError, match="on zeros"):
+        model("PROBED", f32[1, 1])
+    oneop.prepare("INVERSE", inputs=1)(lambda node: node.output(node.inputs[0].shape, node.inputs[0]))
+    custom_op("INVERSE")(np.linalg.inv)
+    assert model("INVERSE", f32[1, 1])([2]) == [0.5]
+
+
+def test_a_dict_is_no_string_tensor(model):
+    custom_op("NAMED")(lambda x: {"y": x})
+    with pytest.raises(PrepareError, match="must return an array"):
+        model("NAMED", f32[1])
