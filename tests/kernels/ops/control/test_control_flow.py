@@ -112,8 +112,8 @@ def both(branch, other=None):
     [
         ("IF", (i32[1], f32[2]), both(unary("NEG")), "must be BOOL"),
         ("IF", (boolean[2], f32[2]), both(unary("NEG")), "must hold one value"),
-        ("IF", (boolean[1], i32[2]), both(unary("NEG")), r"takes 'x' \(FLOAT32\[2\]\); got int32"),
-        ("IF", (boolean[1],), both(unary("NEG")), "got none"),
+        ("IF", (boolean[1], i32[2]), both(unary("NEG")), r"takes 'x' \(FLOAT32\[2\]\); got .*INT32"),
+        ("IF", (boolean[1],), both(unary("NEG")), "got no inputs"),
         ("IF", (boolean[1], f32[2]), both(unary("SHAPE"), unary("NEG")), "must give FLOAT32"),
         ("IF", (boolean[1], f32[3]), both(unary("RESHAPE", [2])), r"op 0 \(RESHAPE\) of subgraph"),
         ("IF", (boolean[1],), both(7), "subgraph 7 is outside"),
