@@ -1,6 +1,7 @@
 """Gives a constant new values, and keeps quantized biases in step with their operators."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 
 from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
+from oneop.schema.values import has_dtype, is_integer
 from oneop.testing.building.graph_builder import GraphBuilder
 
 from .handles import OperatorHandle, TensorHandle
 
-Scales = Mapping[OperatorHandle, list[float]]
+Scales = dict[OperatorHandle, list[float]]
 
 
 def constant_spec(tensor: TensorHandle) -> Spec:
@@ -22,9 +24,32 @@ def constant_spec(tensor: TensorHandle) -> Spec:
     return spec
 
 
-def write_constant(tensor: TensorHandle, values: Any) -> None:
+def with_values(tensor: TensorHandle, values: Any, real: bool) -> Spec:
+    """Arithmetic on codes changes their type, so a type cannot tell them from real values."""
+    old = constant_spec(tensor)
+    has_own_type = isinstance(values, np.ndarray | np.generic) and has_dtype(values, old.dtype)
+    if old.quantization and not real and not has_own_type:
+        raise UsageError(
+            f"{tensor.name!r} is quantized: give its codes in an array of {old.dtype}, "
+            "or real values with real=True"
+        )
+    return replace(old, values=values.astype(float) if old.quantization and real and has_own_type else values)
+
+
+def as_bias(tensor: TensorHandle, new: Spec) -> Spec:
+    """Derives the scales of a quantized bias that is given none, as the builder does."""
+    if new.quantization or not is_integer(new.type):
+        return new
+    for operator, scales in accumulator_scales(tensor.readers).items():
+        if operator.operands["bias"] == tensor:
+            if len(scales) not in (1, math.prod(new.shape)):
+                raise UsageError(f"{operator} has {len(scales)} channels; write its weights before its bias")
+            return new.quantized(scales)
+    return new
+
+
+def write_constant(tensor: TensorHandle, new: Spec) -> None:
     copy, old, builder = tensor.copy, constant_spec(tensor), GraphBuilder()
-    new = values if isinstance(values, Spec) else replace(old, values=values)
     wire = builder.constant(tensor.name, new)
     spare = copy.table.tensors[copy.graph.adopt_tensors(builder.build(), {})[wire.index]]
     # Handles and the memory plan know a tensor by its identity, so the two trade contents.

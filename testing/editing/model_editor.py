@@ -18,6 +18,7 @@ from oneop.kernels.registry import Key
 from oneop.schema.errors import UsageError
 from oneop.schema.options.unions import BUILTIN_OPTIONS_2
 from oneop.schema.process.subnormals import keeps_subnormals
+from oneop.schema.spec import Spec
 from oneop.schema.tables import Model, TensorMap
 from oneop.schema.validate import validate
 from oneop.schema.values import Array, frozen
@@ -25,7 +26,14 @@ from oneop.testing.building.options import build_options
 from oneop.testing.models.endpoints import find_signature
 from oneop.testing.models.sources import Source, model_of
 
-from .constants import accumulator_scales, constant_spec, requantize_biases, write_constant
+from .constants import (
+    accumulator_scales,
+    as_bias,
+    constant_spec,
+    requantize_biases,
+    with_values,
+    write_constant,
+)
 from .handles import OperatorHandle, TensorHandle, WorkingCopy
 from .rewiring import add_piece, build_in_range_of, hand_over_name, redirect, unused_name
 
@@ -56,6 +64,9 @@ class ModelEditor:
         self._copy = WorkingCopy(model, index, rounding)
         self._scales = accumulator_scales(self.operators())
         self._touched: set[OperatorHandle] = set()  # these may need a later version of their operator
+
+    def __repr__(self) -> str:
+        return f"<ModelEditor of subgraph {self._copy.index}, operators: {len(self._copy.table.operators)}>"
 
     def tensor(self, name: TensorRef) -> TensorHandle:
         """By its own name, or by its name in a signature."""
@@ -102,13 +113,18 @@ class ModelEditor:
         )
 
     @keeps_subnormals
-    def write(self, tensor: TensorRef, values: Any) -> None:
-        """Gives a constant new values of its shape: codes in an array of its own type, or else real values.
+    def write(self, tensor: TensorRef, values: Any, *, real: bool = False) -> None:
+        """Gives a constant new values of its shape. A quantized one takes codes, or with `real` real values.
 
         A spec with values, such as `i8.symmetric(weights, axis=0)`, also sets its type, shape and scales.
         """
         tensor = self.tensor(tensor)
-        write_constant(tensor, values)
+        if isinstance(values, Spec):
+            write_constant(tensor, as_bias(tensor, values))
+            for reader in tensor.readers:  # so that `build` looks at the scales of its bias
+                self._scales.pop(reader, None)
+        else:
+            write_constant(tensor, with_values(tensor, values, real))
         self._touched.update(tensor.readers)
 
     def set_options(self, operator: OperatorRef, **options: Any) -> None:

@@ -40,7 +40,10 @@ def build_piece(copy: WorkingCopy, op: Key, operands: Sequence[Any], keywords: M
 
     named = {name: wired(x) for name, x in keywords.items()}
     named.setdefault("name", unused_name(copy, str(op).lower()))
-    results = builder.op(op, *map(wired, operands), **named)
+    try:
+        results = builder.op(op, *map(wired, operands), **named)
+    except PrepareError as error:  # the model has an op 0 of its own
+        raise PrepareError(str(error).replace(f"op 0 ({op})", f"the new {op}", 1)) from None
     model, borrowed = builder.build(), {x.index: copy.index_of(handle.table) for handle, x in wires.items()}
     if not set(model.subgraphs[0].inputs) <= borrowed.keys():
         raise UsageError(f"each operand of the new {op} must be a tensor of the model, or have values")

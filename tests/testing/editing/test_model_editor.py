@@ -97,7 +97,7 @@ def test_constants_are_typed_arrays():
     assert (editor.read("w").dtype, result(editor, 2, 4)) == (np.int8, [6, -3])
     editor.write("w", -editor.read("w"))
     assert result(editor, 2, 4) == [-4, 7]
-    editor.write("w", editor.read("w", real=True) * -2)
+    editor.write("w", editor.read("w", real=True) * -2, real=True)
     assert result(editor, 2, 4) == [11, -8]
     with pytest.raises(ValueError, match="read-only"):
         editor.read("w")[0] = 0
@@ -121,7 +121,7 @@ def test_a_bias_follows_a_new_scale_of_its_input():
 def test_packed_constants_stay_packed(spec):
     op = "DENSIFY" if spec.sparsity else "DEQUANTIZE"
     editor = ModelEditor(graph_of(lambda g, x: g.op("ADD", x, g.op(op, g.constant("c", spec))), x=f32[1, 2]))
-    editor.write("c", [[0, 0], [5, 6]])
+    editor.write("c", [[0, 0], [5, 6]], real=True)
     assert editor.tensor("c").spec.sparsity == spec.sparsity
     assert Interpreter(editor.build()).run([[0, 0]])[0].tolist() == [[0, 0], [5, 6]]
 
@@ -224,3 +224,32 @@ def test_nothing_can_be_set_in_vain():
     editor.remove(conv)
     with pytest.raises(UsageError, match="replaced or removed"):
         editor.set_options(conv, stride=2)
+
+
+@pytest.mark.parametrize("change", [lambda b: b + np.arange(2), lambda b: b / 2, lambda b: b.tolist()])
+def test_codes_that_lost_their_type_are_not_taken_for_real_values(change):
+    editor = ModelEditor(quantized())
+    bias = editor.operator("dense").operands["bias"]
+    with pytest.raises(UsageError, match="array of int32, or real values with real=True"):
+        editor.write(bias, change(editor.read(bias)))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.int32([3, -2]),
+        [3, -2],
+        i32.constant([3, -2]),
+        i32.constant(np.int32([24, -16])),
+        i32.quantized(0.5).constant([3, -2]),
+    ],
+)
+def test_a_new_bias_keeps_its_real_values(values):
+    editor = ModelEditor(quantized())
+    editor.write(editor.operator("dense").operands["bias"], values, real=True)
+    assert result(editor, 0, 0) == [3, -2]
+
+
+def test_a_refused_operator_is_not_called_op_0():
+    with pytest.raises(PrepareError, match=r"^the new AVERAGE_POOL_2D: filter"):
+        ModelEditor(network()).replace("pooled", "AVERAGE_POOL_2D")
