@@ -291,7 +291,7 @@ def conversions(g: Writer, x: Value) -> Value:
         y = g.op("DEQUANTIZE", x)
         y = activation(g, y) if g.chance() else y
         return g.op("QUANTIZE", y, output=with_range(type, y.real.min() * gain, y.real.max() * gain))
-    between = g.choice(type, type, type, i8.type, u8.type, i16.type)
+    between = g.choice(type, type, g.choice(u8, i16).type if type == TensorType.INT8 else i8.type)
     y = g.op("QUANTIZE", x, output=with_range(between, low * gain, high * gain))
     if between == type and g.chance(0.4):
         return _rewritable(g, y)

@@ -27,13 +27,12 @@ from .draft import Draft
 from .generated import TRAITS, GeneratedGraph
 from .grafting import forms, graft
 from .pieces import Pieces
-from .values import Value, with_range
+from .values import QUANTIZED, Value, with_range
 from .writer import AFTER_A_STEP, MISSES, PATTERNS, Miss, Pattern, Writer
 
 DEFAULT_GRAPHS = 3000
 _SIZES = (2, 3, 4, 6, 8, 8, 10, 12, 14)  # operators, after which a graph takes no new pattern or chain
 _RANKS = (*[4] * 17, 3, 3, 3, 3, 2, 2, 2, 1, 5)
-_QUANTIZED = (TensorType.INT8, TensorType.UINT8, TensorType.INT16)
 _INVENTED_SHARE = 0.08  # of the graphs: the first operator invents its input, as some fit few tensors
 _MOST_PINNED_VALUES = 2**22  # in an input
 _PIECE_SHARE = 0.95  # of the graphs, with `like`; the others only have the same operators
@@ -61,13 +60,13 @@ class GraphSearch:
         Rounding.of(rounding)
         self.type = type.type if isinstance(type, Spec) else type
         self.name = f"graphs on {self.type}"
-        self._like = with_range(self.type, -1, 1) if self.type in _QUANTIZED else Spec(self.type)
+        self._like = with_range(self.type, -1, 1) if self.type in QUANTIZED else Spec(self.type)
         self._rounding, self._random = rounding, Random(f"{self.name} {seed}")
         wanted = _known(ops)
         self._pieces = None if like is None else Pieces(like, self.type, wanted, rounding, seed)
         self.ops = _joinable(self._pieces.ops if self._pieces else wanted, self.type)
         self._pins = Pins(pin or {}, self._pinnable() if pin else {}, f"the search of {self.name}")
-        self._chains = Chains(self.ops, is_quantized=self.type in _QUANTIZED)
+        self._chains = Chains(self.ops, is_quantized=self.type in QUANTIZED)
         self._misses: dict[str, Counter[Miss]] = defaultdict(Counter)  # by pattern, the tries of each
         self._written: Counter[str] = Counter()
         self._misfits: Counter[str] = Counter()  # by pattern, how many times in a row it has not fitted

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oneop.schema.enums import TensorType
+from oneop.schema.quantization import Quantization
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array, Shape, integer_range
 
+QUANTIZED = (TensorType.INT8, TensorType.UINT8, TensorType.INT16)
 _LARGEST = {"f": 1000.0, "i": 10_000, "u": 10_000}  # so that no product of two overflows
 _LARGEST_QUANTIZED = 100.0  # keeps scales below 1, where LiteRT's comparisons abort
 _SMALLEST = 1e-3
@@ -62,10 +64,16 @@ def with_range(type: TensorType, low: float, high: float) -> Spec:
     return Spec(type).range(low, high)
 
 
+def _is_usual(type: TensorType, quantization: Quantization) -> bool:
+    """For an activation. Few operators take any other, and LiteRT overflows on a full range of int32."""
+    is_symmetric = not quantization.zero_points.any()
+    return quantization.per_tensor and type in QUANTIZED and (is_symmetric or type != TensorType.INT16)
+
+
 def is_lively(x: Value) -> bool:
     """Not if its values have died, saturated or exploded, which would hide a fault before it."""
     kind, quantization = x.array.dtype.kind, x.spec.quantization
-    if kind not in "fiub" or (quantization and not quantization.per_tensor):
+    if kind not in "fiub" or (quantization and not _is_usual(x.spec.type, quantization)):
         return False
     if kind == "b":
         return x.array.size < _FEW or 1 - _MOST_ALIKE <= x.array.mean() <= _MOST_ALIKE
