@@ -188,6 +188,8 @@ def float_softmax(plan: FloatSoftmax, x: Array, out: Array) -> Steps:
         totals = running[..., -1:]
         steps.append(partial(c_function_for("exp", work.dtype), work, work))
         steps.append(partial(np.add.accumulate, work, axis=-1, out=running))  # `reduce` would sum pairwise
+        if out.dtype == np.float16:  # LiteRT keeps the exponentials in the output, and so rounds them
+            steps += [partial(np.copyto, out, work), partial(np.copyto, work, out)]
     else:
         totals = per_row
         steps.append(partial(np.exp, work, work))

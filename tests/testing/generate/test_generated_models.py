@@ -14,7 +14,7 @@ from oneop.testing.generate.search.registry import generated_forms, runtime_of
 
 FORMS = generated_forms()
 # The manual says why these can differ from LiteRT in their last bits.
-INEXACT = {"RFFT2D-FLOAT32", "AudioSpectrogram-FLOAT32", "SOFTMAX-FLOAT16"}
+INEXACT = {"RFFT2D-FLOAT32", "AudioSpectrogram-FLOAT32"}
 # docs/platforms.md says how the other builds of LiteRT differ from the one that oneop follows.
 OTHER_CODES = {"LSTM-UINT8", "SCATTER_ND-INT8", "SCATTER_ND-UINT8"}
 OTHER_SUMS = {"RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN", "SVDF"}
