@@ -65,6 +65,7 @@ class Definition:
     float_error: FloatError
     accumulators: Callable[..., Array | None] | None
     is_unseeded: Callable[[Any], object] | None
+    unwritten: Callable[..., Array] | None
     exports_positions: bool
 
     def serves(self, options: object) -> bool:

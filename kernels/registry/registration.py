@@ -66,6 +66,7 @@ def prepare(
     float_error: FloatError = "relative",
     accumulators: Callable[..., Array | None] | None = None,
     is_unseeded: Callable[[Any], object] | None = None,
+    unwritten: Callable[..., Array] | None = None,
     exports_positions: bool = True,
     builtin: bool = False,
 ) -> Callable[[F], F]:
@@ -103,6 +104,7 @@ def prepare(
         too if "relative", and also 1 if "absolute", as for a TANH. "none" is for floats that hold indices.
     accumulators: `accumulators(plan, *inputs)` gives its integer sums before requantizing, or None.
     is_unseeded: `is_unseeded(options)` tells whether it gives other results in each process.
+    unwritten: `unwritten(plan, *outputs)` marks the values of its first output that a kernel need not write.
     exports_positions: exports give its operands as `input0`, `input1` and so on, besides by name.
     """
     signature = Signature.of(inputs, optional, outputs, counts)
@@ -141,6 +143,7 @@ def prepare(
                 float_error=float_error,
                 accumulators=accumulators,
                 is_unseeded=is_unseeded,
+                unwritten=unwritten,
                 exports_positions=exports_positions,
                 is_builtin=builtin,
             )

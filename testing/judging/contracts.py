@@ -160,4 +160,4 @@ def usage_lines(used: Mapping[str, float]) -> list[str]:
 
 def require_tolerance(tolerance: float | None) -> None:
     if tolerance is not None and not 0 <= tolerance < float("inf"):
-        raise UsageError(f"the tolerance must be 0 or more; got {tolerance}")
+        raise UsageError(f"the tolerance must be 0 or more, and finite; got {tolerance}")

@@ -23,6 +23,7 @@ from .contracts import Allowance, Contract
 _NARROW_TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float8_e4m3fn": 0.125, "float8_e5m2": 0.25}
 _TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms
 _NUDGES = 8
+_ANY_CODE = 2.0**64
 
 
 def plain_bounds(golden: Array, allowance: Allowance) -> Bounds:
@@ -67,6 +68,9 @@ def operator_bounds(
         bounds[index] = replace(
             plain, atol=plain.atol + finite + _TERMS_SHARE * tolerance * bool(is_absolute)
         )
+    if task.definition.unwritten and not is_fused and (first := task.operator.outputs[0]) in bounds:
+        is_free = task.definition.unwritten(task.plan, *trace.tensors(task.operator.outputs))
+        bounds[first] = replace(bounds[first], atol=np.where(is_free, _ANY_CODE, bounds[first].atol))
     return bounds
 
 

@@ -95,6 +95,7 @@ def delayed(plan: Delay, x: Array, out: Array, context: Context) -> Steps:
     attributes={"frame_size": int, "frame_step": int, "prefill": bool},
     defaults={"prefill": False},
     example="i16[8], frame_size=6, frame_step=4",
+    unwritten=lambda _, frames, valid: ~valid & ~frames.any(-1, keepdims=True),
 )
 def framer(node: Node) -> Framing:
     (x,), rows, attributes = node.inputs, _rows(node), node.attributes
@@ -174,6 +175,7 @@ def overlapped(plan: Overlap, x: Array, out: Array, context: Context) -> Steps:
         ("num_channels", "stacker_left_context", "stacker_right_context", "stacker_step"), int
     ),
     example="i16[4], num_channels=4, stacker_left_context=1, stacker_right_context=0, stacker_step=1",
+    unwritten=lambda _, stack, valid: ~valid,
 )
 def stacker(node: Node) -> Stacking:
     (x,), attributes = node.inputs, node.attributes

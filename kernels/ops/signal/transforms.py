@@ -136,11 +136,17 @@ def samples(plan: RealFft, x: Array) -> Array:
     return plan.inverse(x.reshape(-1, plan.length // 2 + 1, 2))
 
 
+def _outside_band(plan: Band, energies: Array) -> Array:
+    bins = np.arange(energies.size)
+    return (bins < plan.start) | (bins >= plan.end)
+
+
 @prepare(
     ENERGY,
     inputs=("input",),
     attributes={"start_index": int, "end_index": int},
     example="i16[18], start_index=1, end_index=8",
+    unwritten=_outside_band,
 )
 def energy(node: Node) -> Band:
     (x,), attributes = node.inputs, node.attributes

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from bench import recurrent
 
-from oneop import GraphBuilder, Interpreter, SingleOpModel, f32, i8, i32
+from oneop import GraphBuilder, Interpreter, SingleOpModel, f32, i8, i16, i32
 from oneop.testing import Case, diff
 from oneop.testing.judging.contracts import Contract
 from oneop.testing.judging.judge import Judge
@@ -124,3 +124,19 @@ def test_diff_and_replay_take_the_backends_intermediates_as_evidence():
     case = Case.record(graph, [1.3, -0.7])
     assert case.differences(lambda inputs, _: Biased().compile(case.content)(*inputs))
     assert (case.replay(Biased()), diff(graph, Biased(), [1.3, -0.7]).status) == ([], "equal")
+
+
+def test_values_that_a_kernel_need_not_write_may_hold_anything():
+    energy = SingleOpModel("SignalEnergy", i16[8], start_index=1, end_index=3)
+    x = [np.arange(8, dtype=np.int16)]
+    assert is_right(energy, x, lambda y: y + [2**31, 0, 0, 9])
+    assert not is_right(energy, x, lambda y: y + [0, 0, 1, 0])
+
+    framer = SingleOpModel("SignalFramer", i16[8], frame_size=6, frame_step=4)
+    assert is_right(framer, x, lambda y: y + [[7], [0]])
+    assert not is_right(framer, x, lambda y: y + [[0], [1]])
+
+    for right_context, is_valid in (0, True), (1, False):
+        contexts = {"stacker_left_context": 0, "stacker_right_context": right_context}
+        stacker = SingleOpModel("SignalStacker", i16[8], num_channels=8, stacker_step=1, **contexts)
+        assert is_right(stacker, x, lambda y: y + 1) != is_valid
