@@ -32,10 +32,11 @@ def guard_outputs(args: argparse.Namespace) -> Iterator[None]:
 
 
 def _possible_paths(value: object) -> Iterator[str]:
-    """An argument may be a path, `NAME=FILE`, or a command line with files among its words."""
+    """An argument may be a path, `NAME=FILE`, `FILE.py:NAME`, or a command line with files among its words."""
     if isinstance(value, list | tuple):
         for item in value:
             yield from _possible_paths(item)
     elif isinstance(value, str | Path):
         text = str(value)
-        yield from (text, text.partition("=")[2], *re.split(r"""[\s="']+""", text))
+        yield from (text, text.partition("=")[2], text.rpartition(":")[0])
+        yield from (*re.split(r"""[\s="']+""", text), *re.split("""["']""", text))

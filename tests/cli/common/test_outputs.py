@@ -20,6 +20,7 @@ def files(oneop):
     Path("model.h").write_text(f"char m[] = {{{', '.join(map(hex, model.to_bytes()))}}};")
     Path("case.json").write_text('{"ticket": 17}')
     Path("kernel.py").write_text("")
+    Path("my kernel.py").write_text("")
     np.savez("x.npz", np.float32([1, 2]))
     oneop("extract", "model.tflite", "--op", 0, "-o", "case")
     Path("case/run1_input0.bin").write_text("mine")
@@ -39,6 +40,8 @@ def files(oneop):
         "optimize model.h -o model.h",
         "optimize model.tflite x.npz -o x.npz",
         "diff model.tflite --against 'python kernel.py' --html kernel.py",
+        "diff model.tflite --against kernel.py:negate --html kernel.py",
+        "diff model.tflite --against 'python \"my kernel.py\"' --html 'my kernel.py'",
         "extract model.tflite --op 0 -o .",
         "extract model.tflite --op 0 --runs 2 -o case",
         "extract case/model.tflite --op 0 -o case",
