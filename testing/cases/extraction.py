@@ -2,15 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from oneop.schema.atomic import protect_inputs
-from oneop.schema.errors import UsageError
+from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.testing.models.sources import Source, model_of
-from oneop.testing.tracing.cutting import Piece, cut, why_inseparable
+from oneop.testing.tracing.cutting import Piece, cut, unread_weights, why_inseparable
 from oneop.testing.tracing.runs import Runs, Trace
 
 from .case import Case, Run
@@ -41,7 +42,7 @@ def extract(
         trace.run(arrays)
         for ops in groups if number == 0 else ():
             if not (reason := why_inseparable(trace, ops)):
-                pieces.append((ops, cut(trace, ops), []))
+                pieces.append((ops, cut(trace, ops, fed=unread_weights(trace, ops)), []))
             elif op is not None:
                 raise UsageError(f"{_named(trace, ops)} cannot stand alone: {reason}")
         for _, piece, seen in pieces:
@@ -57,8 +58,16 @@ def extract(
         top = Path(folder)
         files = {top / folder_name(k, case) if op is None else top: case.files() for k, case in cases.items()}
         with protect_inputs(model):
-            write_cases(top, files)
+            write_cases(top, files, remove=_earlier_operators(top) if op is None else ())
     return cases
+
+
+def _earlier_operators(top: Path) -> Iterator[Path]:
+    """The cases that an earlier extraction of every operator left, maybe from another model."""
+    for folder in top.glob("[0-9][0-9][0-9]*_*"):
+        with suppress(ModelError, ValueError, IndexError):
+            if folder.name == folder_name(int(folder.name.partition("_")[0]), Case.load(folder)):
+                yield folder
 
 
 def _chosen(op: int | Iterable[int], trace: Trace, signature: str | None) -> list[int]:

@@ -2,16 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
-from oneop.interpreter.engine.task import Task
 from oneop.schema.values import Array
 from oneop.testing.backends.backend import Session
 from oneop.testing.judging.judge import Judge
 from oneop.testing.judging.judgement import Judgement
-from oneop.testing.tracing.cutting import cut, why_inseparable
+from oneop.testing.tracing.cutting import cut, unread_weights, why_inseparable
 from oneop.testing.tracing.runs import Run, Trace
-from oneop.testing.values.comparing import is_float
 
 from .attribution import Evidence
 from .finding import Finding
@@ -24,7 +20,7 @@ class ComparedOperator:
         task, reason = trace.graph.tasks[op], why_inseparable(trace, [op])
         name = task.outputs[0].declared.name if task.outputs else ""
         self.finding = Finding(op, str(task.op), name, note=reason or "")
-        self.piece = None if reason else cut(trace, [op], fed=_expanded_weights(task))
+        self.piece = None if reason else cut(trace, [op], fed=unread_weights(trace, [op]))
         if self.piece:
             self.judge, self.evidence = new_judge(self.piece.content), Evidence(self.piece)
 
@@ -39,15 +35,6 @@ class ComparedOperator:
     def conclude(self, session: Session | None) -> None:
         if self.finding.status == "differs" and not self.finding.is_float:
             self.finding.rules = self.evidence.rules(session)
-
-
-def _expanded_weights(task: Task) -> list[int]:
-    """A runtime folds a DEQUANTIZE of weights into its reader, and may fail without one. So they are fed."""
-    if not (task.is_folded and len(task.operator.inputs) == 1 and task.sources):
-        return []
-    weights = task.sources[0].operand
-    is_real = weights.quantization or is_float(np.empty(0, weights.dtype))
-    return list(task.operator.inputs) if is_real and not (weights.is_sparse or weights.packed) else []
 
 
 Findings = tuple[list[ComparedOperator], Finding]  # for one signature: its operators, and its outputs

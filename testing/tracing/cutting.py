@@ -4,10 +4,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from oneop.schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
 from oneop.schema.values import Array, encode
 from oneop.testing.models.sources import has_state
 from oneop.testing.models.subgraphs import with_callees
+from oneop.testing.values.comparing import is_float
 
 from .runs import Run, Trace
 
@@ -49,6 +52,22 @@ def why_inseparable(trace: Trace, ops: Collection[int]) -> str | None:
         if is_unseeded(trace, op):
             return UNSEEDED
     return None if trace.dataflow.results(chosen) else "it has no outputs"
+
+
+def unread_weights(trace: Trace, ops: Collection[int]) -> list[int]:
+    """The constants to feed to a cut that another runtime is to run.
+
+    A runtime folds a DEQUANTIZE of weights into its reader, and may fail if the cut has no such reader.
+    """
+    chosen, found = set(ops), list[int]()
+    for task in (trace.graph.tasks[op] for op in chosen):
+        is_read = any(trace.dataflow.readers[index] & chosen for index in task.operator.outputs)
+        if task.is_folded and len(task.operator.inputs) == 1 and task.sources and not is_read:
+            weights = task.sources[0].operand
+            is_real = weights.quantization or is_float(np.empty(0, weights.dtype))
+            if is_real and not (weights.is_sparse or weights.packed):
+                found += task.operator.inputs
+    return found
 
 
 def cut(

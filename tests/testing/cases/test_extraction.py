@@ -117,3 +117,23 @@ def test_any_set_of_operators_makes_one_case(ops, inputs, outputs):
     assert (len(run.inputs), len(run.outputs), case.replay()) == (inputs, outputs, [])
     np.testing.assert_array_equal(run.inputs[0], alone[min(ops)].runs[0].inputs[0])
     np.testing.assert_array_equal(run.outputs[-1], alone[3].runs[0].outputs[0])
+
+
+@pytest.mark.parametrize("ops", [[0], [0, 1], [0, 1, 2]])
+@needs("litert")
+def test_weights_are_fed_where_no_operator_of_the_case_reads_them(ops):
+    graph = GraphBuilder()
+    weights, more = (graph.op("DEQUANTIZE", f16.constant([[1, k]])) for k in (2, 3))
+    graph.output(graph.op("ADD", graph.op("FULLY_CONNECTED", f32[1, 2], weights), more))
+    case = extract(graph, op=ops)[0]
+    assert [x.dtype.name for x in case.runs[0].inputs].count("float16") == (2 if ops == [0, 1] else 1)
+    assert case.replay("litert") == []
+
+
+def test_every_operator_of_another_model_replaces_the_earlier_ones(tmp_path):
+    extract(network(), folder=tmp_path)
+    extract(network(), op=1, folder=tmp_path / "007_mine")
+    (tmp_path / "001_add/notes.txt").write_text("mine")
+    extract(oneop.SingleOpModel("NEG", f32[1]), folder=tmp_path)
+    assert sorted(x.parent.name for x in tmp_path.glob("*/case.json")) == ["000_neg", "007_mine"]
+    assert (tmp_path / "001_add/notes.txt").read_text() == "mine"
