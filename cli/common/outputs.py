@@ -32,7 +32,7 @@ def guard_outputs(args: argparse.Namespace) -> Iterator[None]:
 
 
 def _possible_paths(value: object) -> Iterator[str]:
-    """An argument may be a path, `NAME=FILE`, `FILE.py:NAME`, or a command line with files among its words."""
+    """An argument may be a path, `NAME=FILE`, `FILE.py:NAME`, or a command with files among its words."""
     if isinstance(value, list | tuple):
         for item in value:
             yield from _possible_paths(item)

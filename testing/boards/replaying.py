@@ -28,6 +28,9 @@ def replay(
     With `log`, the results are read from what the exported runner printed: a file, its bytes, or a list
     of either. A log that is cut short, or has other cases too, gets a failed outcome of its own.
     """
+    for folder in folders:
+        if not isinstance(folder, str | os.PathLike):
+            raise UsageError(f"{folder!r:.80} is not a folder of cases; give a backend as on=")
     is_exact(floats)
     require_tolerance(tolerance)
     found = [case for top in folders for case in cases_in(top)]

@@ -48,9 +48,20 @@ def run_cases(
 
 
 def _outcome(folder: Path, case: Case, backend: Backend) -> Outcome:
-    session = backend.open(case.content)
-    lines = case.differences(session, backend.open)
-    status: Literal["equal", "differs"] = "differs" if lines else "equal"
+    session, judge = backend.open(case.content), case.judge(backend.open)
+    lines: list[str] = []
+    status: Literal["equal", "differs"] = "equal"
+    for number, run in enumerate(case.runs):
+        try:
+            outputs = session(*run)
+        except BackendError as error:
+            # What the earlier runs showed still counts, but a failure is graver than a pass.
+            if status == "equal" and not (number and isinstance(error, DeclinedError)):
+                raise
+            lines.append(f"not compared after run {number - 1}: {error}")
+            break
+        if differences := judge(run, outputs).lines(number):
+            status, lines = "differs", lines + differences
     if declined := sorted(session.fallback):
         model = load(case.content)
         names = [f"op {op} ({model.op(model.subgraphs[0].operators[op])})" for op in declined[:_NAMED]]

@@ -129,12 +129,12 @@ def test_diff_and_replay_take_the_backends_intermediates_as_evidence():
 def test_values_that_a_kernel_need_not_write_may_hold_anything():
     energy = SingleOpModel("SignalEnergy", i16[8], start_index=1, end_index=3)
     x = [np.arange(8, dtype=np.int16)]
-    assert is_right(energy, x, lambda y: y + [2**31, 0, 0, 9])
-    assert not is_right(energy, x, lambda y: y + [0, 0, 1, 0])
+    assert is_right(energy, x, lambda y: np.add(y, [2**31, 0, 0, 9]))
+    assert not is_right(energy, x, lambda y: np.add(y, [0, 0, 1, 0]))
 
     framer = SingleOpModel("SignalFramer", i16[8], frame_size=6, frame_step=4)
-    assert is_right(framer, x, lambda y: y + [[7], [0]])
-    assert not is_right(framer, x, lambda y: y + [[0], [1]])
+    assert is_right(framer, x, lambda y: np.add(y, [[7], [0]]))
+    assert not is_right(framer, x, lambda y: np.add(y, [[0], [1]]))
 
     for right_context, is_valid in (0, True), (1, False):
         contexts = {"stacker_left_context": 0, "stacker_right_context": right_context}
