@@ -1,6 +1,7 @@
 """Write golden vectors and kernel parameters as a C header or an npz, or many cases as a table in C.
 
 The model may also be the folder of a saved case, whose inputs and rounding are then used.
+With -o FILE.py, a case that failed becomes one script for a bug report, which needs no oneop.
 A folder of many cases becomes C sources for a board: a table, a runner, and a kernel.c to fill in.
 """
 
@@ -25,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_golden_arguments(parser)
     add_signature(parser)
     add_output(parser, "-o", "--output", required=True, metavar="FILE", help="for many cases, a folder")
-    parser.add_argument("--format", choices=["c", "npz"], help="by default as FILE ends: .h or .npz")
+    parser.add_argument(
+        "--format", choices=["c", "npz", "py"], help="by default as FILE ends: .h, .npz or .py"
+    )
     parser.add_argument("--name", help="what every C name starts with; by default FILE's name")
     group = parser.add_argument_group("for a folder of cases")
     group.add_argument("--budget", type=byte_size, metavar="SIZE", help="the flash for one table, as in 512K")
@@ -65,10 +68,17 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _export_table(args: argparse.Namespace) -> int:
-    if args.format == "npz" or args.inputs or args.signature or args.name or args.rounding:
+    if (
+        args.format not in (None, "c")
+        or args.output.suffix == ".py"
+        or args.inputs
+        or args.signature
+        or args.name
+        or args.rounding
+    ):
         raise UsageError(
             "a folder of cases is exported as C, each with its own inputs and rounding: "
-            "--format npz, --name, --signature, --rounding and input files do not apply"
+            "another format, --name, --signature, --rounding and input files do not apply"
         )
     options = {name: getattr(args, name) for name in BATCH_OPTIONS}
     batches, left_out = export_batches(args.model, args.output, **options)

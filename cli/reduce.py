@@ -43,9 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    source = Case.load(args.model) if is_case(args.model) else content_of(args.model)
-    inputs = given_inputs(args, load(content_of(source)))
-    if not (inputs or isinstance(source, Case)):
+    is_saved = is_case(args.model)
+    content = Case.load(args.model).content if is_saved else content_of(args.model)  # a pipe is read once
+    inputs = given_inputs(args, load(content))
+    if not (inputs or is_saved):
         note(f"no input files: running on random values with seed {args.seed}")
     best: Progress | None = None
     bars = progress_bars()
@@ -62,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         with bars:
             verdict = reduce(
-                source,
+                args.model if is_saved else content,
                 args.against,
                 *inputs,
                 signature=args.signature,

@@ -106,8 +106,8 @@ def _require_same_kind(path: Path, new: bytes) -> None:
         raise UsageError(
             f"{path} is C source, and would be overwritten by a binary model; name a .tflite file"
         )
-    # Archives, pages and C headers each start in their own way, so an earlier report can be written again.
-    if not (re.match(rb"PK|<[!?]|/\*", new) and old[:2] == new[:2]):
+    # Archives, pages, headers and scripts start in their own ways, so an earlier one can be written again.
+    if not (re.match(rb"PK|<[!?]|/\*|#!", new) and old[:2] == new[:2]):
         for source in _existing_inputs():
             if path.resolve().is_relative_to(Path(source).resolve()):
                 raise UsageError(f"{path} is part of the input {source}, and would be overwritten")

@@ -23,7 +23,7 @@ from .worker import Deferred, Worker, own_stderr
 
 RUNTIMES = ("litert", "litert-optimized", "xnnpack", "tflm")
 FALLBACKS = {"xnnpack": "litert-optimized"}  # what runs the operators that a default delegate leaves
-_RESOLVERS = {"litert-optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "xnnpack": "AUTO"}
+RESOLVERS = {"litert-optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "xnnpack": "AUTO"}
 _WRAPPER = "its Python wrapper cannot pass a tensor: "
 
 
@@ -89,7 +89,7 @@ class _LiteRt(Backend):
         from ai_edge_litert import interpreter
 
         self.name, self._api = name, interpreter
-        self._resolver = interpreter.OpResolverType[_RESOLVERS.get(name, "BUILTIN_REF")]
+        self._resolver = interpreter.OpResolverType[RESOLVERS.get(name, "BUILTIN_REF")]
         self._library, self._options = library, options
         self._has_delegate = bool(self._new_delegates()) or name == "xnnpack"
 

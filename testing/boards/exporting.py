@@ -7,6 +7,7 @@ from typing import Any
 from oneop.schema.errors import UsageError
 from oneop.testing.cases.case import is_case
 from oneop.testing.cases.exporting import export_run
+from oneop.testing.cases.repro import export_repro
 from oneop.testing.models.sources import Source
 
 from .batches import BATCH_OPTIONS, Batches, export_batches
@@ -25,8 +26,8 @@ def export(
     """Writes one run of a model on `inputs` or on random ones, or the last run of a case.
 
     `signature` runs in place of the main subgraph.
-    `format` is "c" or "npz", by default as the path ends. `name` starts every C name, and is by
-    default the file's. `options` are the interpreter's.
+    `format` is "c", "npz", or "py" for a script that shows a case's failure, by default as the path ends.
+    `name` starts every C name, and is by default the file's. `options` are the interpreter's.
 
     A folder of saved cases becomes a table in C with a runner, in the folder `path`. Then the options are
     `budget`, `ram`, `split` and `models`, as for `oneop export`, and the result says what was written.
@@ -38,5 +39,8 @@ def export(
         if batches.left_out:
             warnings.warn(f"{len(batches.left_out):,} cases did not fit; see `left_out`", stacklevel=2)
         return batches
-    export_run(model, path, *inputs, signature=signature, format=format, name=name, seed=seed, **options)
+    if (format or os.path.splitext(path)[1].lower().removeprefix(".")) == "py":
+        export_repro(model, path, *inputs, signature=signature, seed=seed, **options)
+    else:
+        export_run(model, path, *inputs, signature=signature, format=format, name=name, seed=seed, **options)
     return None

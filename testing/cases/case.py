@@ -14,7 +14,7 @@ from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.reader import load
-from oneop.schema.values import Array, encode
+from oneop.schema.values import Array, encode, type_of
 from oneop.testing.backends.backend import Session
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.judging.contract_file import tables_in
@@ -27,6 +27,7 @@ from oneop.testing.tracing.runs import Run as Run
 from oneop.testing.tracing.runs import Runs, Trace
 from oneop.testing.values.raw import from_raw
 
+from .evidence import Evidence
 from .folder import FORMAT, INDEX, MODEL, tensor_file, write_cases
 
 VERSION = 1
@@ -43,6 +44,7 @@ class Case:
     tolerance: float = TOLERANCE  # for float outputs
     contract: Contract = field(default_factory=Contract, repr=False)  # its `tolerance` is not used
     failure: str = ""  # the key of the failure that `check` saved it for
+    evidence: Evidence | None = field(default=None, repr=False)  # if a backend has failed on it
 
     @classmethod
     def record(
@@ -98,9 +100,9 @@ class Case:
             yield Run(run.inputs, outputs)
 
     def digest(self) -> str:
-        """Names the case in a board's log. It covers all that decides a result, and not `about`."""
+        """Names the case in a board's log. It covers all that decides a result, not `about` or `evidence`."""
         whole = hashlib.sha256()
-        for data in replace(self, about="", failure="").files().values():
+        for data in replace(self, about="", failure="", evidence=None).files().values():
             whole.update(data)
         return whole.hexdigest()[:12]
 
@@ -122,7 +124,7 @@ class Case:
         rounding = self.rounding
         if isinstance(rounding, Mapping):
             rounding = {str(op): rule for op, rule in rounding.items()}
-        contents = {
+        contents: dict[str, Any] = {
             "format": FORMAT,
             "version": VERSION,
             "about": self.about,
@@ -132,6 +134,11 @@ class Case:
         }
         terms = self.contract.for_a_case(forms_in(load(self.content))) if self.contract.tables else {}
         contents |= {key: value for key, value in (("contract", terms), ("failure", self.failure)) if value}
+        if evidence := self.evidence:
+            contents["evidence"] = vars(evidence) | {"outputs": []}
+            for position, (array, type) in enumerate(_typed(evidence.outputs)):
+                contents["evidence"]["outputs"].append({"type": type.name, "shape": list(array.shape)})
+                files[tensor_file(evidence.run, "wrong", position)] = encode(array, type)
         return files | {INDEX: json.dumps(contents, indent=1).encode() + b"\n", MODEL: self.content}
 
     @classmethod
@@ -158,6 +165,8 @@ class Case:
         if terms := index.get("contract"):
             ops = [op for op, _ in forms_in(load(case.content))]
             case = replace(case, contract=Contract(tables=tables_in(terms, INDEX, ops)))
+        if "evidence" in index:
+            case = replace(case, evidence=_read_evidence(read, index["evidence"]))
         types = [[type.name for type in side] for side in tensor_types(case.content).values()]
         for entry in index["runs"]:
             if (listed := [[t["type"] for t in entry[side]] for side in ("inputs", "outputs")]) != types:
@@ -229,6 +238,30 @@ def _is_tensor(entry: Any) -> bool:
         case {"type": str(type), "shape": list(shape)}:
             return type in TensorType.__members__ and all(n.__class__ is int and n >= 0 for n in shape)
     return False
+
+
+def _typed(outputs: Sequence[Array]) -> list[tuple[Array, TensorType]]:
+    """A backend's outputs may have any type. None are saved unless all can be."""
+    usable = (x for x in outputs if not x.dtype.hasobject or all(isinstance(y, bytes) for y in x.flat))
+    typed = [(array, type) for array in usable if (type := type_of(array.dtype)) is not None]
+    return typed if len(typed) == len(outputs) else []
+
+
+def _read_evidence(read: Callable[[str], bytes], entry: Any) -> Evidence:
+    match entry:
+        case {
+            "backend": str(backend),
+            "kind": str(kind),
+            "origin": dict(origin),
+            "versions": dict(versions),
+            "timeout": int(timeout) | float(timeout),
+            "run": int(run),
+            "outputs": list(outputs),
+        } if all(map(_is_tensor, outputs)) and 0 < timeout < float("inf"):
+            return Evidence(
+                backend, kind, origin, versions, timeout, run, _read_side(read, run, "wrong", outputs)
+            )
+    raise ModelError(f"the evidence in {INDEX} is damaged; delete that field to use the case without it")
 
 
 def _read_side(

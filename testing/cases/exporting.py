@@ -39,7 +39,7 @@ def export_run(
     format = format or _FORMATS.get(path.suffix.lower())
     if format not in _FORMATS.values():
         raise UsageError(
-            f"the format is c or npz, or the file ends in .h or .npz; got {format or path.name!r}"
+            f"the format is c, npz or py, or the file ends in .h, .npz or .py; got {format or path.name!r}"
         )
     if name is not None and not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
         raise UsageError(f"the name must be a C identifier; got {name!r}")

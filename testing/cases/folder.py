@@ -11,7 +11,7 @@ INDEX, MODEL = "case.json", "model.tflite"
 
 
 def tensor_file(run: int, side: str, position: int) -> str:
-    """`side` is "inputs" or "outputs"."""
+    """`side` is "inputs", "outputs", or "wrong" for what a backend gave."""
     return f"run{run}_{side.removesuffix('s')}{position}.bin"
 
 
@@ -44,6 +44,10 @@ def _listed_files(folder: Path) -> list[str]:
             for side in ("inputs", "outputs")
             for position in range(len(run[side]))
         ]
+        if evidence := index.get("evidence"):
+            tensors += [
+                tensor_file(int(evidence["run"]), "wrong", k) for k in range(len(evidence["outputs"]))
+            ]
         return _in_writing_order(tensors) if index["format"] == FORMAT else []
-    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+    except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return []

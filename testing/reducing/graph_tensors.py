@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from oneop.schema.errors import Error
-from oneop.schema.options.base import Options
 from oneop.schema.tables import Buffer, Operator
-from oneop.schema.values import Array, encode
+from oneop.schema.values import encode
 from oneop.testing.tracing.fed_model import FedModel
 
 from .tensors import Axes, Clearing, Crop, Tensors, axis_groups, cleared, clearings, cropped, crops
@@ -41,13 +40,22 @@ def valid_crops(graph: TracedGraph) -> Iterator[tuple[int, Crop]]:
 
 def with_crop(graph: TracedGraph, edit: tuple[int, Crop]) -> FedModel | None:
     size, (group, start, end) = edit
-    data = _data(graph)
-    changed = cropped(graph.given, (tuple(axis for axis in group if axis[0] in data), start, end))
-    for key, axis in (axis for axis in group if axis[0] not in data):
-        spec, sizes = changed[key][0], changed[key][1].copy()
-        sizes[axis] -= sizes[axis] // size * (start + end)
-        changed[key] = spec, sizes
-    return _with(graph, {key: changed[key] for key, _ in group})
+    data, targets = _data(graph), _target_shapes(graph)
+    axes = tuple(axis for axis in group if axis[0] in data)
+    changed = cropped({key: data[key] for key, _ in axes}, (axes, start, end))
+    shapes = {key: list(targets[key]) for key, _ in group if key in targets}
+    for key, axis in set(group).difference(axes):
+        shapes[key][axis] -= shapes[key][axis] // size * (start + end)
+    operators = list(graph.table.operators)
+    for op, operator in enumerate(operators):
+        for key in shapes.keys() & {~op, *(index for index in operator.inputs if index >= 0)}:
+            if key in graph.given:
+                spec, array = graph.given[key]
+                changed[key] = spec, np.array(shapes[key], array.dtype)
+            if options := operator.builtin_options:  # runtimes differ in which of the two they read
+                spelled = {name: shapes[key] for name, x in vars(options).items() if x == targets[key]}
+                operators[op] = replace(operator, builtin_options=replace(options, **spelled))
+    return _with(graph, changed, operators)
 
 
 def value_clearings(graph: TracedGraph) -> Iterator[Clearing]:
@@ -57,22 +65,26 @@ def value_clearings(graph: TracedGraph) -> Iterator[Clearing]:
 
 
 def with_clearing(graph: TracedGraph, clearing: Clearing) -> FedModel | None:
-    return _with(graph, cleared({clearing[0]: graph.given[clearing[0]]}, clearing))
+    return _with(graph, cleared({clearing[0]: graph.given[clearing[0]]}, clearing), graph.table.operators)
 
 
 def _data(graph: TracedGraph) -> Tensors:
     return {k: x for k, x in graph.given.items() if k in graph.trace.inputs or not graph.is_shape_like(k)}
 
 
-def _target_shapes(graph: TracedGraph) -> dict[int, Array]:
-    """The constants that spell out the shape of their reader's result, as that of a RESHAPE does."""
+def _target_shapes(graph: TracedGraph) -> dict[int, list[int]]:
+    """What spells out the shape of a result, as for a RESHAPE: a constant, or else an option under `~op`."""
     found, constants = {}, graph.given.keys() - _data(graph).keys()
     for task in (x for x in graph.trace.graph.tasks if x.outputs):
-        shape = task.outputs[0].operand.shape
-        for index in constants.intersection(task.operator.inputs):
-            sizes = graph.given[index][1]
-            if sizes.shape == (len(shape),) and np.all((sizes == shape) | (sizes == -1)):
-                found[index] = sizes
+        shape, options = task.outputs[0].operand.shape, task.operator.builtin_options
+        lists = [
+            (index, graph.given[index][1].tolist()) for index in task.operator.inputs if index in constants
+        ]
+        for key, sizes in [*lists, *((~task.index, x) for x in (vars(options) if options else {}).values())]:
+            is_list = isinstance(sizes, list) and len(sizes) == len(shape)
+            if is_list and all(n in (size, -1) for n, size in zip(sizes, shape, strict=True)):
+                found[key] = sizes
+                break
     return found
 
 
@@ -84,7 +96,7 @@ def _can_crop(graph: TracedGraph, size: int, group: Axes) -> bool:
     return False
 
 
-def _with(graph: TracedGraph, changed: Tensors) -> FedModel | None:
+def _with(graph: TracedGraph, changed: Tensors, operators: list[Operator]) -> FedModel | None:
     trace = graph.trace
     tensors, buffers = list(graph.table.tensors), list(trace.model.buffers)
     inputs = dict(zip(trace.inputs, graph.runs[0].inputs, strict=True))
@@ -98,16 +110,5 @@ def _with(graph: TracedGraph, changed: Tensors) -> FedModel | None:
         else:
             tensor.buffer = len(buffers)
             buffers.append(Buffer(encode(array, tensor.type)))
-    operators = [_with_options_in_step(operator, graph, changed) for operator in graph.table.operators]
     main = replace(graph.table, tensors=tensors, operators=operators)
     return graph.edited(replace(trace.model, buffers=buffers), main, tuple(inputs.values()))
-
-
-def _with_options_in_step(operator: Operator, graph: TracedGraph, changed: Tensors) -> Operator:
-    """A file may give a shape both as an operand and as an option, and runtimes differ in which they read."""
-    options: Options | None = operator.builtin_options
-    for index in changed.keys() & operator.inputs:
-        if options and graph.is_shape_like(index):
-            old, new = graph.given[index][1].tolist(), changed[index][1].tolist()
-            options = replace(options, **{k: new for k, v in vars(options).items() if v == old})
-    return replace(operator, builtin_options=options)
