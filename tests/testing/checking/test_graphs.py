@@ -77,7 +77,7 @@ def test_a_wrong_rewrite_is_found_and_shrunk(tmp_path):
 
 def test_keeping_going_tells_faults_apart():
     compiler = Compiler(skips_tanh_before_mul, clamps_add_before_tanh)
-    verdict = check_graphs(f32, compiler, ops=OPS, cases=40, keep_going=True, shrink_calls=30)
+    verdict = check_graphs(f32, compiler, ops=OPS, cases=40, keep_going=True, shrink_calls=15)
     assert sorted(operators(x.case) for x in verdict.failures) == [["ADD", "TANH"], ["TANH", "MUL"]]
     assert sum(x.count for x in verdict.failures) == verdict.failed
 

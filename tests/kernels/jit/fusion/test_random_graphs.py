@@ -30,3 +30,9 @@ def test_graphs_of_layouts():
 @pytest.mark.parametrize("type", [f32, i8], ids=["float", "int8"])
 def test_searched_graphs(type):
     assert any([fused_share(x.content, x.inputs) for x in islice(GraphSearch(type, seed=0), 3)])  # noqa: C419
+
+
+def test_searched_products_and_transposes():
+    """With few operators, a short search meets many epilogues that are read in another order."""
+    search = GraphSearch(f32, ops=["CONV_2D", "FULLY_CONNECTED", "TRANSPOSE", "RELU", "ADD"])
+    assert sum(fused_share(x.content, x.inputs) for x in islice(search, 30)) > 30 / 5
