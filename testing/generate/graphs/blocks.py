@@ -253,7 +253,7 @@ def heads(g: Writer, x: Value) -> Value:
     y = g.op("RESHAPE", x, [*x.shape[:axis], parts, -1, *x.shape[axis + 1 :]])
     order, swapped = list(range(y.rank)), g.choice(axis, max(axis - 1, 0))
     order[swapped : swapped + 2] = swapped + 1, swapped
-    y = g.op("TRANSPOSE", y, order if g.chance(0.7) else g.permutation(y.rank))
+    y = g.op("TRANSPOSE", y, order if g.chance(0.7) else g.permutation(y))
     y = g.op("RESHAPE", y, g.choice(list(x.shape), [-1, *y.shape[-2:]], [-1, y.shape[-1]]))
     return product(g, y) if g.chance(0.3) else y
 

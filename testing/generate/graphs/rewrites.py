@@ -131,9 +131,9 @@ def neighbours(g: Writer, x: Value) -> Value:
 @pattern(2, 3, 4, 5, weight=3)
 def transposes(g: Writer, x: Value) -> Value:
     """The second undoes the first, or only brings its shape back, or neither."""
-    order = g.permutation(x.rank)
+    order = g.permutation(x)
     y = g.op("TRANSPOSE", x, order)
-    others = [g.permutation(x.rank) for _ in range(12)]
+    others = [g.draft.random.sample(range(x.rank), x.rank) for _ in range(12)]
     alike = [each for each in others if tuple(y.shape[k] for k in each) == x.shape and each != inverse(order)]
     if alike and g.chance(0.7):
         return g.op("TRANSPOSE", y, alike[0])
@@ -143,10 +143,10 @@ def transposes(g: Writer, x: Value) -> Value:
 @pattern(2, 3, 4, weight=7)
 def sunk_transpose(g: Writer, x: Value) -> Value:
     """Moving a TRANSPOSE past an operator must permute its axes, its constants and its other operands."""
-    order = g.permutation(x.rank)
+    order = g.permutation(x)
     y = g.op("TRANSPOSE", x, order)
     if g.chance(0.3):
-        other = g.op("TRANSPOSE", g.other(x), order if g.chance(0.6) else g.permutation(x.rank))
+        other = g.op("TRANSPOSE", g.other(x), order if g.chance(0.6) else g.permutation(x))
         y = g.either(
             lambda: g.op(_JOINS, y, other),
             lambda: g.op("CONCATENATION", y, other, axis=g.choice(*range(x.rank))),

@@ -89,8 +89,13 @@ class Writer:
         ops = map(key_of, names.split())
         return self.choice(*(op for op in ops if op in self.draft.ops and (op, x.spec.type) in forms()))
 
-    def permutation(self, rank: int) -> list[int]:
-        return self.draft.random.sample(range(rank), rank)
+    def permutation(self, x: Value) -> list[int]:
+        """Often one that keeps the shape, so that a rewrite that loses it still gives a valid graph."""
+        orders = [self.draft.random.sample(range(x.rank), x.rank) for _ in range(8)]
+        alike = [
+            each for each in orders if each != sorted(each) and tuple(x.shape[k] for k in each) == x.shape
+        ]
+        return alike[0] if alike and self.chance(0.4) else orders[0]
 
     def floats(self, shape: Shape, signed: bool = True) -> Array:
         """Well away from 0, as a scale or a divisor must be."""
