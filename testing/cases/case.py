@@ -15,7 +15,7 @@ from oneop.schema.enums import TensorType
 from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.reader import load
 from oneop.schema.values import Array, encode, type_of
-from oneop.testing.backends.backend import Session
+from oneop.testing.backends.backend import DeclinedError, Session
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.judging.contract_file import tables_in
 from oneop.testing.judging.contracts import TOLERANCE, Contract
@@ -23,6 +23,7 @@ from oneop.testing.judging.judge import Judge, Open
 from oneop.testing.models.endpoints import endpoints
 from oneop.testing.models.forms import forms_in
 from oneop.testing.models.sources import Source, content_of
+from oneop.testing.tracing.cutting import UNSEEDED, draws_unseeded
 from oneop.testing.tracing.runs import Run as Run
 from oneop.testing.tracing.runs import Runs, Trace
 from oneop.testing.values.raw import from_raw
@@ -81,6 +82,9 @@ class Case:
 
     def judge(self, open: Open | None = None) -> Judge:
         """`open` is that of the backend, if the judge may ask it for the model's intermediates."""
+        model = load(self.content)
+        if draws_unseeded(model, model.subgraphs[0].operators):
+            raise DeclinedError(f"the case's outputs cannot be repeated: {UNSEEDED}")
         contract = replace(self.contract, tolerance=self.tolerance)
         return Judge(self.content, contract, open, rounding=self.rounding)
 

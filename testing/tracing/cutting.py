@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from oneop.schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, SubGraph, Tensor
+from oneop.kernels.registry import definition
+from oneop.schema.tables import OMITTED, BlockwiseQuantization, Buffer, Model, Operator, SubGraph, Tensor
 from oneop.schema.values import Array, encode
 from oneop.testing.models.sources import has_state
-from oneop.testing.models.subgraphs import with_callees
+from oneop.testing.models.subgraphs import callees, with_callees
 from oneop.testing.values.comparing import is_float
 
 from .runs import Run, Trace
@@ -37,9 +38,17 @@ class Piece:
 
 
 def is_unseeded(trace: Trace, op: int) -> bool:
-    task = trace.graph.tasks[op]
-    test = task.definition.is_unseeded
-    return bool(test and test(task.operator.options))
+    return draws_unseeded(trace.model, [trace.graph.tasks[op].operator])
+
+
+def draws_unseeded(model: Model, operators: list[Operator]) -> bool:
+    """Whether these operators, or any that they call, give other results in each process."""
+    called = (model.subgraphs[index] for index in callees(model, SubGraph(operators=operators)))
+    for operator in (*operators, *(x for graph in called for x in graph.operators)):
+        entry = definition(model.op(operator))
+        if entry and entry.is_unseeded and entry.is_unseeded(operator.options):
+            return True
+    return False
 
 
 def why_inseparable(trace: Trace, ops: Collection[int]) -> str | None:
