@@ -1,7 +1,7 @@
 """Reads what oneop_runner.c printed, and holds it against the saved cases.
 
 A case passes only on a whole line that says so and names its digest. Whatever is lost, damaged or from
-another batch therefore leaves a case without a result.
+another batch therefore leaves a case without a result. Only a rerun of the same build makes up for that.
 """
 
 import os
@@ -36,16 +36,34 @@ class _Attempt:
     digest: str
     run: int
     number: int = 0  # the case's, in its batch
+    build: str = ""  # unknown if its first line is lost, or the runner is too old to say
     result: str = "stopped"  # or "lost", or one of _RESULTS
     words: list[str] = field(default_factory=list)  # what followed the result
     rows: list[tuple[int, int, bytes]] = field(default_factory=list)  # output, offset and wrong bytes
 
 
+@dataclass
+class _Pass:
+    """One call of oneop_run."""
+
+    log: int  # its position among the logs
+    build: str = ""
+    attempts: list[_Attempt] = field(default_factory=list)
+    failed: int | None = None  # as its last line counts them
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it ended with all its failures in the log, or stopped in a case, which then fails."""
+        if self.failed is None:
+            return bool(self.attempts) and self.attempts[-1].result == "stopped"
+        return sum(x.result not in ("equal", "declined") for x in self.attempts) >= self.failed
+
+
 def outcomes_in_logs(folders: Sequence[Path], logs: Sequence[Log]) -> list[Outcome]:
-    parsed = [_parse(log) for log in logs]
+    passes = [each for number, log in enumerate(logs) for each in _parse(log, number)]
     attempts: dict[str, list[_Attempt]] = defaultdict(list)
-    for _, found, _ in parsed:
-        for attempt in found:
+    for each in passes:
+        for attempt in each.attempts:
             attempts[attempt.digest].append(attempt)
     outcomes, known = [], set()
     for folder in folders:
@@ -56,16 +74,48 @@ def outcomes_in_logs(folders: Sequence[Path], logs: Sequence[Log]) -> list[Outco
             continue
         known.add(digest := case.digest())
         outcomes.append(_outcome(folder, case, attempts[digest]))
-    for path, found, is_whole in parsed:
-        logged = {attempt.digest for attempt in found}
+    broken = {x.log: x for k, x in enumerate(passes) if not x.is_whole and not _is_repeated(k, passes)}
+    for number, path in enumerate(map(_path_of, logs)):
+        logged = {attempt.digest for each in passes if each.log == number for attempt in each.attempts}
         if logged and not logged & known:
             raise UsageError(f"{path} is the log of another batch: none of its cases is among these")
         if others := len(logged - known):
             line = f"it may be the log of another batch: {others:,} of its cases are not among these"
             outcomes.append(Outcome(path, "failed", [line]))
-        if not is_whole:
-            outcomes.append(Outcome(path, "failed", ["it stops before the runner's last line"]))
+        if number in broken:
+            is_cut = broken[number].failed is None
+            line = "it stops before the runner's last line" if is_cut else "it has lost a failure's lines"
+            outcomes.append(Outcome(path, "failed", [line]))
     return outcomes
+
+
+def builds_in(logs: Sequence[Log]) -> list[str]:
+    """Each build's number, with its stamp."""
+    stamps: dict[str, str] = {}
+    for words in (words for log in logs for words in _lines_in(log)):
+        if build := _build_in(words):
+            stamps[build] = f" ({' '.join(words[2:])})" if words[0] == "begin" else stamps.get(build, "")
+    return [build + stamp for build, stamp in stamps.items()]
+
+
+def _is_repeated(position: int, passes: Sequence[_Pass]) -> bool:
+    """Whether the same build ran to its end again, later or in another log."""
+    broken = passes[position]
+    others = (x for k, x in enumerate(passes) if k > position or x.log != broken.log)
+    return bool(broken.build) and any(
+        x.build == broken.build and x.failed is not None and x.is_whole for x in others
+    )
+
+
+def _path_of(log: Log) -> Path:
+    return Path("the log" if isinstance(log, bytes) else log)
+
+
+def _build_in(words: Sequence[str]) -> str:
+    match words:
+        case ["begin", build, *_] | ["start", _, _, _, build, _, *_] if re.fullmatch("@[0-9a-f]{8}", build):
+            return build[1:]
+    return ""
 
 
 def _lines(content: bytes) -> Iterator[list[str]]:
@@ -74,47 +124,58 @@ def _lines(content: bytes) -> Iterator[list[str]]:
             yield text.split(" ")[1:]
 
 
-def _parse(log: Log) -> tuple[Path, list[_Attempt], bool]:
-    """The log's name and its attempts; and whether each pass of the runner ended, or stopped in a case."""
-    path = Path("the log" if isinstance(log, bytes) else log)
+def _lines_in(log: Log) -> list[list[str]]:
+    path = _path_of(log)
     try:
         lines = list(_lines(log if isinstance(log, bytes) else path.read_bytes()))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     if not lines:
         raise UsageError(f"{path} has no line from the runner; they start with '<oneop'")
-    attempts: list[_Attempt] = []
+    return lines
+
+
+def _parse(log: Log, position: int) -> list[_Pass]:
+    passes: list[_Pass] = []
     running: _Attempt | None = None
-    is_whole, is_open = True, False
-    for words in lines:
+    for words in _lines_in(log):
+        build, last = _build_in(words), passes[-1] if passes else None
+        is_another_build = last and build and last.build and build != last.build
+        if not last or last.failed is not None or words[0] == "begin" or is_another_build:
+            passes.append(last := _Pass(position))
+            running = None
+        last.build = last.build or build
         match words:
-            case ["begin"]:
-                is_whole &= not is_open or running is not None
-                running = None
+            case ["begin", *_]:
+                pass
             case ["start", digest, run, number, *_]:
                 if running:
                     running.result = "lost"
-                attempts.append(running := _Attempt(digest, int(run), int(number)))
-            case ["row", position, offset, data]:
+                last.attempts.append(running := _Attempt(digest, int(run), int(number), build))
+            case ["row", output, offset, data]:
                 if running:
-                    running.rows.append((int(position), int(offset), bytes.fromhex(data)))
+                    running.rows.append((int(output), int(offset), bytes.fromhex(data)))
             case [result, digest, run, *rest] if result in _RESULTS:
                 if not running or (running.digest, running.run) != (digest, int(run)):
                     if running:
                         running.result = "lost"
-                    attempts.append(running := _Attempt(digest, int(run)))
+                    last.attempts.append(running := _Attempt(digest, int(run)))
                 running.result, running.words, running = result, rest, None
-            case ["end", *_]:
+            case ["end", _, "passed", failed, "failed", *_]:
                 if running:
-                    running.result, running = "lost", None
+                    running.result = "lost"
+                last.failed = int(failed)
             case _:
-                raise UsageError(f"{path} has a line from a newer runner: {' '.join(words)!r}; upgrade oneop")
-        is_open = words[0] != "end"
-    return path, attempts, is_whole and (not is_open or running is not None)
+                text = " ".join(words)
+                raise UsageError(f"{_path_of(log)} has a line from a newer runner: {text!r}; upgrade oneop")
+    return passes
 
 
 def _outcome(folder: Path, case: Case, attempts: Sequence[_Attempt]) -> Outcome:
     """A log may hold several passes. The worst result counts, so a fault that comes and goes is seen."""
+    answered = {(x.build, x.run) for x in attempts if x.build and x.result in _RESULTS}
+    # Rows are only logged for wrong values, so such a case failed even if its last line is lost.
+    attempts = [x for x in attempts if x.result != "lost" or x.rows or (x.build, x.run) not in answered]
     by_run = [[_judge(folder, case, x) for x in attempts if x.run == run] for run in range(len(case.runs))]
     missing = [Outcome(folder, "failed", [NO_RESULT])] if not all(by_run) else []
     outcomes = [outcome for run in by_run for outcome in run] + missing
@@ -140,7 +201,7 @@ def _judge(folder: Path, case: Case, attempt: _Attempt) -> Outcome:
                 f"oneop_run(print, {attempt.number + 1}) goes on from the next case",
             ]
             return Outcome(folder, "failed", lines)
-    return Outcome(folder, "failed", ["its result line is lost or damaged"])
+    return Outcome(folder, "failed", ["its result line is lost or damaged; run the same build again"])
 
 
 def _differences(case: Case, attempt: _Attempt, values: int, rows: int, sent: int) -> list[str]:
