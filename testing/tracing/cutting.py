@@ -103,9 +103,13 @@ def cut(
     numbers = {old: new for new, old in enumerate(dict.fromkeys([*own, *extra]))} | {OMITTED: OMITTED}
     replaced = frozen if isinstance(frozen, Mapping) else dict(zip(frozen, trace.given(frozen), strict=True))
     model, tensors, inputs = Model(source.version, [], [], "oneop", [Buffer()]), [], []
+    copies: dict[int, int] = {}
     for index in list(numbers)[:-1]:
         operand, tensor = trace.graph.slots[index].operand, _renumbered(table.tensors[index], numbers)
         data = None if index in fed or index in replaced else source.data(tensor)
+        if data is not None and tensor.buffer not in copies:  # tensors that shared a buffer still do
+            copies[tensor.buffer] = _stored(model, data)
+        buffer = 0 if data is None else copies[tensor.buffer]
         if data is None and index in own:
             tensor = replace(
                 tensor, type=operand.type, shape=list(operand.shape), has_rank=True, sparsity=None
@@ -116,10 +120,10 @@ def cut(
             if index not in written:
                 values = replaced.get(index, None if index in fed else operand.constant)
                 if values is not None:
-                    data = encode(values, tensor.type)
+                    buffer = _stored(model, encode(values, tensor.type))
                 elif index in fed or not tensor.is_variable:
                     inputs.append(index)
-        tensors.append(replace(tensor, buffer=_stored(model, data)))
+        tensors.append(replace(tensor, buffer=buffer))
 
     def renumbered(indices: Iterable[int]) -> list[int]:
         return [numbers[index] for index in indices]
