@@ -2,33 +2,36 @@
 
 With no operator named, it covers every operator and type, or with --like, those of the models.
 With --graphs it tries small graphs instead, for the faults between operators: in float32 and int8 by default.
-The status is 0 if all that was compared agrees, 1 if something fails, and 2 on an error or if nothing was
-compared. With --strict, anything that is declined or skipped gives 2 as well.
+The status is 0 if all that was compared agrees, 1 if something fails that the baseline does not have, and 2
+on an error, if a model could not be loaded, or if nothing was compared. With --strict, anything that is
+declined or skipped gives 2 as well.
 """
 
 import argparse
-from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path
+import re
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from oneop.schema.errors import UsageError
-from oneop.testing.backends.backend import TIMEOUT, Backend
-from oneop.testing.checking.conformance import Row, chosen_forms, chosen_graph_forms, row_for, row_of_graphs
-from oneop.testing.checking.settings import Settings
+from oneop.testing.backends.backend import TIMEOUT
 from oneop.testing.generate.graphs import DEFAULT_GRAPHS
 from oneop.testing.generate.search import DEFAULT_CASES
-from oneop.testing.generate.search.registry import Form
 from oneop.testing.reducing.faults import SHRINK_CALLS
+from oneop.testing.sweeping.records import Record
+from oneop.testing.sweeping.result import Sweep, row_result
+from oneop.testing.sweeping.sweep import CASES_IN_A_SURVEY, merge_reports, sweep
+from oneop.testing.sweeping.workers import WorkerPool
 
 from .common.golden import IMPLEMENTATIONS, tensor_type
-from .common.options import add_json, add_strict, positive
+from .common.options import add_baseline, add_json, add_strict, positive
 from .common.outputs import add_output
 from .common.steering import add_graphs, add_steering, generated_operator, steering
-from .common.terminal import print_json, print_table, progress_bars, say
+from .common.terminal import note, print_json, print_table, progress_bars, say
 
-_CASES_IN_A_SURVEY = 50  # for each form, when no operator is named
-_STATUSES = ("passed", "failed", "declined", "skipped")
+_STATUS = {"passed": 0, "failed": 1, "incomplete": 2}
 _REMARK_WIDTH = 160
 
 
@@ -37,7 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "ops", nargs="*", type=generated_operator, metavar="OP", help="as in CONV_2D (default: all)"
     )
     add_graphs(parser)
-    parser.add_argument("--against", "--on", required=True, metavar="X", help=IMPLEMENTATIONS)
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--against", "--on", metavar="X", help=IMPLEMENTATIONS)
+    source.add_argument("--merge", nargs="+", metavar="REPORT", help="run nothing, and join these reports")
     parser.add_argument(
         "--type",
         type=tensor_type,
@@ -50,12 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--cases",
         type=positive,
         metavar="N",
-        help=f"for each operator and type (default: {DEFAULT_CASES}, {_CASES_IN_A_SURVEY} with no OP, "
+        help=f"for each operator and type (default: {DEFAULT_CASES}, {CASES_IN_A_SURVEY} with no OP, "
         f"or {DEFAULT_GRAPHS} graphs)",
     )
     add_steering(parser)
     parser.add_argument("--keep-going", action="store_true", help="list each distinct failure")
-    add_output(parser, "-o", "--save", metavar="DIR", help="save each failure as a case")
+    add_output(parser, "-o", "--save", metavar="DIR", help="save this run's failures as cases")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
     parser.add_argument(
         "--shrink-calls",
@@ -64,85 +69,116 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="for each failure (default: %(default)s)",
     )
+    parser.add_argument(
+        "--compile-only", action="store_true", help="for a compiler that cannot run its output"
+    )
     add_strict(parser)
     add_json(parser)
+    group = parser.add_argument_group("for CI")
+    add_output(group, "--report", metavar="FILE", help="gets each row as it ends, as a line of JSON")
+    add_baseline(group)
+    add_output(group, "--junit", metavar="FILE", help="write the rows as JUnit XML")
+    add_output(group, "--html", metavar="FILE", help="write a page of operators by types")
+    group.add_argument("--jobs", type=positive, default=1, metavar="N", help="rows to run at a time")
+    group.add_argument("--shard", type=_shard, default=(1, 1), metavar="K/N", help="run the Kth of N parts")
 
 
 def run(args: argparse.Namespace) -> int:
-    usual = DEFAULT_GRAPHS if args.graphs else DEFAULT_CASES if args.ops else _CASES_IN_A_SURVEY
-    settings = Settings(
-        cases=args.cases or usual,
-        keep_going=args.keep_going,
-        timeout=args.timeout,
-        shrink_calls=args.shrink_calls,
-        **steering(args),
-    )
-    like = args.like or ()
-    forms = chosen_graph_forms(args.type, like) if args.graphs else chosen_forms(args.ops, args.type, like)
-    check = partial(row_of_graphs, args.ops) if args.graphs else row_for
-    with settings.backend(args.against) as backend:
-        rows = _rows(check, forms, backend, settings, args.save)
-    counts = Counter(row.status for row in rows)
-    if counts["skipped"] == len(rows):
-        raise UsageError(rows[0].why_skipped)
-    has_gap = any(row.verdict is None or row.verdict.declined for row in rows)
-    is_incomplete = not counts["passed"] or (args.strict and has_gap)
-    if args.json:
-        status = "failed" if counts["failed"] else "incomplete" if is_incomplete else "passed"
-        totals = {name: counts[name] for name in _STATUSES}
-        results = [row.to_dict() for row in rows]
-        print_json({"against": backend.name, "status": status, "totals": totals, "results": results})
-    elif len(rows) == 1:
-        _print_verdict(rows[0])
-    elif args.graphs:
-        for row in rows:
-            say(f"Graphs on {row.type}:")
-            _print_verdict(row)
-            say()
-    else:
-        _print_table(rows)
-        totals_text = ", ".join(f"{counts[name]} {name}" for name in _STATUSES if counts[name])
-        say(f"Against {backend.name}, with up to {settings.cases:,} models in each row: {totals_text}.")
-        say("Name one operator and its --type for the smallest failing case, and for what was covered.")
-    return 1 if counts["failed"] else 2 if is_incomplete else 0
+    reporting = {name: getattr(args, name) for name in ("strict", "baseline", "report", "junit", "html")}
+    if args.merge and (args.ops or args.type or args.graphs or args.save or args.contract):
+        raise UsageError("--merge takes reports as they are, with no operators, types, contract or -o")
+    result = merge_reports(args.merge, **reporting) if args.merge else _sweep(args, reporting)
+    if {row["status"] for row in result.rows} == {"skipped"} and args.shard == (1, 1):
+        raise UsageError(result.rows[0]["remark"])
+    _print(args, result)
+    return _STATUS[result.status]
 
 
-def _rows(
-    check: Callable[..., Row], forms: Sequence[Form], backend: Backend, settings: Settings, save: Path | None
-) -> list[Row]:
-    rows: list[Row] = []
-    with progress_bars() as progress:
-        bar = progress.add_task("", total=len(forms) * settings.cases)
-        for op, type in forms:
-            failed = sum(row.status == "failed" for row in rows)
-            description = f"{op} {type}" + (f", {failed} failed so far" if failed else "")
-            progress.update(bar, description=description, completed=len(rows) * settings.cases)
-            folder = save / f"{op}_{type}".lower() if save and len(forms) > 1 else save
-            rows.append(check((op, type), backend, settings, folder, lambda: progress.advance(bar)))
-    return rows
+def _sweep(args: argparse.Namespace, reporting: dict[str, Any]) -> Sweep:
+    bars, so_far = progress_bars(), list[Sweep]()
+    bar = bars.add_task("checking", total=None)
+
+    def show(result: Sweep, row: Record) -> None:
+        so_far[:] = [result]
+        done, total = len(result.rows), len(result.rows) + result.missing
+        bars.update(bar, completed=done, total=total, description=f"{result.totals['failed']} failed so far")
+        if total > 1:
+            remark = f": {row['remark'][:_REMARK_WIDTH]}" if row["status"] != "passed" else ""
+            note(f"{done}/{total} {row['op']} {row['type'].lower()} {row_result(row)}{remark}")
+
+    def advance(most: int) -> None:
+        if not so_far:  # after the first row, the bar counts rows
+            bars.update(bar, advance=1, total=most)
+
+    pool = WorkerPool(args.jobs) if args.jobs > 1 else nullcontext()
+    names = ("graphs", "cases", "keep_going", "timeout", "shrink_calls", "compile_only", "save", "shard")
+    how = {name: getattr(args, name) for name in names} | reporting | steering(args)
+    try:
+        with _terminated_as_interrupted(), pool as executor, bars:
+            return sweep(
+                args.against, args.ops, args.type, executor=executor, on_row=show, progress=advance, **how
+            )
+    except KeyboardInterrupt:
+        for result in so_far:
+            _print(args, result)
+        raise
 
 
-def _print_verdict(row: Row) -> None:
-    if row.verdict is None or not row.verdict.compared:
-        say(f"No model of {row.op} on {row.type} was compared: {row.remark}")
+@contextmanager
+def _terminated_as_interrupted() -> Iterator[None]:
+    """A CI system ends a job that is out of time with SIGTERM, and the reports should still be written."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
         return
-    for line in str(row.verdict).split("\n"):
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    if not (parts := re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)) or not 1 <= int(parts[1]) <= int(parts[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not K/N with K from 1 to N, as in 2/4")
+    return int(parts[1]), int(parts[2])
+
+
+def _print(args: argparse.Namespace, result: Sweep) -> None:
+    if args.json:
+        print_json(result.to_dict())
+    elif len(result.rows) == 1 and result.rows[0]["rows"] == 1:
+        _say_all([*(result.news() if result.rows[0]["compared"] else []), *_verdict(result.rows[0])])
+    elif args.graphs:
+        for row in result.gravest_first:
+            _say_all([f"Graphs on {row['type']}:", *_verdict(row), ""])
+        _say_all(result.news())
+    else:
+        _print_table(result.gravest_first)
+        _say_all(result.summary())
+        if result.totals["failed"]:
+            say("Name one operator and its --type for the smallest failing case, and for what was covered.")
+
+
+def _say_all(lines: Sequence[str]) -> None:
+    for line in lines:
         say(line)
-    for failure in row.verdict.failures:
-        if failure.folder:
-            say(f"Saved {failure.folder}")
 
 
-def _print_table(rows: Sequence[Row]) -> None:
+def _verdict(row: Record) -> list[str]:
+    if not row["compared"]:
+        return [f"No model of {row['op']} on {row['type']} was compared: {row['remark']}"]
+    return [*row["text"], *(f"Saved {x['folder']}" for x in row["failures"] if x.get("folder"))]
+
+
+def _print_table(rows: Sequence[Record]) -> None:
     headers = ("operator", "type", "result", "passed", "failed", "declined", "failure, or reason")
     cells: list[Sequence[object]] = []
-    for row in sorted(rows, key=lambda row: row.gravity):
-        form, verdict = [row.op, str(row.type).lower(), row.status], row.verdict
-        if verdict is None:
-            cells.append([*form, "", "", "", row.remark[:_REMARK_WIDTH]])
-            continue
-        counts = verdict.compared - verdict.failed, verdict.failed, verdict.declined
-        cells.append([*form, *(count or "" for count in counts), row.remark[:_REMARK_WIDTH]])
-        cells += [[""] * 6 + [failure.summary[:_REMARK_WIDTH]] for failure in verdict.failures[1:]]
+    for row in rows:
+        counts = row["compared"] - row["failed"], row["failed"], row["declined"]
+        failures = sorted(row["failures"], key=lambda failure: not failure["is_new"])
+        first, *others = [failure["summary"] for failure in failures] or [row["remark"]]
+        form = row["op"], row["type"].lower(), row_result(row)
+        cells.append([*form, *(count or "" for count in counts), first[:_REMARK_WIDTH]])
+        cells += [[""] * 6 + [summary[:_REMARK_WIDTH]] for summary in others]
     print_table(headers, cells, right=headers[3:6])
     say()

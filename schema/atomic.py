@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import chain
@@ -54,6 +54,23 @@ def write_atomically(path: str | os.PathLike[str], chunks: Chunks) -> None:
             require_not_an_input(path)
             _require_same_kind(Path(path), bytes(first[:8]))
         _replace({Path(os.path.realpath(path)): chain([first], rest)}, delete_first=[])
+
+
+@contextmanager
+def appending(path: str | os.PathLike[str]) -> Iterator[Callable[[bytes], None]]:
+    """Starts the file afresh, and gives a function that adds to it at once, so a later kill loses nothing."""
+    if os.path.isfile(path):
+        write_atomically(path, [])
+    with _reporting(path):
+        file = open(path, "ab")  # noqa: SIM115 - errors in the caller's block are not about this file
+
+    def append(data: bytes) -> None:
+        with _reporting(path):
+            file.write(data)
+            file.flush()
+
+    with file:
+        yield append
 
 
 def write_folder(folder: Path, files: Mapping[Path, Chunks], earlier: Sequence[Path] = ()) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .comparing.comparison import diff
     from .generate.search.registry import recipes
     from .models.structure import all_named, has_constant, has_names, has_ops, has_shape
+    from .sweeping.sweep import merge_reports, sweep
     from .tracing.parameters import split_multiplier
     from .values.data import cast, iota
 
@@ -42,11 +43,13 @@ __all__ = [
     "has_shape",
     "iota",
     "isolated",
+    "merge_reports",
     "quantization_error",
     "recipes",
     "reduce",
     "replay",
     "split_multiplier",
+    "sweep",
 ]
 _HOMES = {
     "accuracy.comparison": ["quantization_error"],
@@ -65,6 +68,7 @@ _HOMES = {
     "backends.native": ["Delegate"],
     "boards.replaying": ["replay"],
     "models.structure": ["all_named", "has_constant", "has_names", "has_ops", "has_shape"],
+    "sweeping.sweep": ["merge_reports", "sweep"],
     "tracing.parameters": ["split_multiplier"],
 }
 

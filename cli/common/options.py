@@ -46,6 +46,16 @@ def add_contract(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--contract", metavar="FILE", help="a TOML file of what the other side claims")
 
 
+def add_baseline(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--baseline",
+        action="append",
+        default=[],
+        metavar="REPORT",
+        help="only failures that this earlier report lacks give status 1; may be repeated",
+    )
+
+
 def add_floats(parser: argparse._ActionsContainer, default: str = "exact") -> None:
     parser.add_argument(
         "--floats",

@@ -27,6 +27,8 @@ from oneop.testing.reducing.trials import Draft, Family
 
 from .coverage import Coverage
 from .failures import distinct_failures, gravity
+from .keys import row_name
+from .saved import clear_failures
 from .settings import Settings
 from .verdict import Verdict
 
@@ -137,7 +139,8 @@ def verdict_on(
     faults = [
         (x.fault, counts[x.key]) for x in sorted(chosen, key=lambda x: (x.is_minor, gravity(x.fault.kind)))
     ]
-    folder = None if save is None else Path(save)
+    if folder := None if save is None else Path(save):
+        clear_failures(folder, row_name(form).__eq__)
     used = dict(backend.contract.used) if backend.contract else {}  # shrinking would fill them
     failures = distinct_failures(
         form, faults, family, examiner, settings.shrink_calls, folder, settings.keep_going

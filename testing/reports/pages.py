@@ -20,7 +20,7 @@ def render_page(
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_read),
         autoescape=True,
-        finalize=_printable,
+        finalize=_finalized,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -51,8 +51,11 @@ def _linked(line: str, links: Mapping[str, str]) -> Iterator[tuple[str, str | No
         yield piece, forms[piece] if position % 2 else None
 
 
-def _printable(value: object) -> object:
-    """Spells out the control characters in text. What a macro has rendered is left as it is."""
-    if hasattr(value, "__html__"):
-        return value
+def printable(value: object) -> str:
+    """Spells out the control characters in text."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
+
+
+def _finalized(value: object) -> object:
+    """What a macro has rendered is left as it is."""
+    return value if hasattr(value, "__html__") else printable(value)

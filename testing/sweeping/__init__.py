@@ -1,0 +1,1 @@
+"""Checks a backend on many operators and types, with the reports that a nightly job needs."""
