@@ -1,0 +1,184 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from oneop import Error, Interpreter, SingleOpModel, UsageError, f32
+from oneop.schema.reader import load
+from oneop.testing import Case, merge_reports, sweep
+from oneop.testing.backends.backend import Backend, LoadError
+from oneop.testing.checking.keys import covers
+from oneop.testing.sweeping.workers import WorkerPool
+
+OPS = ["ABS", "NEG", "SIN"]
+
+
+class Mock:
+    """`faults` say what it does for an operator."""
+
+    def __init__(self, **faults):
+        self.faults, self.models = faults, []
+
+    def compile(self, content):
+        self.models.append(content)
+        model = load(content)
+        fault = self.faults.get(str(model.op(model.subgraphs[0].operators[0])))
+        if isinstance(fault, BaseException):
+            raise fault
+        run = Interpreter(model_content=content, target="reference").run
+        return lambda x: [y + np.float32(fault == "wrong") for y in run(x)]
+
+
+def run(backend, ops=OPS, **how):
+    return sweep(backend, ops, f32, cases=2, shrink_calls=6, pin={"rank": 1}, **how)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def keys(result):
+    return [failure["key"] for row in result.rows for failure in row["failures"]]
+
+
+def test_only_new_failures_count_on_another_seed():
+    faults = {"ABS": "wrong", "NEG": ValueError("no 17")}
+    old = run(Mock(**faults), report="old.jsonl")
+    again = run(mock := Mock(**faults), baseline="old.jsonl", seed=1)
+    assert (old.status, again.status, keys(again)) == ("failed", "passed", keys(old))
+    assert old.rows[0]["failures"][0]["case"]["operators"][0]["op"] == "ABS"
+    assert (
+        load(mock.models[0]).subgraphs[0].tensors[0].shape
+        == old.rows[0]["failures"][0]["case"]["operators"][0]["inputs"][0]["shape"]
+    )
+    worse = run(Mock(ABS=KeyError(), SIN="wrong"), baseline="old.jsonl")
+    assert worse.status == "failed"
+    assert [line.split("-")[0].split(": o")[0] for line in worse.news()[1:]] == [
+        "New: SIN/float32/values",
+        "New: ABS/float32/exception",
+        "Fixed: NEG/float32/exception",
+    ]
+
+
+def test_a_known_case_that_the_search_misses_stays_in_the_report():
+    run(Mock(ABS="wrong"), report="old.jsonl")
+    kept = run(Mock(ABS="wrong"), baseline="old.jsonl", where=lambda p: False, save="found")
+    assert keys(kept) == ["ABS/float32/values"]
+    assert Case.load("found/abs_float32/failure_1").replay(Mock(ABS="wrong"))
+
+
+def test_a_row_that_is_now_declined_is_listed_and_not_fixed():
+    run(Mock(ABS="wrong"), report="old.jsonl")
+    result = run(Mock(ABS=NotImplementedError(), NEG=NotImplementedError()), baseline="old.jsonl")
+    assert result
+    assert result.news()[1:] == ["Now declined: ABS/float32", "Now declined: NEG/float32"]
+
+
+def test_a_known_failure_covers_only_its_like():
+    known = "CONV_2D/int8/values/dilation"
+    assert covers(known, "CONV_2D/int8/values/dilation+stride")
+    assert covers(known, "CONV_2D/int8/one-step")
+    assert not covers(known, "CONV_2D/int8/values/stride")
+    assert not covers("CONV_2D/int8/one-step", "CONV_2D/int8/values")
+    assert not covers(known, "CONV_2D/int8/crash")
+
+
+def test_results_do_not_depend_on_the_split():
+    whole = run(Mock(NEG="wrong"), report="whole.jsonl", save="found")
+    with ThreadPoolExecutor(2) as pool:
+        assert run(Mock(NEG="wrong"), keep_going=True, save="found", executor=pool).rows == whole.rows
+    for k in (2, 1):
+        run(Mock(NEG="wrong"), report=f"{k}.jsonl", save="found", shard=(k, 2))
+    assert merge_reports(["2.jsonl", "1.jsonl"]).to_dict() == whole.to_dict()
+    assert Case.load("found/neg_float32/failure_1").failure == "NEG/float32/values"
+    assert merge_reports("1.jsonl").status == "incomplete"
+    assert merge_reports(["2.jsonl", "1.jsonl"], baseline="whole.jsonl")
+
+
+def test_jobs_run_in_other_processes():
+    with WorkerPool(1) as pool:
+        assert run("reference", "NEG", executor=pool).rows == run("reference", "NEG").rows
+
+
+def test_an_interrupted_sweep_keeps_its_rows():
+    with pytest.raises(KeyboardInterrupt):
+        run(Mock(NEG=KeyboardInterrupt()), report="r.jsonl", junit="j.xml")
+    assert [json.loads(line)["op"] for line in Path("r.jsonl").read_text().splitlines()] == ["ABS"]
+    assert ElementTree.parse("j.xml").find("*/*/error").get("message") == "2 of 3 rows are missing."
+    Path("r.jsonl").write_text(Path("r.jsonl").read_text() + '{"format": "oneop row", "vers')
+    assert merge_reports("r.jsonl").missing == 2
+
+
+def test_a_backends_words_stay_text_in_the_documents():
+    run(Mock(ABS=ValueError("<script>\x1b\0\udc80"), SIN=NotImplementedError()), junit="j.xml", html="r.html")
+    suite = ElementTree.parse("j.xml").find("testsuite")
+    assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["3", "1", "1"]
+    assert "<script>\\x1b" in suite.find("*/failure").text
+    page = Path("r.html").read_text()
+    assert all(part in page for part in ('href="#failure-1"', 'id="failure-1"', "&lt;script&gt;\\x1b"))
+
+
+def test_the_folder_loses_stale_failures_and_nothing_of_the_users():
+    run(Mock(ABS="wrong", NEG="wrong"), save="found")
+    shutil.copytree("found/abs_float32", "found/keep")
+    Case.record(SingleOpModel("SIN", f32[2])).save("found/sin_float32")
+    Path("found/neg_float32/notes.txt").touch()
+    assert run(Mock(), "SIN", save="found")
+    assert sorted(x.parent.name for x in Path("found").rglob("case.json")) == ["keep", "sin_float32"]
+    assert Path("found/neg_float32/notes.txt").exists()
+
+
+def test_a_model_that_cannot_be_loaded_is_no_pass():
+    class Picky(Backend):
+        name, message = "picky", "allocation failed"
+
+        def compile(self, content):
+            if load(content).op(load(content).subgraphs[0].operators[0]).name == "NEG":
+                raise LoadError(self.message)
+            return lambda inputs, like: (like, frozenset())
+
+    assert run(Picky(), report="old.jsonl").status == "incomplete"
+    assert run(Picky(), baseline="old.jsonl")
+    assert run(Picky(), contract={"declined": "allocation failed"})
+    Picky.message = "Type INT8 is not supported"
+    assert run(Picky())
+
+
+def test_compile_only_runs_nothing():
+    result = run(Mock(ABS="wrong", NEG=NotImplementedError(), SIN=ValueError()), compile_only=True)
+    assert "none run. Rows: 1 failed, 1 declined, 1 compiled." in str(result)
+
+
+def test_what_is_not_claimed_is_no_gap():
+    assert run(Mock(NEG="wrong"), contract={"NEG": {"claimed": False}}, strict=True).totals["unclaimed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ({"report": "old.jsonl", "baseline": "old.jsonl"}, "is an input"),
+        ({"report": "m.tflite"}, "is a model"),
+        ({"report": "x", "html": "x"}, "two reports"),
+        ({"junit": "none/j.xml"}, "cannot write"),
+        ({"baseline": "m.tflite"}, "is not JSON"),
+        ({"shard": (0, 2)}, "from 1 to N"),
+    ],
+)
+def test_bad_files_are_refused_before_any_work(how, message):
+    Path("old.jsonl").touch()
+    SingleOpModel("NEG", f32[1]).save("m.tflite")
+    with pytest.raises(Error, match=message):
+        run(mock := Mock(), **how)
+    assert not mock.models
+
+
+def test_a_damaged_report_is_refused():
+    (row,) = run(Mock(ABS="wrong"), "ABS").rows
+    Path("r.jsonl").write_text(json.dumps(row | {"failures": [{}]}) + "\n")
+    with pytest.raises(UsageError, match="line 1, is damaged: 'key' is missing"):
+        merge_reports("r.jsonl")
