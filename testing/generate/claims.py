@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from oneop.interpreter.engine.task import Task
 from oneop.kernels.numerics.rounding import RoundingChoice
-from oneop.kernels.registry import Key, definition
-from oneop.schema.enums import Op
+from oneop.kernels.registry import definition
+from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import OMITTED
 from oneop.testing.backends.backend import DeclinedError
@@ -26,7 +26,8 @@ from .search.pins import Allowed, Pins, shown
 from .search.registry import generated_forms
 
 # A table for every operator may name the features of these. Learning those of all would take minutes.
-_COMMON = (Op.CONV_2D, Op.FULLY_CONNECTED, Op.ADD, Op.GATHER, Op.MEAN, Op.MAX_POOL_2D, Op.STRIDED_SLICE)
+_COMMON = (Op.GATHER, Op.ADD, Op.CONV_2D, Op.FULLY_CONNECTED, Op.MEAN, Op.MAX_POOL_2D, Op.STRIDED_SLICE)
+_COMMON_TYPES = (TensorType.FLOAT32, TensorType.INT8, TensorType.INT32)
 _AXIS_OPERANDS = ("axis", "axes")
 _ENDLESS = 10**17  # stands for the open end of a range
 
@@ -137,9 +138,12 @@ def _way(form: Form, name: str, choice: Any) -> dict[str, Allowed]:
 
 def _require_known(scope: Scope, name: str, choice: Any) -> None:
     op, type = scope
-    ops: tuple[Key, ...] = _COMMON if op is None else (op,)
-    forms = [form for each in ops for form in generated_forms() if form[0] == each]
-    forms = [form for form in forms if type in (None, form[1])] or forms
+    if op is None:
+        forms: list[Form] = [(x, each) for each in (type, *_COMMON_TYPES) if each is not None for x in _COMMON]
+        forms = [form for form in forms if form in generated_forms()]
+    else:
+        forms = [form for form in generated_forms() if form[0] == op]
+        forms = [form for form in forms if type in (None, form[1])] or forms
     problems = []
     for form in forms:
         if not _space(form).keys().isdisjoint(GROUPS.get(name, [SYNONYMS.get(name, name)])):

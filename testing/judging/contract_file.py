@@ -88,7 +88,7 @@ def tables_in(document: Mapping[Any, Any], name: str, ops: Collection[Key] = ())
             raise UsageError(f"{name}: {name_of(scope) or 'it'} has every_bit and {errors[0]}; keep one")
 
     read((None, None), document)
-    return {scope: table for scope, table in tables.items() if table or scope != (None, None)}
+    return {scope: table for scope, table in tables.items() if table}
 
 
 def nested(tables: Mapping[Scope, Table]) -> dict[str, Any]:
