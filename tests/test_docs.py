@@ -4,6 +4,7 @@ A page's `python` blocks run in order, as one module in an empty folder, and the
 that they define. They must print what the page's `output` blocks show. After that, each `$ oneop ...` line of
 its `console` blocks runs in the same folder. It must print the lines below it, if there are any, and end with
 status 0, or with the one in a comment such as `# status 1`. In output, `...` stands for any text.
+A `toml` block with a title is a file in that folder.
 """
 
 import contextlib
@@ -86,6 +87,8 @@ def test_page(page, capfd):
             pytest.importorskip(module, reason=f"{module} is not installed")
     name = f"{page.stem.replace('-', '_')}_page.py"
     Path(name).write_text(source, encoding="utf-8")
+    for file, text in re.findall(r'^```toml title="(.+)"\n((?s:.*?))^```$', page.read_text("utf-8"), re.M):
+        Path(file).write_text(text, encoding="utf-8")
     if re.search(r"^def test_", source, re.MULTILINE):
         shutil.copy(ROOT / "tests" / "conftest.py", ".")  # for pages that show one of our own tests
         pytest_command = [sys.executable, "-m", "pytest", "-qs", "-p", "oneop.testing.plugin", name]

@@ -139,7 +139,9 @@ def _way(form: Form, name: str, choice: Any) -> dict[str, Allowed]:
 def _require_known(scope: Scope, name: str, choice: Any) -> None:
     op, type = scope
     if op is None:
-        forms: list[Form] = [(x, each) for each in (type, *_COMMON_TYPES) if each is not None for x in _COMMON]
+        forms: list[Form] = [
+            (x, each) for each in (type, *_COMMON_TYPES) if each is not None for x in _COMMON
+        ]
         forms = [form for form in forms if form in generated_forms()]
     else:
         forms = [form for form in generated_forms() if form[0] == op]
