@@ -1,7 +1,8 @@
 """Run saved cases again, or read their results from a board's log, and hold them against the saved outputs.
 
-The status is 0 if all pass, 1 if any differs, and 2 if none differs but some could not be read, loaded or
-run, or the log lacks them. Work that the other side declines gives 2 only with --strict, or if it took none.
+The status is 0 if all pass, and 1 if any differs, or the other side crashes, hangs or fails on it, unless the
+baseline has that. It is 2 if some could not be read or loaded, or the log lacks their results. Work that the
+other side declines gives 2 only with --strict, or if it took none.
 """
 
 import argparse
@@ -9,15 +10,20 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from oneop.schema.errors import ModelError, UsageError
+from oneop.schema.errors import UsageError
+from oneop.testing.backends.backend import TIMEOUT
 from oneop.testing.boards.board_log import NO_RESULT, Log
 from oneop.testing.boards.replaying import replay
 from oneop.testing.cases.case import Case, is_case
 from oneop.testing.cases.replaying import GRAVEST_FIRST, Outcome
+from oneop.testing.generate.claims import contract_of
+from oneop.testing.judging.contracts import usage_lines
+from oneop.testing.sweeping.replayed import KnownCases, case_behind
 
 from .common.golden import IMPLEMENTATIONS, counted
-from .common.options import add_floats, add_json, add_strict
+from .common.options import add_baseline, add_contract, add_floats, add_json, add_strict
 from .common.terminal import print_json, say
 
 _NAMED = 3  # of the cases that share a line
@@ -35,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--on", "--target", default="reference", metavar="X", help=IMPLEMENTATIONS)
     add_floats(parser, default="exact")
     parser.add_argument("--tolerance", type=float, help="for floats (default: each case's own)")
+    add_contract(parser)
+    parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
+    add_baseline(parser)
     add_strict(parser)
     add_json(parser)
 
@@ -47,22 +56,59 @@ def run(args: argparse.Namespace) -> int:
     if not folders:
         raise UsageError(f"name the cases that were exported too, as in `oneop replay cases {files[0]}`")
     logs: list[Log] = [sys.stdin.buffer.read() if str(path) == "-" else path for path in files]
-    outcomes = replay(*folders, on=args.on, floats=args.floats, tolerance=args.tolerance, log=logs or None)
+    known = KnownCases(args.baseline)
+    contract = args.contract and contract_of(args.contract)  # it notes how much of it is used
+    how = {name: getattr(args, name) for name in ("on", "floats", "tolerance", "timeout")}
+    outcomes = replay(*folders, contract=contract, log=logs or None, **how)
+    records = [_record(outcome, known, args.json or bool(args.baseline)) for outcome in outcomes]
     if args.json:
-        print_json({"cases": [{**outcome._asdict(), "folder": str(outcome.folder)} for outcome in outcomes]})
+        print_json({"cases": records, "allowances_used": contract.used if contract else {}})
     elif logs:
         _report_log(outcomes)
     else:
         for outcome in sorted(outcomes, key=lambda outcome: GRAVEST_FIRST.index(outcome.status)):
             _show(outcome)
-        if missed := sum(outcome.status in ("skipped", "failed") for outcome in outcomes):
+        if missed := sum(x.status in ("skipped", "failed") and not x.symptom for x in outcomes):
             say(f"{missed:,} of {len(outcomes):,} cases were not compared.")
-    statuses = {outcome.status for outcome in outcomes}
-    if "differs" in statuses:
+    if not args.json:
+        for line in [
+            *(_news(records) if args.baseline else ()),
+            *usage_lines(contract.used if contract else {}),
+        ]:
+            say(line)
+    if any(record["is_new"] for record in records):
         return 1
-    has_declined = any(outcome.lines for outcome in outcomes)
-    is_incomplete = "failed" in statuses or "equal" not in statuses or (args.strict and has_declined)
-    return 2 if is_incomplete else 0
+    statuses = {outcome.status for outcome in outcomes if not outcome.symptom}
+    has_declined = any(outcome.lines and not outcome.symptom for outcome in outcomes)
+    is_compared = any(outcome.symptom or outcome.status == "equal" for outcome in outcomes)
+    return 2 if "failed" in statuses or not is_compared or (args.strict and has_declined) else 0
+
+
+def _record(outcome: Outcome, known: KnownCases, needs_case: bool) -> dict[str, Any]:
+    case = case_behind(outcome) if needs_case else None
+    before = known.symptoms(case)
+    return outcome._asdict() | {
+        "folder": str(outcome.folder),
+        "digest": case and case.digest(),
+        "is_new": bool(outcome.symptom) and outcome.symptom not in before,
+        "failed_before": bool(before),
+    }
+
+
+def _news(records: Sequence[dict[str, Any]]) -> list[str]:
+    new = [f"New: {x['folder']}" for x in records if x["is_new"]]
+    known = sum(bool(x["symptom"]) for x in records) - len(new)
+    changes = (("Now declined", "skipped"), ("Fixed", "equal"))
+    return [
+        f"Failures: {len(new):,} new, and {known:,} that the baseline has.",
+        *new,
+        *(
+            f"{word}: {x['folder']}"
+            for word, status in changes
+            for x in records
+            if x["failed_before"] and x["status"] == status
+        ),
+    ]
 
 
 def _show(outcome: Outcome) -> None:
@@ -104,7 +150,7 @@ def _report_log(outcomes: Sequence[Outcome]) -> None:
 
 def _show_smallest_first(outcomes: Sequence[Outcome]) -> Path | None:
     """Each status is listed apart, so that neither hides the other. Gives the smallest case that differs."""
-    cases = {outcome.folder: _case_at(outcome.folder) for outcome in outcomes}
+    cases = {outcome.folder: case_behind(outcome) for outcome in outcomes}
     ranked = sorted(outcomes, key=lambda outcome: _bytes(cases[outcome.folder]))
     for status in ("differs", "failed"):
         alike = [outcome for outcome in ranked if outcome.status == status]
@@ -120,10 +166,3 @@ def _show_smallest_first(outcomes: Sequence[Outcome]) -> Path | None:
 
 def _bytes(case: Case | None) -> int:
     return len(case.content) + sum(x.nbytes for side in case.runs[0] for x in side) if case else 0
-
-
-def _case_at(folder: Path) -> Case | None:
-    try:
-        return Case.load(folder)
-    except ModelError:  # the outcome is a log's, or a damaged case's
-        return None
