@@ -1,4 +1,4 @@
-"""Tells the failures of a replay that a baseline has: a report of `check`, or what `replay --json` printed."""
+"""The failures that a replay's baseline has. It is a report of `check`, or what `replay --json` printed."""
 
 from contextlib import suppress
 from typing import Any
