@@ -14,7 +14,7 @@ from typing import Any
 
 from oneop.schema.errors import UsageError
 from oneop.testing.backends.backend import TIMEOUT
-from oneop.testing.boards.board_log import NO_RESULT, Log
+from oneop.testing.boards.board_log import NO_RESULT, Log, builds_in
 from oneop.testing.boards.replaying import replay
 from oneop.testing.cases.case import Case, is_case
 from oneop.testing.cases.replaying import GRAVEST_FIRST, Outcome
@@ -62,8 +62,16 @@ def run(args: argparse.Namespace) -> int:
     outcomes = replay(*folders, contract=contract, log=logs or None, **how)
     records = [_record(outcome, known, args.json or bool(args.baseline)) for outcome in outcomes]
     if args.json:
-        print_json({"cases": records, "allowances_used": contract.used if contract else {}})
+        print_json(
+            {
+                "cases": records,
+                "builds": builds_in(logs),
+                "allowances_used": contract.used if contract else {},
+            }
+        )
     elif logs:
+        for build in builds_in(logs):
+            say(f"Build: {build}")
         _report_log(outcomes)
     else:
         for outcome in sorted(outcomes, key=lambda outcome: GRAVEST_FIRST.index(outcome.status)):

@@ -8,7 +8,7 @@ import os
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,13 +17,18 @@ import numpy as np
 from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.text import as_text
 from oneop.schema.values import encode
+from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.cases.case import Case, tensor_types
 from oneop.testing.cases.replaying import GRAVEST_FIRST, Outcome
 from oneop.testing.judging.judgement import Judgement
+from oneop.testing.values.comparing import allowed_gaps
 from oneop.testing.values.raw import from_raw
 
 Log = str | os.PathLike[str] | bytes
 NO_RESULT = "the log has no result for it"
+_OTHER_TERMS = (
+    "the board allowed more than the contract, or rounded otherwise: generate the case again with it"
+)
 _LINE = re.compile(r"(<oneop [^<>\n]{1,160}) #([0-9a-f]{8})>")
 _NOISE = bytes([0, *range(128, 256)])  # the runner prints none of these; a serial line may add any
 _RESULTS = ("equal", "differs", "overrun", "declined", "error")
@@ -59,7 +64,10 @@ class _Pass:
         return sum(x.result not in ("equal", "declined") for x in self.attempts) >= self.failed
 
 
-def outcomes_in_logs(folders: Sequence[Path], logs: Sequence[Log]) -> list[Outcome]:
+def outcomes_in_logs(
+    folders: Sequence[Path], logs: Sequence[Log], prepare: Callable[[Case], Case] | None = None
+) -> list[Outcome]:
+    """`prepare` puts a case under another contract than the one that the board had."""
     passes = [each for number, log in enumerate(logs) for each in _parse(log, number)]
     attempts: dict[str, list[_Attempt]] = defaultdict(list)
     for each in passes:
@@ -73,7 +81,15 @@ def outcomes_in_logs(folders: Sequence[Path], logs: Sequence[Log]) -> list[Outco
             outcomes.append(Outcome(folder, "failed", [str(error)]))
             continue
         known.add(digest := case.digest())
-        outcomes.append(_outcome(folder, case, attempts[digest]))
+        try:
+            judged = prepare(case) if prepare else case
+        except DeclinedError as error:
+            outcomes.append(Outcome(folder, "skipped", [str(error)]))
+            continue
+        outcome = _outcome(folder, judged, attempts[digest], may_excuse=judged is not case)
+        if judged.rounding != case.rounding or (outcome.status == "equal" and _allows_more(case, judged)):
+            outcome = Outcome(folder, "failed", [_OTHER_TERMS])
+        outcomes.append(outcome)
     broken = {x.log: x for k, x in enumerate(passes) if not x.is_whole and not _is_repeated(k, passes)}
     for number, path in enumerate(map(_path_of, logs)):
         logged = {attempt.digest for each in passes if each.log == number for attempt in each.attempts}
@@ -171,28 +187,51 @@ def _parse(log: Log, position: int) -> list[_Pass]:
     return passes
 
 
-def _outcome(folder: Path, case: Case, attempts: Sequence[_Attempt]) -> Outcome:
+def _allows_more(case: Case, other: Case) -> bool:
+    if other is case:
+        return False
+    judge, other_judge = case.judge(), other.judge()
+    return any(
+        (allowed_gaps(golden, ours) > allowed_gaps(golden, theirs)).any()
+        or theirs.signed_zeros > ours.signed_zeros
+        for run in case.runs
+        for golden, ours, theirs in zip(run.outputs, judge.bounds(run), other_judge.bounds(run), strict=True)
+    )
+
+
+def _outcome(folder: Path, case: Case, attempts: Sequence[_Attempt], may_excuse: bool) -> Outcome:
     """A log may hold several passes. The worst result counts, so a fault that comes and goes is seen."""
     answered = {(x.build, x.run) for x in attempts if x.build and x.result in _RESULTS}
     # Rows are only logged for wrong values, so such a case failed even if its last line is lost.
     attempts = [x for x in attempts if x.result != "lost" or x.rows or (x.build, x.run) not in answered]
-    by_run = [[_judge(folder, case, x) for x in attempts if x.run == run] for run in range(len(case.runs))]
+    by_run = [
+        [_judge(folder, case, x, may_excuse) for x in attempts if x.run == run]
+        for run in range(len(case.runs))
+    ]
     missing = [Outcome(folder, "failed", [NO_RESULT])] if not all(by_run) else []
     outcomes = [outcome for run in by_run for outcome in run] + missing
     return min(outcomes, key=lambda outcome: GRAVEST_FIRST.index(outcome.status))
 
 
-def _judge(folder: Path, case: Case, attempt: _Attempt) -> Outcome:
+def _judge(folder: Path, case: Case, attempt: _Attempt, may_excuse: bool) -> Outcome:
     match attempt.result, attempt.words:
         case "equal", _:
             return Outcome(folder, "equal", [])
         case "declined", words:
             return Outcome(folder, "skipped", [" ".join(words) or "the kernel declined it"])
         case "differs", [values, rows, sent]:
-            return Outcome(folder, "differs", _differences(case, attempt, int(values), int(rows), int(sent)))
+            counted = (
+                f"run {attempt.run}: the board counted {int(values):,} wrong value{'s' * (values != '1')}"
+            )
+            if lines := _differences(case, attempt, counted, int(rows), int(sent)):
+                return Outcome(folder, "differs", lines, "values")
+            if may_excuse and len(attempt.rows) == int(rows):
+                return Outcome(folder, "equal", [])
+            unseen = ["the contract allows the values that were logged, but not all were"] * may_excuse
+            return Outcome(folder, "differs", [counted, *unseen], "values")
         case "overrun", [offset, size, name]:
             line = f"the kernel wrote outside {name}: at offset {int(offset):,} of {int(size):,} bytes"
-            return Outcome(folder, "differs", [f"run {attempt.run}: {line}"])
+            return Outcome(folder, "differs", [f"run {attempt.run}: {line}"], "overrun")
         case "error", [status]:
             return Outcome(folder, "failed", [f"the kernel returned {status}"])
         case "stopped", _:
@@ -204,10 +243,9 @@ def _judge(folder: Path, case: Case, attempt: _Attempt) -> Outcome:
     return Outcome(folder, "failed", ["its result line is lost or damaged; run the same build again"])
 
 
-def _differences(case: Case, attempt: _Attempt, values: int, rows: int, sent: int) -> list[str]:
+def _differences(case: Case, attempt: _Attempt, counted: str, rows: int, sent: int) -> list[str]:
     """Rebuilds the board's outputs from the golden ones and the wrong rows, of which it `sent` some."""
     goldens, types = case.runs[attempt.run].outputs, tensor_types(case.content)["outputs"]
-    counted = f"run {attempt.run}: the board counted {values:,} wrong value{'s' if values > 1 else ''}"
     outputs = []
     for position, (golden, type) in enumerate(zip(goldens, types, strict=True)):
         data = bytearray(encode(golden, type))
@@ -222,9 +260,7 @@ def _differences(case: Case, attempt: _Attempt, values: int, rows: int, sent: in
     for run in case.runs[: attempt.run]:  # they made the model's state
         judge(run, run.outputs)
     judgement = judge(case.runs[attempt.run], outputs)
-    if not (lines := judgement.lines(attempt.run)):
-        return [counted]
-    if len(attempt.rows) == rows:
+    if not (lines := judgement.lines(attempt.run)) or len(attempt.rows) == rows:
         return lines
     # A count or a region of the logged values alone would mislead.
     span = f", {_span(judgement)}" if len(attempt.rows) == sent else ""

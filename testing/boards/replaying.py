@@ -56,8 +56,8 @@ def replay(
         raise UsageError("the results come from a log or from running the cases, not from both")
     if tolerance is not None:
         raise UsageError("a board compares with each case's own tolerance: set it when generating them")
-    outcomes = outcomes_in_logs(found, [log] if isinstance(log, str | bytes | os.PathLike) else log)
-    return [x._replace(symptom="values") if x.status == "differs" else x for x in outcomes]
+    logs = [log] if isinstance(log, str | bytes | os.PathLike) else log
+    return outcomes_in_logs(found, logs, None if contract is None else prepare)
 
 
 def _require_claimed(case: Case, contract: Contract, claims: Claims) -> None:

@@ -52,6 +52,9 @@ def operator_bounds(
     allowances = [contract.allowance_for(trace.model, task.operator, i) for i in indices]
     tolerances = list(map(_tolerance, results, allowances))
     errors: list[Any] = [0.0] * len(results)
+    # No disturbance reaches an operator that was folded, so its reader stands in for it.
+    writers = (trace.dataflow.writers.get(index) for index in task.operator.inputs)
+    is_fused |= any(writer is not None and trace.graph.tasks[writer].is_folded for writer in writers)
     needs_operands = any(tolerances) and (is_fused or task.definition.float_error != "rounded once")
     if needs_operands and not (task.has_state or why_inseparable(trace, [op])):
         with suppress(Error), np.errstate(all="ignore"):  # changed operands may be ones that it refuses
@@ -89,7 +92,10 @@ def _operand_errors(trace: Trace, op: int, tolerances: list[float], options: dic
     piece = cut(trace, [op], fed=fed)
     inputs, results = piece.run_in(trace)
     if not any(map(is_float, inputs)):
-        return [0.0] * len(results)
+        # A code times its scale may cancel the zero point times that scale.
+        scales = (x.quantization for x in operands.values() if x.quantization)
+        offset = max((float(np.abs(x.scales * x.zero_points).max(initial=0)) for x in scales), default=0.0)
+        return [_TERMS_SHARE * tolerance * offset for tolerance in tolerances]
     (operator,) = piece.model.subgraphs[0].operators
     if is_float_sum and hasattr(operator.builtin_options, "fused_activation_function"):
         unclamped: dict[str, Any] = {"fused_activation_function": Activation.NONE}

@@ -98,6 +98,17 @@ def test_a_contract_gives_each_operator_and_type_its_allowance():
         assert is_right(negation, [[1, 0]], lambda _, got=got: got, contract) == expected
 
 
+def test_a_dequantized_zero_may_be_a_difference_of_two_products():
+    model = SingleOpModel("DEQUANTIZE", i8.quantized(0.01, -100)[1])
+    assert [is_right(model, [[-100]], lambda y, k=k: y + k) for k in (1e-7, 1e-4)] == [True, False]
+
+
+def test_a_folded_operator_hands_on_its_error():
+    graph = GraphBuilder()
+    graph.output(graph.op("SUB", f32[1], graph.op("EXP", f32.constant([2.0]))))
+    assert [is_right(graph, [[7.389]], lambda y, k=k: y + k) for k in (5e-7, 1e-3)] == [True, False]
+
+
 def test_state_counts_among_what_a_value_was_computed_from():
     case = Case.record(recurrent(), runs=[[[1000]], [[-1000]]])
     for error, expected in ((1e-4, True), (1, False)):
