@@ -28,7 +28,8 @@ class WorkerPool(ThreadPoolExecutor):
 
     def _in_worker(self, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
         worker = self._workers.setdefault(threading.get_ident(), Worker("a job's process", None))
-        return worker.apply(_call, function, arguments, timeout=math.inf)
+        result: Result = worker.apply(_call, function, arguments, timeout=math.inf)
+        return result
 
 
 def _call(_: None, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
