@@ -20,8 +20,10 @@ from .assembly import current, instruction, statement
 from .isa import isa
 from .sizes import Size
 from .values import (
+    BOOL,
     I64,
     SCALAR,
+    U8,
     DType,
     Index,
     PartialLanes,
@@ -136,7 +138,7 @@ class Memory:
     """
 
     def __init__(self, array: Array, free: Collection[int] = ()) -> None:
-        self.array, self.dtype = array, array.dtype
+        self.array, self.dtype = array, U8 if array.dtype == BOOL else array.dtype  # a boolean is a byte
         axes = {axis % array.ndim for axis in free} if free and shapes_vary() else ()
         steps = [stride // array.itemsize for stride in array.strides]
         shape, strides = (

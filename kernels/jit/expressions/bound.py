@@ -7,7 +7,7 @@ import numpy as np
 
 from oneop.kernels.index_maps import Box
 from oneop.kernels.jit.codegen.language import Memory, Pointer
-from oneop.kernels.jit.codegen.values import BOOL, F32, U8, Index, Value, concatenate
+from oneop.kernels.jit.codegen.values import F32, Index, Value, concatenate
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
@@ -89,12 +89,12 @@ class WithScalars:
 def start_of(array: Array) -> Memory:
     """An array's first element, for a kernel that is told the strides apart from it.
 
-    Booleans are bytes, and so are the bits of types that only copies take.
+    Types that only copies take are seen as their bits.
     """
     first = array[(0,) * array.ndim + (...,)]
-    if first.dtype.kind in "iu" or first.dtype == F32:
+    if first.dtype.kind in "biu" or first.dtype == F32:
         return Memory(first)
-    return Memory(first.view(U8 if first.dtype == BOOL else f"u{first.itemsize}"))
+    return Memory(first.view(f"u{first.itemsize}"))
 
 
 def load(start: Pointer, step: Index, lanes: int) -> Value:
