@@ -20,6 +20,7 @@ from .tables import IDENTIFIER
 
 Chunks = Iterable[bytes | bytearray | memoryview]
 C_SUFFIXES = (".c", ".cc", ".cpp", ".h", ".hpp", ".inc")
+EXPORT_TITLE = "Golden vectors by oneop."
 
 _inputs: ContextVar[tuple[str, ...]] = ContextVar("protected inputs", default=())
 
@@ -115,7 +116,7 @@ def _require_same_kind(path: Path, new: bytes) -> None:
     with path.open("rb") as file:
         old = file.read(8)
     was_model, is_model = old[4:] == IDENTIFIER, new[4:] == IDENTIFIER
-    if was_model and not is_model:
+    if (was_model or _is_users_c_model(path)) and not is_model:
         raise UsageError(
             f"{path} is a model, and would be overwritten by something else; name another output"
         )
@@ -128,6 +129,17 @@ def _require_same_kind(path: Path, new: bytes) -> None:
         for source in _existing_inputs():
             if path.resolve().is_relative_to(Path(source).resolve()):
                 raise UsageError(f"{path} is part of the input {source}, and would be overwritten")
+
+
+def _is_users_c_model(path: Path) -> bool:
+    """An exported header has a model among its arrays too, but can be made again."""
+    from .foreign import from_c_array  # few runs need it
+
+    source = path.read_bytes() if path.suffix.lower() in C_SUFFIXES else b""
+    try:
+        return not source.startswith(f"/* {EXPORT_TITLE}".encode()) and from_c_array(source) is not None
+    except ModelError:  # it holds several, or a damaged one
+        return True
 
 
 def _replace(files: Mapping[Path, Chunks], delete_first: Sequence[Path]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oneop.interpreter.engine.task import Task
-from oneop.schema.atomic import protect_inputs, write_atomically
+from oneop.schema.atomic import EXPORT_TITLE, protect_inputs, write_atomically
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.values import PACKED_BITS, Array
@@ -62,7 +62,7 @@ def export_run(
     if format == "npz":
         content = _npz(entries)
     else:
-        about = f"Golden vectors by oneop. {model.about if isinstance(model, Case) else ''}".strip()
+        about = f"{EXPORT_TITLE} {model.about if isinstance(model, Case) else ''}".strip()
         content = c_header(name or identifier(path.stem), entries, about).encode()
     with protect_inputs(source):
         write_atomically(path, [content])

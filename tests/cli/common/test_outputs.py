@@ -35,6 +35,7 @@ def files(oneop):
         "export model.tflite --format c -o model.tflite",
         "export model.tflite --format c -o case/model.tflite",
         "export model.h -o model.h",
+        "export model.tflite -o model.h",
         "export model.tflite x.npz -o x.npz",
         "export case --format c -o case/case.json",
         "optimize model.h -o model.h",
