@@ -80,17 +80,22 @@ class Case:
         trace = Trace(self.content, rounding=rounding)
         return replace(case, runs=tuple(Run(x, trace.run(x)) for x, _ in self.runs), rounding=rounding)
 
-    def judge(self, open: Open | None = None) -> Judge:
-        """`open` is that of the backend, if the judge may ask it for the model's intermediates."""
+    def require_repeatable(self) -> None:
+        """A backend may still crash on such a case, so run it first."""
         model = load(self.content)
         if draws_unseeded(model, model.subgraphs[0].operators):
             raise DeclinedError(f"the case's outputs cannot be repeated: {UNSEEDED}")
+
+    def judge(self, open: Open | None = None) -> Judge:
+        """`open` is that of the backend, if the judge may ask it for the model's intermediates."""
         contract = replace(self.contract, tolerance=self.tolerance)
         return Judge(self.content, contract, open, rounding=self.rounding)
 
     def differences(self, session: Session, open: Open | None = None) -> list[str]:
         judge = self.judge(open)
-        return [line for k, run in enumerate(self.runs) for line in judge(run, session(*run)).lines(k)]
+        lines = [line for k, run in enumerate(self.runs) for line in judge(run, session(*run)).lines(k)]
+        self.require_repeatable()
+        return lines
 
     def traced_runs(self, trace: Trace) -> Iterator[Run]:
         """Runs each on `trace`. oneop's parameters describe a case only if oneop gives its outputs."""

@@ -66,6 +66,7 @@ def _outcome(folder: Path, case: Case, backend: Backend) -> Outcome:
         if not (judgement := judge(run, outputs)).is_right:
             symptom = "one-step" if judgement.is_off_by_one and symptom != "values" else "values"
             lines += judgement.lines(number)
+    case.require_repeatable()
     if declined := sorted(session.fallback):
         model = load(case.content)
         names = [f"op {op} ({model.op(model.subgraphs[0].operators[op])})" for op in declined[:_NAMED]]
