@@ -3,9 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key
@@ -21,7 +20,7 @@ from oneop.testing.generate.claims import UnclaimedError
 from oneop.testing.generate.search.registry import Form, form_of
 from oneop.testing.judging.contracts import ContractSource
 from oneop.testing.models.sources import Source
-from oneop.testing.reducing.faults import SHRINK_CALLS, Examiner, Fault
+from oneop.testing.reducing.faults import SHRINK_CALLS
 from oneop.testing.reducing.recipes import Where
 from oneop.testing.reducing.trials import Draft, Family
 
@@ -30,6 +29,7 @@ from .failures import distinct_failures, gravity
 from .keys import row_name
 from .saved import clear_failures
 from .settings import Settings
+from .triage import Sorted, Triage
 from .verdict import Verdict
 
 _MOST_SHRUNK = 12  # symptoms, in a search that keeps going
@@ -79,19 +79,6 @@ def check(
     return verdict
 
 
-@dataclass(frozen=True)
-class Sorted(Generic[Draft]):
-    """A fault, and its place among the others of a search."""
-
-    fault: Fault[Draft]
-    key: Hashable  # faults with one key are taken for the same, and only the first is shrunk
-    is_minor: bool = False  # the search goes on past it, and reports any other first
-
-
-def _by_symptom(fault: Fault[Draft], examiner: Examiner, number: int) -> Sorted[Draft]:
-    return Sorted(fault, fault.symptom)
-
-
 @keeps_subnormals
 def verdict_on(
     form: Form,
@@ -103,11 +90,12 @@ def verdict_on(
     save: str | os.PathLike[str] | None,
     progress: Callable[[], object],
     most_declined: float = float("inf"),
-    triage: Callable[[Fault[Draft], Examiner, int], Sorted[Draft]] = _by_symptom,
+    triage: Triage[Draft] | None = None,
 ) -> Verdict:
     """The search, for any family of cases. It gives up if its first `most_declined` are all declined."""
     examiner, compared, reason = settings.examiner(backend), 0, ""
     unloadable: Counter[str] = Counter()
+    triage = triage or Triage(family, settings.keep_going, settings.shrink_calls)
     firsts: dict[Hashable, Sorted[Draft]] = {}
     counts: Counter[Hashable] = Counter()
     for draft in drafts:

@@ -1,7 +1,7 @@
 """Generated graphs as a family of cases, and which of their faults are the same."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
@@ -9,7 +9,7 @@ from typing import Any
 
 from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.generate.graphs import GeneratedGraph
-from oneop.testing.reducing.faults import Examiner, Fault, shrunk
+from oneop.testing.reducing.faults import Examiner, Fault
 from oneop.testing.reducing.graphs import Graphs
 from oneop.testing.reducing.recipes import Where
 from oneop.testing.reducing.trials import Trial
@@ -17,10 +17,8 @@ from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.fed_model import FedModel
 from oneop.testing.tracing.parameters import parameters_of
 
-from .checker import Sorted
+from .triage import Sorted, Triage
 
-_SORTING_CALLS = 40  # of shrinking, which is enough to tell which operators a fault needs
-_MOST_SORTED = 24  # distinct faults, in a search that keeps going
 # The search goes on past minor faults while they cost no more than this, and a share of the graphs so far.
 _MINOR_BUDGET, _MINOR_SHARE = 30, 0.25
 _RESTART_COST = 10  # of a crash or a hang, each of which takes a new process
@@ -43,14 +41,11 @@ class GeneratedGraphs(Graphs):
 
 
 @dataclass
-class GraphTriage:
+class GraphTriage(Triage[FedModel]):
     """An operator that is wrong alone would otherwise end most searches before they reach a rewrite."""
 
-    family: GeneratedGraphs
-    keep_going: bool
     alone: Counter[str] = field(default_factory=Counter)  # the graphs that each operator spoilt by itself
     stray_crashes: int = 0
-    _known: list[tuple[Fault[FedModel], frozenset[Hashable]]] = field(default_factory=list)
     _spent: int = 0
 
     def __call__(self, fault: Fault[FedModel], examiner: Examiner, number: int) -> Sorted[FedModel]:
@@ -60,7 +55,7 @@ class GraphTriage:
             key, fault = found
             self.alone[key] += 1
         else:
-            return Sorted(fault, (fault.kind, self._needs(fault, examiner) if self.keep_going else ()))
+            return Sorted(fault, (fault.kind, self.needs(fault, examiner)))
         self._spent += _RESTART_COST if fault.kind in ("crash", "hang") else 1
         is_minor = self.keep_going or self._spent <= _MINOR_BUDGET + _MINOR_SHARE * number
         self.stray_crashes += key is None
@@ -86,18 +81,6 @@ class GraphTriage:
                 if single and single.kind == fault.kind:
                     return str(task.op), single
         return None
-
-    def _needs(self, fault: Fault[FedModel], examiner: Examiner) -> frozenset[Hashable]:
-        """The operators and pairs of a known fault that the graph holds, or else those that it shrinks to."""
-        has = self.family.needs(fault.trial.draft)
-        for known, needs in self._known:
-            if known.is_like(fault) and needs <= has:
-                return needs
-        if len(self._known) == _MOST_SORTED:
-            return frozenset()
-        smallest = shrunk(fault, self.family, examiner, _SORTING_CALLS).smallest
-        self._known.append((smallest, frozenset(self.family.needs(smallest.trial.draft))))
-        return self._known[-1][1]
 
 
 def _fault_in(trial: Trial[FedModel], examiner: Examiner) -> Fault[FedModel] | None:

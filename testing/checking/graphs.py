@@ -123,7 +123,7 @@ def verdict_on_graphs(
             "give an object with compile(model), a runtime, a delegate or a command"
         )
     family, form = _family(search, settings), (GRAPHS, search.type)
-    triage = GraphTriage(family, settings.keep_going)
+    triage = GraphTriage(family, settings.keep_going, settings.shrink_calls)
     graphs = islice(search, max(DRAWS * settings.cases, _MOST_DECLINED))
     verdict = verdict_on(
         form, graphs, family, Coverage(search.aims), backend, settings, save, progress, _MOST_DECLINED, triage

@@ -150,14 +150,14 @@ def _outputs(result: Sweep, report: File, junit: File, html: File) -> Iterator[C
     if twice := [path for path in paths if paths.count(path) > 1]:
         raise UsageError(f"two reports would be written to {twice[0]}")
 
-    def write_documents() -> None:
+    def write_documents(is_first: bool = False) -> None:
         result.rows.sort(key=lambda row: (row["sweep"], row["row"]))
         for path, render in ((junit, to_junit), (html, to_html)):
-            if path:
+            if path and not (is_first and os.path.exists(path) and not os.path.isfile(path)):  # as a pipe
                 write_atomically(path, [render(result).encode()])
 
     with ExitStack() as stack:
-        write_documents()
+        write_documents(is_first=True)
         write = stack.enter_context(appending(report)) if report else None
         stack.callback(write_documents)
 
