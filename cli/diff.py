@@ -5,11 +5,12 @@ other side failed on some operator or could not load the model. With --strict, a
 gives 2 as well.
 
 Against a second model, it gives each operator's quantization error in dB, over any number of input files or
-folders. The status is then 0, or 2 if the models are unrelated or an output could not be compared.
+folders, and searches for the layers whose move to float or 16 bits restores the outputs. Against float16, it
+rounds a float model's weights and results to that type. The status is then 0; or 1 if an operator overflows
+or an output is below --min-snr; or 2 if the models are unrelated or an output could not be compared.
 """
 
 import argparse
-import os
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -17,26 +18,31 @@ from typing import TypeVar
 
 from oneop.schema.atomic import write_atomically
 from oneop.schema.codec import Bytes
-from oneop.schema.errors import UsageError
 from oneop.schema.reader import read
 from oneop.schema.tables import Model
 from oneop.schema.values import Array
-from oneop.testing.accuracy.comparison import quantization_error
-from oneop.testing.accuracy.report import HEADERS, QuantizationReport, cells
+from oneop.testing.accuracy.reporting.report import QuantizationReport
 from oneop.testing.backends.backend import TIMEOUT
 from oneop.testing.backends.native import FALLBACKS
 from oneop.testing.comparing.comparison import diff
 from oneop.testing.comparing.finding import Finding
 from oneop.testing.comparing.report import Diff
 from oneop.testing.judging.contracts import TOLERANCE
-from oneop.testing.models.endpoints import endpoints, find_signature
-from oneop.testing.models.sources import names_model
+from oneop.testing.models.endpoints import find_signature
+from oneop.testing.models.sources import FLOAT16, names_model
 from oneop.testing.models.subgraphs import other_signatures
 
+from .common.accuracy import (
+    add_accuracy_arguments,
+    measure,
+    print_errors,
+    refuse_unused,
+    status_of,
+    write_recipe,
+)
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_contract, add_json, add_signature, add_strict, interpreter_options, positive
 from .common.outputs import add_output
-from .common.samples import list_samples, read_samples
 from .common.terminal import note, print_json, print_table, progress_bars, say
 
 Report = TypeVar("Report", Diff, QuantizationReport)
@@ -49,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--against",
         required=True,
         metavar="X",
-        help=f"a float model, a folder of dumped tensors, {IMPLEMENTATIONS}",
+        help=f"a float model, float16, a folder of dumped tensors, {IMPLEMENTATIONS}",
     )
     add_signature(parser, default="all of them")
     add_strict(parser)
@@ -61,12 +67,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
     add_output(parser, "--html", metavar="FILE", help="also write the report as one offline page")
     add_json(parser)
+    add_accuracy_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     model, content = read(args.model)
-    if names_model(args.against):
-        return _against_model(args, model, content)
+    if args.against == FLOAT16 or names_model(args.against):
+        return _measure_accuracy(args, model, content)
+    refuse_unused(args, "min_snr", "budget", "recipe_out")
     inputs = given_inputs(args, model)
     report = _compared(args, model, content, inputs)
     if report.was_declined and args.against in FALLBACKS and not args.strict:
@@ -112,36 +120,25 @@ def _reduce_command(args: argparse.Namespace) -> str:
     return shlex.join(map(str, [*words, "-o", "DIR"]))
 
 
-def _against_model(args: argparse.Namespace, model: Model, content: Bytes) -> int:
-    if args.contract:
-        raise UsageError("a contract is for a backend; against a model, errors are only measured")
-    if args.inputs and args.runs > 1:
-        raise UsageError("against a model, the input files set the number of runs: leave out --runs")
-    inputs = endpoints(model, args.signature)[0]
-    samples = list_samples(args.inputs, inputs)
+def _measure_accuracy(args: argparse.Namespace, model: Model, content: Bytes) -> int:
+    refuse_unused(args, "contract", *("budget", "recipe_out") * (args.against == FLOAT16))
     with progress_bars() as progress:
-        total = (len(samples) or args.runs) * _operator_count(model, args.signature)
-        bar = progress.add_task("measuring", total=total)
-        report = quantization_error(
-            args.model if os.path.isfile(args.model) else content,  # a pipe can be read only once
-            args.against,
-            signature=args.signature,
-            runs=read_samples(args, samples, inputs) if samples else args.runs,
-            seed=args.seed,
-            progress=lambda: progress.advance(bar),
-            **interpreter_options(args),
-        )
-    _deliver(args, report, _print_errors)
-    return 2 if report.status != "measured" or (args.strict and report.not_compared()) else 0
+        bar = progress.add_task("measuring", total=None)  # a search ends when it finds no better
+        report = measure(args, model, content, lambda: progress.advance(bar))
+    try:
+        _deliver(args, report, print_errors)
+    finally:  # also after a closed pipe; and if there is no recipe, the report is still shown
+        write_recipe(args, report)
+    return status_of(args, report)
 
 
 def _deliver(args: argparse.Namespace, report: Report, print_text: Callable[[Report], None]) -> None:
+    if args.html:  # first, as a closed pipe ends the command
+        write_atomically(args.html, [report.to_html().encode()])
     if args.json:
         print_json(report.to_dict())
     else:
         print_text(report)
-    if args.html:
-        write_atomically(args.html, [report.to_html().encode()])
 
 
 def _operator_count(model: Model, signature: str | None) -> int:
@@ -160,16 +157,6 @@ def _print(report: Diff) -> None:
             if outputs.signature is not None:
                 say(f"signature {outputs.signature}")
             print_table(headers, rows, right=("#", *headers[3:6]))
-
-
-def _print_errors(report: QuantizationReport) -> None:
-    for section in report.sections:
-        if section.signature is not None:
-            say(f"signature {section.signature}")
-        print_table(HEADERS, map(cells, section.layers), right=("#", *HEADERS[3:7]))
-        say()
-    for line in report.summary():
-        say(line)
 
 
 def _row(f: Finding) -> list[object]:

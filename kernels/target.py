@@ -104,8 +104,10 @@ def add_target(target: Target) -> None:
     _targets[target.name] = target
 
 
-def resolve_target(name: str) -> Target:
-    """The target that a user names."""
+def resolve_target(name: str | Target) -> Target:
+    """The target that a user names, or one that the bench has made for a single interpreter."""
+    if isinstance(name, Target):
+        return name
     if name == "auto":
         try:
             return REFERENCE if _fallback_reasons else resolve_target("jit")

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from oneop.kernels.machine.limits import Limits
 from oneop.schema.errors import UsageError
 from oneop.schema.tables import Model
 from oneop.schema.values import Array
-from oneop.testing.models.endpoints import Endpoints, endpoints, random_inputs
+from oneop.testing.models.endpoints import Endpoints, endpoints, is_stack, random_inputs
 
 from .conversion import Conversion
 from .files import Named, read_file
@@ -66,7 +68,7 @@ def read_run(
             for k, values in _assigned(content, position, inputs, list(arrays)):
                 name, spec = inputs[k]
                 conversion = Conversion(name, spec, args.values, args.pixel_range, keeps_real)
-                arrays[k] = conversion.of(values)
+                arrays[k] = _with_stacks(conversion, values) if keeps_real else conversion.of(values)
                 for remark in conversion.remarks:
                     on_remark(path, remark)
         except UsageError as error:
@@ -74,6 +76,18 @@ def read_run(
     if missing := [entry for k, entry in enumerate(inputs) if k not in arrays]:
         raise UsageError(f"no file gives {_listed(missing)}")
     return [arrays[k] for k in range(len(inputs))]
+
+
+def _with_stacks(conversion: Conversion, content: object) -> Array:
+    """An array of N runs stays one, with each run in the input's shape."""
+    if isinstance(content, np.ndarray | list):
+        shape = content.shape if isinstance(content, np.ndarray) else np.array(content, object).shape
+        if is_stack(shape, conversion.spec):
+            runs = [
+                content[k, ...] if isinstance(content, np.ndarray) else content[k] for k in range(shape[0])
+            ]
+            return np.stack([conversion.of(run) for run in runs])
+    return conversion.of(content)
 
 
 def split_argument(argument: str, inputs: Endpoints) -> InputFile:

@@ -3,16 +3,27 @@
 import math
 from typing import Literal
 
-import numpy as np
-
 from oneop.kernels.operand import Operand
-from oneop.schema.values import integer_range
 
-from .measures import Likeness, Span, decibels, scales_of
-from .tally import Tally
+from .measures import Likeness, code_range, decibels, scales_of
+from .tally import Constant, Tally
 
-Cause = Literal["clipping", "wide range", "rounding", "weights", "arithmetic", "sensitive", "inherited"]
-FROM_CODES = ("clipping", "wide range", "rounding")  # what the readers of a tensor suffer too
+Cause = Literal[
+    "clipping",
+    "wide range",
+    "rounding",
+    "weights",
+    "arithmetic",
+    "sensitive",
+    "inherited",
+    "amplified",
+    "mask",
+    "overflow",
+    "underflow",
+    "not finite",
+]
+BAD_RANGES = ("clipping", "wide range", "mask")
+FROM_CODES = (*BAD_RANGES, "rounding")  # what the readers of a tensor suffer too
 OTHER_WEIGHTS = 0.5  # the cosine below which constants are not the reference's
 _WIDE = 4  # times the values' span, so that two bits go unused
 _AMPLIFIED = 6  # dB, or one bit
@@ -21,6 +32,8 @@ _WRONG_GAIN = 1.2
 
 def largest_part(tally: Tally) -> Cause:
     """It is "sensitive" if the inputs' rounding outweighs all the rest, for `is_inherited` to look into."""
+    if tally.mask_in_result:
+        return "mask"
     if tally.input_error > tally.isolated_error:
         return "sensitive"
     parts: dict[Cause, float] = {
@@ -29,7 +42,7 @@ def largest_part(tally: Tally) -> Cause:
         "weights": tally.weights_error,
     }
     parts["arithmetic"] = tally.isolated_error - sum(parts.values())
-    return max(parts, key=lambda cause: parts[cause])
+    return max((cause for cause in parts if parts[cause] > 0), key=parts.__getitem__, default="sensitive")
 
 
 def coding_snr(tally: Tally) -> float:
@@ -49,13 +62,15 @@ def bad_range(tally: Tally) -> Cause | None:
 
 def is_inherited(snr: float, source: Tally, source_cause: Cause | None) -> bool:
     """Whether an input's scale is to blame, and not an operator that makes much of a small error."""
-    return source_cause in ("clipping", "wide range") or coding_snr(source) < snr + _AMPLIFIED
+    return source_cause in BAD_RANGES or coding_snr(source) < snr + _AMPLIFIED
 
 
 def explain(cause: Cause, tally: Tally, source: Tally | None, source_name: str) -> str:
-    """`source` is the input that loses most to its codes, and `source_name` says where it comes from."""
-    codes, values = _code_range(tally.operand), tally.reference
+    """`source` is the input whose codes do most harm, and `source_name` says where it comes from."""
+    codes, values = code_range(tally.operand), tally.reference
     match cause:
+        case "mask":
+            return f"it ruins an attention mask: {tally.mask_in_result}"
         case "clipping":
             share = f"{100 * (tally.clipped_share or 0):.3g}%"
             return f"its range {codes} clips {share} of the values, which span {values}"
@@ -68,19 +83,26 @@ def explain(cause: Cause, tally: Tally, source: Tally | None, source_name: str) 
         case "rounding":
             return f"its output is rounded to {tally.operand.type}"
         case "weights":
-            return _weights(*min(tally.constants, key=_harm))
+            name, _, operand, likeness = worst_constant(tally)
+            return _weights(name, operand, likeness)
         case "sensitive" if source:
             return (
                 f"it amplifies the rounding of its input from {source_name}, at {coding_snr(source):.1f} dB"
             )
+        case "sensitive":
+            return "it amplifies the rounding of its inputs"
         case "inherited" if source:
             return f"the range and scale of {source_name} leave its input {coding_snr(source):.1f} dB"
     return "the error arises in its arithmetic"
 
 
-def _harm(constant: tuple[str, Operand, Likeness]) -> tuple[bool, float]:
+def worst_constant(tally: Tally) -> Constant:
+    return min(tally.constants, key=_harm)
+
+
+def _harm(constant: Constant) -> tuple[bool, float]:
     """A small bias may round to nothing and do no harm, so a 32-bit one counts only if its scale is wrong."""
-    _, operand, likeness = constant
+    _, _, operand, likeness = constant
     is_fine = (
         operand.dtype.itemsize >= 4 and likeness.cosine > OTHER_WEIGHTS and not _has_wrong_gain(likeness)
     )
@@ -108,15 +130,7 @@ def _step(operand: Operand) -> float:
     return float(operand.quantization.scales.max()) if operand.quantization else 0
 
 
-def _code_range(operand: Operand) -> Span:
-    span = Span()
-    if quantization := scales_of(operand):
-        for code in integer_range(operand.type):
-            span.add(np.asarray((code - quantization.zero_points) * quantization.scales))
-    return span
-
-
 def _excess(tally: Tally) -> float:
     """How many times wider the range is than it need be. A range always contains 0."""
-    codes, needed = _code_range(tally.operand), max(tally.reference.high, 0) - min(tally.reference.low, 0)
+    codes, needed = code_range(tally.operand), max(tally.reference.high, 0) - min(tally.reference.low, 0)
     return (codes.high - codes.low) / needed if codes and needed else 1

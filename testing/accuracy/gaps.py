@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from .causes import OTHER_WEIGHTS
+from .float16 import Float16Measurement
 from .layers import LayerError
 from .matching import FEWEST_WEIGHTS, is_conversion
 from .measurement import Measurement
@@ -12,7 +13,7 @@ from .measures import is_real
 _LISTED = 6  # operators in one line
 
 
-def gaps_of(measurement: Measurement, layers: Sequence[LayerError]) -> list[str]:
+def gaps_of(measurement: Measurement | Float16Measurement, layers: Sequence[LayerError]) -> list[str]:
     """Operators that share a reason share a line."""
     reasons: dict[str, list[str]] = defaultdict(list)
     for layer in layers:
@@ -23,10 +24,10 @@ def gaps_of(measurement: Measurement, layers: Sequence[LayerError]) -> list[str]
             reasons[f"the own error of {{}}: {tally.own_gap}"].append(str(layer))
         if tally.not_finite:
             reasons["some values of {}: the reference's are NaN or infinite"].append(str(layer))
-    for task in measurement.ours.tasks:
+    for task in measurement.model.tasks:
         if task.definition.calls:
             reasons["the operators inside {}: a call is measured as a whole"].append(str(task))
-    for task in measurement.matching.left_over():
+    for task in measurement.matching.left_over() if isinstance(measurement, Measurement) else ():
         reasons["the reference's {}: no partner in the model"].append(str(task))
     return [reason.replace("{}", _listed(subjects), 1) for reason, subjects in reasons.items()]
 
@@ -45,7 +46,7 @@ def _has_other_operators(measurement: Measurement) -> bool:
     """Whether under a quarter of the operators have a partner of their own kind."""
     are_alike = [
         (twin := measurement.matching.twin(index)) is not None and twin.op == task.op
-        for index, task in measurement.ours.producers.items()
+        for index, task in measurement.model.producers.items()
         if index in measurement.tallies and not is_conversion(task)
     ]
     return 4 * sum(are_alike) < len(are_alike)
@@ -56,7 +57,7 @@ def _has_other_weights(measurement: Measurement) -> bool:
     are_unlike = [
         likeness.cosine < OTHER_WEIGHTS
         for tally in measurement.tallies.values()
-        for _, operand, likeness in tally.constants
+        for _, _, operand, likeness in tally.constants
         if operand.size >= FEWEST_WEIGHTS and operand.rank > 1 and likeness.gain
     ]
     return 2 * sum(are_unlike) > len(are_unlike)

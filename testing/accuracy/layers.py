@@ -1,21 +1,22 @@
-"""The figures that a report gives for each layer, and the loss that layers inherit from one another."""
+"""The figures that a report gives for each layer, and the ranking of the layers."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from oneop.interpreter.engine.task import Task
-from oneop.schema.enums import TensorType
+from .causes import FROM_CODES, Cause
+from .matching import How, Side
+from .measures import is_real
+from .tally import Tally
 
-from .causes import Cause, bad_range, coding_snr, explain, is_inherited, largest_part
-from .matching import How
-from .measurement import Measurement
-from .measures import is_real, scales_of
+_NOTICEABLE = 1  # dB
+_SAME_EFFECT = 3  # dB; a reader with twice the error of its source has as much of its own
 
 
 @dataclass(kw_only=True)
 class LayerError:
-    """One output of an operator, or a quantized input. A figure that was not measured is None."""
+    """One output of an operator, or an input that is rounded. A figure that was not measured is None."""
 
     signature: str | None
     index: int | None  # of the operator; None for an input
@@ -23,13 +24,22 @@ class LayerError:
     tensor: int
     name: str
     type: str
-    partner: str | None  # its name in the reference
-    matched_by: How | None
+    reads: list[int] = field(default_factory=list)  # its operator's inputs
+    partner: str | None = None  # its name in the reference
+    matched_by: How | None = None
     accumulated_snr: float | None  # in dB
     own_snr: float | None
+    effect_snr: float | None = None  # of the outputs, when nothing else is quantized
+    worst_row_snr: float | None = None  # accumulated
+    worst_row: list[int] | None = None  # its place along all axes but the last
+    top_agreement: float | None = None  # for an output, the share of rows whose top class is the reference's
     clipped: float | None  # a share, from 0 to 1
     range_used: float | None
-    differing: float | None  # the share of indices or masks, which have no ratio
+    differing: float | None = None  # the share of indices or masks, which have no ratio
+    # These three are measured against float16.
+    headroom: float | None = None  # how many times its largest value can double; negative if it overflows
+    subnormal: float | None = None  # the share of its non-zero values that are below the least normal number
+    underflow: float | None = None  # and the share that round to 0
     cause: Cause | None = None
     explanation: str = ""
     inherits_from: int | None = None  # the `tensor` of the layer whose codes are to blame
@@ -37,87 +47,65 @@ class LayerError:
     def __str__(self) -> str:
         return f"input {self.name!r}" if self.index is None else f"op {self.index} ({self.op})"
 
+    @property
+    def label(self) -> str:
+        """Tells it from the layers of other signatures."""
+        return f"{self}" if self.signature is None else f"{self} of signature {self.signature!r}"
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def layers_of(measurement: Measurement, signature: str | None) -> list[LayerError]:
-    layers: dict[int, LayerError] = {}
-    for index, tally in measurement.tallies.items():
-        task, partner = measurement.ours.producers.get(index), measurement.matching.partners.get(index)
-        is_counted = not (is_real(tally.operand) or tally.gap)
-        layer = layers[index] = LayerError(
-            signature=signature,
-            index=task.index if task else None,
-            op=str(task.op) if task else "input",
-            tensor=index,
-            name=measurement.ours.name(index),
-            type=str(tally.operand.type),
-            partner=measurement.theirs.name(partner.tensor) if partner else None,
-            matched_by=partner.how if partner else None,
-            accumulated_snr=tally.accumulated_snr,
-            own_snr=tally.own_snr,
-            clipped=tally.clipped_share,
-            range_used=tally.range_used,
-            differing=tally.differing / max(tally.values, 1) if is_counted else None,
-            explanation=tally.gap or tally.own_gap,
-        )
-        if is_counted:
-            layer.explanation = f"{tally.differing:,} of {tally.values:,} values differ"
-        elif layer.own_snr is not None and layer.own_snr < math.inf:
-            _diagnose(layer, layer.own_snr, task, measurement, layers)
-    return list(layers.values())
-
-
-def _diagnose(
-    layer: LayerError, snr: float, task: Task | None, measurement: Measurement, earlier: dict[int, LayerError]
-) -> None:
-    tally, inputs = measurement.tallies[layer.tensor], measurement.ours.activations(task) if task else []
-    layer.cause = largest_part(tally)
-    coded = [index for index in inputs if index in earlier and measurement.tallies[index].coding_error]
-    source, origin = None, None
-    if coded and layer.cause == "sensitive":
-        coarsest = min(coded, key=lambda index: coding_snr(measurement.tallies[index]))
-        source, origin = measurement.tallies[coarsest], earlier[coarsest]
-        first = origin
-        if origin.inherits_from is not None and _hands_on(measurement, coarsest, origin.inherits_from):
-            first = earlier[origin.inherits_from]
-        if not _hands_on(measurement, layer.tensor, coarsest) and (fault := bad_range(tally)):
-            layer.cause = fault
-        elif is_inherited(snr, source, first.cause):
-            layer.cause, layer.inherits_from, origin = "inherited", first.tensor, first
-    if task and layer.cause == "arithmetic":
-        layer.explanation = _explain_arithmetic(task, layer.tensor, measurement)
-    else:
-        layer.explanation = explain(layer.cause, tally, source, str(origin))
-    if lone := [earlier[index] for index in inputs if index in earlier and earlier[index].partner is None]:
-        layer.explanation += f"; this includes the error of {lone[0]}, which has no partner"
-
-
-def _hands_on(measurement: Measurement, output: int, source: int) -> bool:
-    """Whether a tensor keeps the codes of an earlier one, and adds next to no error, as after a RESHAPE."""
-    x, y, tally = (
-        measurement.ours.operand(output),
-        measurement.ours.operand(source),
-        measurement.tallies[output],
+def layer_of(side: Side, index: int, tally: Tally, signature: str | None) -> LayerError:
+    task = side.producers.get(index)
+    layer = LayerError(
+        signature=signature,
+        index=task.index if task else None,
+        op=str(task.op) if task else "input",
+        tensor=index,
+        name=side.name(index),
+        type=str(tally.operand.type),
+        reads=[i for i in task.operator.inputs if i >= 0] if task else [],
+        accumulated_snr=tally.accumulated_snr,
+        own_snr=tally.own_snr,
+        clipped=tally.clipped_share,
+        range_used=tally.range_used,
+        explanation=tally.gap or tally.own_gap,
     )
-    is_alike = (x.type, x.quantization) == (y.type, y.quantization)
-    return is_alike and 100 * tally.isolated_error < tally.own_error
+    if tally.gap:
+        return layer
+    if not is_real(tally.operand):
+        layer.differing = tally.differing / max(tally.values, 1)
+        layer.explanation = f"{tally.differing:,} of {tally.values:,} values differ"
+    if worst := tally.rows.worst():
+        layer.worst_row_snr, layer.worst_row = worst[0], list(worst[1])
+    if tally.ranked:
+        layer.top_agreement = tally.agreeing / tally.ranked
+    return layer
 
 
-def _explain_arithmetic(task: Task, index: int, measurement: Measurement) -> str:
-    if task.definition.calls:
-        return "the error arises in the subgraphs that it calls"
-    if _is_hybrid(task):
-        return "it rounds its float input to 8 bits as it runs, which costs more than its weights do"
-    twin = measurement.matching.twin(index)
-    is_shared = twin and any(scales_of(slot.operand) for slot in twin.sources)
-    return (
-        f"the error arises in its arithmetic{', or in that of the quantized reference' if is_shared else ''}"
-    )
+def ranking(layers: Sequence[LayerError]) -> list[tuple[LayerError, LayerError]]:
+    """Each operator that adds error, the worst first, with the layer at which that error shows most."""
+    lossy = {(layer.signature, layer.tensor): layer for layer in layers if layer.cause}
+    pairs = []
+    for layer in lossy.values():
+        origin = None if layer.inherits_from is None else lossy.get((layer.signature, layer.inherits_from))
+        if origin is None:
+            pairs.append((layer, layer))
+        elif layer.effect_snr is not None and origin.effect_snr is not None:
+            if layer.effect_snr < origin.effect_snr - _SAME_EFFECT:
+                pairs.append((layer, layer))
+        elif layer.effect_snr is not None or _own(layer) < _own(origin) - _NOTICEABLE:
+            pairs.append((origin if origin.cause in (*FROM_CODES, "overflow") else layer, layer))
+    places: dict[tuple[str | None, str], tuple[LayerError, LayerError]] = {}
+    for layer, heir in sorted(pairs, key=lambda pair: (_effect(pair[1]), _own(pair[1]))):
+        places.setdefault((layer.signature, str(layer)), (layer, heir))
+    return list(places.values())
 
 
-def _is_hybrid(task: Task) -> bool:
-    operands = [slot.operand for slot in task.sources]
-    has_floats = any(x.type == TensorType.FLOAT32 and not x.is_constant for x in operands)
-    return has_floats and any(scales_of(x) and x.is_constant for x in operands)
+def _own(layer: LayerError) -> float:
+    return math.inf if layer.own_snr is None else layer.own_snr
+
+
+def _effect(layer: LayerError) -> float:
+    return math.inf if layer.effect_snr is None else layer.effect_snr

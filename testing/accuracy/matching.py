@@ -13,7 +13,7 @@ from oneop.schema.values import Array
 from oneop.testing.models.endpoints import spec_of
 from oneop.testing.tracing.runs import Trace
 
-from .measures import Likeness, hold_alike, is_real, to_real
+from .measures import Likeness, hold_alike, is_real, scales_of, to_real
 
 How = Literal["name", "structure", "position"]
 _SAME_WEIGHTS = 0.9  # the cosine above which weights identify an operator
@@ -75,33 +75,36 @@ def is_conversion(task: Task) -> bool:
     return task.op in (Op.QUANTIZE, Op.DEQUANTIZE)
 
 
-def pair_inputs(ours: Side, theirs: Side) -> dict[int, Partner]:
+def pair_inputs(model: Side, reference: Side) -> dict[int, Partner]:
     """Refuses two models that cannot take the same values."""
 
     def fits(a: int, b: int) -> bool:
-        x, y = (spec_of(side.trace.graph.table.tensors[i]) for side, i in ((ours, a), (theirs, b)))
+        x, y = (spec_of(side.trace.graph.table.tensors[i]) for side, i in ((model, a), (reference, b)))
         return hold_alike(x, y)
 
     def listed(side: Side) -> str:
         return ", ".join(str(side.operand(index)) for index in side.trace.inputs) or "nothing"
 
-    pairs = _pair_ends(ours, ours.trace.inputs, theirs, theirs.trace.inputs)
-    is_whole = len(pairs) == len(ours.trace.inputs) == len(theirs.trace.inputs)
+    pairs = _pair_ends(model, model.trace.inputs, reference, reference.trace.inputs)
+    is_whole = len(pairs) == len(model.trace.inputs) == len(reference.trace.inputs)
     if not (is_whole and all(fits(index, partner.tensor) for index, partner in pairs.items())):
         raise UsageError(
-            f"the two models cannot be given the same values: the model takes {listed(ours):.300}, "
-            f"and the reference takes {listed(theirs):.300}"
+            f"the two models cannot be given the same values: the model takes {listed(model):.300}, "
+            f"and the reference takes {listed(reference):.300}"
         )
     return pairs
 
 
-def _pair_ends(ours: Side, a: Sequence[int], theirs: Side, b: Sequence[int]) -> dict[int, Partner]:
+def _pair_ends(model: Side, a: Sequence[int], reference: Side, b: Sequence[int]) -> dict[int, Partner]:
     """By the signature's names, then by the tensors' names, and what is left in order."""
     pairs: dict[int, Partner] = {}
     a, b = list(dict.fromkeys(a)), list(dict.fromkeys(b))
-    for our_name, their_name in ((ours.aliases.get, theirs.aliases.get), (ours.name, theirs.name)):
-        named = _unique((their_name(index), index) for index in b)
-        for name, index in _unique((our_name(index), index) for index in a).items():
+    for name_of, reference_name_of in (
+        (model.aliases.get, reference.aliases.get),
+        (model.name, reference.name),
+    ):
+        named = _unique((reference_name_of(index), index) for index in b)
+        for name, index in _unique((name_of(index), index) for index in a).items():
             if name in named:
                 pairs[index] = Partner(named[name], "name")
                 a.remove(index)
@@ -121,52 +124,56 @@ def _unique(entries: Iterable[tuple[str | None, int]]) -> dict[str, int]:
 class Matching:
     """Walks the model in order, after a run has settled both sides' shapes."""
 
-    def __init__(self, ours: Side, theirs: Side, inputs: Mapping[int, Partner]) -> None:
-        self.ours, self.theirs, self.partners = ours, theirs, dict(inputs)
-        self._named = _unique((theirs.name(index), index) for index in theirs.producers)
-        self._own_names = _unique((ours.name(index), index) for index in ours.producers)
+    def __init__(self, model: Side, reference: Side, inputs: Mapping[int, Partner]) -> None:
+        self.model, self.reference, self.partners = model, reference, dict(inputs)
+        self._named = _unique((reference.name(index), index) for index in reference.producers)
+        self._own_names = _unique((model.name(index), index) for index in model.producers)
         self._taken: set[Task] = set()
         self._by_kind: dict[object, list[Task]] = defaultdict(list)
-        for task in theirs.tasks:
+        for task in reference.tasks:
             self._by_kind[task.op].append(task)
         self._likeness: dict[tuple[int, int], Likeness] = {}
-        for task in ours.tasks:
+        for task in model.tasks:
             self._match(task)
-        ends = _pair_ends(ours, ours.trace.graph.table.outputs, theirs, theirs.trace.graph.table.outputs)
+        ends = _pair_ends(
+            model, model.trace.graph.table.outputs, reference, reference.trace.graph.table.outputs
+        )
         for index, partner in ends.items():
             if self._fits(index, partner.tensor):
                 self.partners.setdefault(index, partner)
+        for task in reversed(model.tasks):
+            self._match_constants(task)
 
     def twin(self, index: int) -> Task | None:
         """The reference's operator that computes this tensor's partner."""
         partner = self.partners.get(index)
-        return self.theirs.producers.get(self.theirs.root(partner.tensor)) if partner else None
+        return self.reference.producers.get(self.reference.root(partner.tensor)) if partner else None
 
     def constants(self, task: Task, twin: Task) -> dict[int, Likeness]:
         """Compares two operators' real constants. The keys are positions among the inputs."""
         pairs = zip(task.operator.inputs, twin.operator.inputs, strict=False) if task.op == twin.op else ()
         found = {}
         for position, (a, b) in enumerate(pairs):
-            are_constants = a in self.ours.constants and b in self.theirs.constants
-            if are_constants and is_real(self.ours.operand(a)) and self._fits(a, b):
+            are_constants = a in self.model.constants and b in self.reference.constants
+            if are_constants and is_real(self.model.operand(a)) and self._fits(a, b):
                 if (a, b) not in self._likeness:
-                    self._likeness[a, b] = Likeness.of(self.ours.real(a), self.theirs.real(b))
+                    self._likeness[a, b] = Likeness.of(self.model.real(a), self.reference.real(b))
                 found[position] = self._likeness[a, b]
         return found
 
     def left_over(self) -> list[Task]:
         """The reference's operators whose results are no tensor's partner."""
-        used = {self.theirs.root(partner.tensor) for partner in self.partners.values()}
-        used |= self.theirs.constants
+        used = {self.reference.root(partner.tensor) for partner in self.partners.values()}
+        used |= self.reference.constants
         return [
             task
-            for task in self.theirs.tasks
-            if task.outputs and used.isdisjoint(map(self.theirs.root, task.operator.outputs))
+            for task in self.reference.tasks
+            if task.outputs and used.isdisjoint(map(self.reference.root, task.operator.outputs))
         ]
 
     def _match(self, task: Task) -> None:
         outputs = task.operator.outputs
-        if self.ours.constants.issuperset(outputs) or self.partners.keys() >= set(outputs):
+        if self.model.constants.issuperset(outputs) or self.partners.keys() >= set(outputs):
             return
         if is_conversion(task) and (source := self.partners.get(task.operator.inputs[0])):
             self.partners[outputs[0]] = Partner(self._converted(source.tensor, outputs[0]), "structure")
@@ -174,7 +181,7 @@ class Matching:
         for index in outputs:
             if (namesake := self._namesake(index)) is None:
                 continue
-            twin = self.theirs.producers.get(self.theirs.root(namesake))
+            twin = self.reference.producers.get(self.reference.root(namesake))
             # Converters number the names that they make, so another conversion may give one to a neighbour.
             is_doubtful = twin and twin.op == task.op and not self._candidates(task, [twin])
             if not (is_doubtful and self._candidates(task)):
@@ -183,38 +190,55 @@ class Matching:
             self._pair(task, max(candidates, key=lambda twin: self._resemblance(task, twin)))
         self._taken.update(filter(None, map(self.twin, outputs)))
 
+    def _match_constants(self, task: Task) -> None:
+        """Pairs what it reads from operators on constants, such as a mask, with what its twin reads."""
+        model, reference = self.model, self.reference
+        twin = next(filter(None, map(self.twin, task.operator.outputs)), None)
+        for position, index in enumerate(map(model.root, task.operator.inputs)):
+            if not (index in model.constants and index in model.producers and is_real(model.operand(index))):
+                continue
+            if (namesake := self._namesake(index)) is not None:
+                self.partners[index] = Partner(namesake, "name")
+            elif twin and position in self.constants(task, twin):
+                other = reference.root(twin.operator.inputs[position])
+                # A float result that the reference stores has only the error of its operands.
+                if other in reference.producers or scales_of(model.operand(index)):
+                    self.partners[index] = Partner(other, "structure")
+
     def _converted(self, source: int, index: int) -> int:
-        """The reference's conversion of `source` to the type of our tensor `index`, or else `source`."""
-        readers = (self.theirs.tasks[op] for op in sorted(self.theirs.trace.dataflow.readers[source]))
+        """The reference's conversion of `source` to the type of tensor `index`, or else `source`."""
+        readers = (self.reference.tasks[op] for op in sorted(self.reference.trace.dataflow.readers[source]))
         outputs = (task.operator.outputs[0] for task in readers if is_conversion(task))
         return next(
-            (i for i in outputs if self.theirs.operand(i).type == self.ours.operand(index).type), source
+            (i for i in outputs if self.reference.operand(i).type == self.model.operand(index).type), source
         )
 
     def _namesake(self, index: int) -> int | None:
-        name = self.ours.name(index)
+        name = self.model.name(index)
         other = self._named.get(name) if name in self._own_names else None
         return other if other is not None and self._fits(index, other) else None
 
     def _fits(self, a: int, b: int) -> bool:
-        return hold_alike(self.ours.operand(a), self.theirs.operand(b))
+        return hold_alike(self.model.operand(a), self.reference.operand(b))
 
     def _candidates(self, task: Task, among: Sequence[Task] = ()) -> list[Task]:
         """Operators of the same kind and shapes that read the partners of its inputs, or have its weights."""
-        inputs = self.ours.activations(task)
+        inputs = self.model.activations(task)
         known = {
-            k: self.theirs.root(self.partners[i].tensor) for k, i in enumerate(inputs) if i in self.partners
+            k: self.reference.root(self.partners[i].tensor)
+            for k, i in enumerate(inputs)
+            if i in self.partners
         }
 
         def is_like(twin: Task) -> bool:
             if twin.op != task.op or len(twin.outputs) != len(task.outputs):
                 return False
-            roots = [self.theirs.root(index) for index in self.theirs.activations(twin)]
+            roots = [self.reference.root(index) for index in self.reference.activations(twin)]
             reads_partners = len(roots) == len(inputs) and all(roots[k] == root for k, root in known.items())
             return reads_partners and all(map(self._fits, task.operator.outputs, twin.operator.outputs))
 
         if known:
-            return list(filter(is_like, among or self.theirs.readers[next(iter(known.values()))]))
+            return list(filter(is_like, among or self.reference.readers[next(iter(known.values()))]))
         alike = (
             twin for twin in among or self._by_kind[task.op] if twin not in self._taken and is_like(twin)
         )
@@ -223,7 +247,7 @@ class Matching:
     def _shares_weights(self, task: Task, twin: Task) -> bool:
         return any(
             likeness.cosine > _SAME_WEIGHTS
-            and self.ours.operand(task.operator.inputs[k]).size >= FEWEST_WEIGHTS
+            and self.model.operand(task.operator.inputs[k]).size >= FEWEST_WEIGHTS
             for k, likeness in self.constants(task, twin).items()
         )
 
@@ -231,9 +255,11 @@ class Matching:
         """Tells siblings apart, such as attention's three projections, or two slices of one tensor."""
         constants = self.constants(task, twin).values()
         same_indices = all(
-            self.ours.real(a).tolist() == self.theirs.real(b).tolist()
+            self.model.real(a).tolist() == self.reference.real(b).tolist()
             for a, b in zip(task.operator.inputs, twin.operator.inputs, strict=False)
-            if a in self.ours.constants and b in self.theirs.constants and not is_real(self.ours.operand(a))
+            if a in self.model.constants
+            and b in self.reference.constants
+            and not is_real(self.model.operand(a))
         )
         return (
             same_indices,
@@ -245,8 +271,8 @@ class Matching:
 
     def _pair(self, task: Task, twin: Task) -> None:
         """One side may have fused an activation that is an operator of its own on the other."""
-        last = _with_activation(self.ours, task, twin) or task
-        other = _with_activation(self.theirs, twin, task) or twin
+        last = _with_activation(self.model, task, twin) or task
+        other = _with_activation(self.reference, twin, task) or twin
         for a, b in zip(last.operator.outputs, other.operator.outputs, strict=True):
             self.partners[a] = Partner(b, "structure")
 

@@ -1,7 +1,7 @@
 """Real values and their codes, and the sums from which a signal-to-noise ratio comes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from oneop.kernels.operand import Operand
 from oneop.kernels.types import FLOAT8, FLOATS
 from oneop.schema.quantization import Quantization, round_away
 from oneop.schema.spec import Spec
-from oneop.schema.values import Array, integer_range, is_integer
+from oneop.schema.values import Array, Shape, integer_range, is_integer
 
 Format = Operand | Spec  # a type and its scales
+_SHORTEST_ROW = 8  # the ratio of fewer values is mostly chance
 
 
 def scales_of(x: Format) -> Quantization | None:
@@ -62,9 +63,13 @@ def _unclamped(real: Array, quantization: Quantization) -> Array:
 
 
 @np.errstate(all="ignore")
+def _errors(values: Array, reference: Array) -> Array:
+    return np.where(np.isfinite(reference), values.astype(np.float64) - reference.astype(np.float64), 0)
+
+
 def squared_error(values: Array, reference: Array) -> float:
     """Over the reference's finite values. It is infinite if one of them came out as NaN."""
-    error = np.where(np.isfinite(reference), values.astype(np.float64) - reference.astype(np.float64), 0)
+    error = _errors(values, reference)
     total = float(np.vdot(error, error))
     return math.inf if math.isnan(total) else total
 
@@ -89,11 +94,14 @@ class Likeness:
 
     @classmethod
     def of(cls, values: Array, reference: Array) -> "Likeness":
-        ours, theirs, noise = power(values), power(reference), squared_error(values, reference)
-        if not (ours and theirs):
-            return cls(decibels(theirs, noise), float(ours == theirs), float(ours > 0 or not theirs))
-        cosine = (ours + theirs - noise) / (2 * math.sqrt(ours) * math.sqrt(theirs))
-        return cls(decibels(theirs, noise), max(cosine, -1.0), math.sqrt(ours / theirs))
+        signal, expected, noise = power(values), power(reference), squared_error(values, reference)
+        if not (signal and expected):
+            return cls(
+                decibels(expected, noise), float(signal == expected), float(signal > 0 or not expected)
+            )
+        x, y = (_errors(np.zeros(()), each) for each in (values, reference))
+        cosine = float(np.vdot(x, y)) / (math.sqrt(signal) * math.sqrt(expected))
+        return cls(decibels(expected, noise), cosine, math.sqrt(signal / expected))
 
 
 @dataclass
@@ -112,3 +120,35 @@ class Span:
     def add(self, values: Array) -> None:
         if (finite := values[np.isfinite(values)]).size:
             self.low, self.high = min(self.low, float(finite.min())), max(self.high, float(finite.max()))
+
+
+def code_range(x: Format) -> Span:
+    """The real values of the first and the last code. It is empty for floats."""
+    span = Span()
+    if quantization := scales_of(x):
+        for code in integer_range(x.type):
+            span.add(np.asarray((code - quantization.zero_points) * quantization.scales))
+    return span
+
+
+@dataclass
+class RowErrors:
+    """The signal and the error of each row along the last axis, such as a token or a pixel."""
+
+    _sums: dict[Shape, Array] = field(default_factory=dict)
+
+    def add(self, values: Array, reference: Array) -> None:
+        if values.ndim > 1 and _SHORTEST_ROW <= values.shape[-1] < values.size:
+            parts = (_errors(x, reference) for x in (np.zeros(()), values))
+            sums = np.stack([np.einsum("...i,...i", x, x) for x in parts])
+            self._sums[values.shape] = self._sums.get(values.shape, 0) + sums
+
+    @np.errstate(all="ignore")
+    def worst(self) -> tuple[float, tuple[int, ...]] | None:
+        """Its ratio and its place. A row of zeros in the reference has no ratio."""
+        found = []
+        for signal, error in self._sums.values():
+            shares = np.where(signal > 0, np.where(np.isnan(error), np.inf, error) / signal, -1)
+            if signal[at := np.unravel_index(shares.argmax(), shares.shape)]:
+                found.append((decibels(float(signal[at]), float(error[at])), tuple(map(int, at))))
+        return min(found, default=None)

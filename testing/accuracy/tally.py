@@ -1,6 +1,7 @@
 """What the runs have shown about one tensor of the quantized model."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,11 @@ from oneop.schema.values import Array, integer_range
 
 from .measures import (
     Likeness,
+    RowErrors,
     Span,
     as_stored,
     clipped,
+    code_range,
     decibels,
     is_real,
     power,
@@ -19,6 +22,16 @@ from .measures import (
     squared_error,
     to_real,
 )
+
+_MASKED = -9e3  # models mask a score by adding -10,000 or less
+_MASK_MARGIN = 10  # a score this far below the highest has no weight after a softmax
+
+
+class Constant(NamedTuple):
+    name: str  # in its operator's signature
+    tensor: int
+    operand: Operand
+    likeness: Likeness
 
 
 @dataclass
@@ -38,14 +51,23 @@ class Tally:
     own_error: float = 0
     # The own error comes from these four, and from the operator's arithmetic.
     input_error: float = 0  # what the reference's operator makes of the rounded inputs
-    weights_error: float = 0  # and what it makes of our constants
+    error_by_input: dict[int, float] = field(default_factory=dict)  # and of each, if it has a few
+    weights_error: float = 0  # and what it makes of the model's constants
     clipping_error: float = 0
     rounding_error: float = 0
     # The error against the reference's operator on the rounded inputs, so without the first of them.
     isolated_error: float = 0
     reference: Span = field(default_factory=Span)
     codes: Span = field(default_factory=Span)
-    constants: list[tuple[str, Operand, Likeness]] = field(default_factory=list)  # by operand name
+    constants: list[Constant] = field(default_factory=list)
+    rows: RowErrors = field(default_factory=RowErrors)
+    is_output: bool = False
+    ranked: int = 0  # an output's rows, each of which has a top class
+    agreeing: int = 0
+    may_be_mask: bool = False
+    # How an attention mask is ruined by the tensor's codes, and by the operator as a whole.
+    mask_in_codes: str = ""
+    mask_in_result: str = ""
 
     def add(self, stored: Array, reference: Array | None) -> None:
         """Takes the tensor from a run of the whole model, and its partner's real values."""
@@ -68,11 +90,17 @@ class Tally:
         self.accumulated_error += squared_error(real, reference)
         self.coding_error += squared_error(as_stored(reference, self.operand), reference)
         self.reference.add(reference)
+        self.rows.add(real, reference)
+        if self.is_output and real.size > 1:
+            tops = [np.squeeze(x).argmax(-1) for x in (real, reference)]
+            has_nan = np.isnan(np.squeeze(real)).any(-1)
+            self.ranked += tops[0].size
+            self.agreeing += int(np.count_nonzero((tops[0] == tops[1]) & ~has_nan))
 
     def add_own(self, real: Array, reference: Array, ideal: Array, reweighted: Array) -> None:
         """`real` is from the operator alone.
 
-        `ideal` is the reference's result for the rounded inputs, and `reweighted` with our constants too.
+        `ideal` is the reference's result for rounded inputs, and `reweighted` for rounded constants too.
         """
         if self.gap or not is_real(self.operand):
             return
@@ -80,6 +108,12 @@ class Tally:
             self.own_gap = f"alone, it gave shape {list(real.shape)} for {list(reference.shape)}"
             return
         reference, ideal = self._bounded(reference), self._bounded(ideal)
+        ideal, reweighted = (self._in_range(x, reference) for x in (ideal, reweighted))
+        if self.may_be_mask:
+            self.mask_in_codes = self.mask_in_codes or _mask_fault(
+                as_stored(reference, self.operand), reference
+            )
+            self.mask_in_result = self.mask_in_result or _mask_fault(real, reference)
         self.own_error += squared_error(real, reference)
         self.input_error += squared_error(ideal, reference)
         if reweighted.shape == ideal.shape:  # a constant may set the shape
@@ -88,6 +122,18 @@ class Tally:
         best, is_clipped = as_stored(ideal, self.operand), clipped(ideal, self.operand)
         self.clipping_error += squared_error(best[is_clipped], ideal[is_clipped])
         self.rounding_error += squared_error(best[~is_clipped], ideal[~is_clipped])
+
+    def add_input(self, index: int, ideal: Array, reference: Array) -> None:
+        """`ideal` is the reference's result when only this input is rounded."""
+        if ideal.shape == reference.shape and is_real(self.operand):
+            error = squared_error(self._in_range(self._bounded(ideal), reference), self._bounded(reference))
+            self.error_by_input[index] = self.error_by_input.get(index, 0) + error
+
+    def _in_range(self, real: Array, reference: Array) -> Array:
+        """A result that leaves the range only through the error of its operands is not the range's fault."""
+        if real.shape != reference.shape or not (codes := code_range(self.operand)):
+            return real
+        return np.where(clipped(reference, self.operand), real, np.clip(real, codes.low, codes.high))
 
     def _bounded(self, real: Array) -> Array:
         """Codes clip an infinity, as in an attention mask, so there it counts as the largest float."""
@@ -113,3 +159,16 @@ class Tally:
             return None
         first, last = integer_range(self.operand.type)
         return (self.codes.high - self.codes.low + 1) / (last - first + 1)
+
+
+def _mask_fault(real: Array, reference: Array) -> str:
+    """A range that holds the masked scores has no steps left for the others, and any other clips them."""
+    masked = reference <= _MASKED
+    if masked.all() or not masked.any():
+        return ""
+    kept, held, wanted = reference[~masked], float(real[masked].max()), float(reference[masked].max())
+    if held > float(kept.max()) - _MASK_MARGIN:
+        return f"masked positions hold up to {held:.3g} in place of {wanted:.3g}"
+    if 2 * squared_error(real[~masked], kept) > power(kept) > 0:
+        return f"its range reaches {wanted:.3g}, so the scores that are not masked are rounded away"
+    return ""

@@ -1,5 +1,6 @@
 """A model's inputs and outputs as specs, and random values to feed it."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,9 +9,9 @@ from oneop.kernels.machine.limits import Limits
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.quantization import Quantization
-from oneop.schema.spec import FREE, Spec
+from oneop.schema.spec import FREE, Spec, fits
 from oneop.schema.tables import Model, SignatureDef, Tensor
-from oneop.schema.values import Array, integer_range, is_integer
+from oneop.schema.values import Array, Shape, integer_range, is_integer
 
 Endpoints = list[tuple[str, Spec]]  # names may repeat, or be empty
 
@@ -50,6 +51,17 @@ def spec_of(tensor: Tensor) -> Spec:
     signature = tuple(FREE if (n, s) == (1, FREE) else n for n, s in zip(tensor.shape, free, strict=True))
     quantization = Quantization.stored(tensor) if is_integer(tensor.type) else None
     return Spec(tensor.type, signature, quantization)
+
+
+def is_stack(shape: Shape, spec: Spec) -> bool:
+    """Whether an array is `[N, ...]` for an input that takes the rest, with or without its batch of 1."""
+    signature = spec.signature or ()
+    if len(shape) < 1 or shape[0] < 2 or any(fits(x, signature) for x in (shape, (1, *shape))):
+        return False
+    if FREE in signature:
+        return fits(shape[1:], signature) or fits((1, *shape[1:]), signature)
+    is_flat = len(shape) == 1 and len(signature) > 1
+    return math.prod(shape[1:]) == math.prod(signature) and not is_flat
 
 
 def random_inputs(

@@ -9,6 +9,7 @@ from oneop.schema.enums import TensorType
 from oneop.schema.reader import load, read
 from oneop.schema.tables import IDENTIFIER, Model
 
+FLOAT16 = "float16"  # as the other side of a comparison: the model itself, rounded to that type
 _MODEL_SUFFIXES = (".tflite", ".c", ".cc", ".cpp", ".h")
 
 

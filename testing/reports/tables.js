@@ -30,7 +30,7 @@ for (const box of document.querySelectorAll(".table")) {
 
   function heading(scope, label) {
     const row = document.createElement("tr"), cell = row.insertCell(), button = document.createElement("button");
-    const marked = scope.rows.filter(x => ["differs", "failed"].includes(statuses.get(x)));
+    const marked = scope.rows.filter(x => ["differs", "failed", "worst"].includes(statuses.get(x)));
     const size = document.createElement("b");
     row.className = "scope";
     cell.colSpan = headers.length;

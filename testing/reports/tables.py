@@ -24,7 +24,9 @@ class Cell:
 class Row:
     id: str  # unique in the page, and never a user's text
     cells: Sequence[Cell]
-    status: str = ""  # a class of page.css: equal, differs, failed, skipped or measured
+    status: str = (
+        ""  # its class, by which it is coloured and filtered: equal, differs, failed, skipped, worst
+    )
     name: str = ""  # a tensor's name, whose scope the row folds into
 
     @property

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -98,3 +99,32 @@ def test_the_status(measure):
     assert (measure().status, measure("--strict").status) == (0, 2)
     network(seed=5).save("float.tflite")
     assert measure().status == 2
+
+
+def test_a_stacked_file_is_so_many_runs(measure):
+    save_folder("samples", SAMPLES)
+    np.save("stack.npy", SAMPLES.reshape(4, 64))
+    Path("stack.json").write_text(json.dumps(SAMPLES.tolist()))
+    reports = [measure(name, "--json", "--budget", 0).json for name in ("samples", "stack.npy", "stack.json")]
+    assert reports[0] == reports[1] == reports[2]
+
+
+def test_the_gate_and_the_recipe(measure, oneop):
+    assert (measure("--min-snr", 25).status, measure("--min-snr", 5).status) == (1, 0)
+    assert measure("--recipe-out", "fix.json").status == 0
+    assert (
+        json.loads(Path("fix.json").read_text()) == quantization_error("int8.tflite", "float.tflite").recipe()
+    )
+    assert "float.tflite" in measure("--recipe-out", "float.tflite").refusal
+    assert "nan" in measure("--min-snr", "nan").refusal
+    assert "--min-snr" in oneop("diff", "int8.tflite", "--against", "reference", "--min-snr", 9).refusal
+
+
+def test_against_float16(measure, oneop):
+    np.save("large.npy", SAMPLES * 6e4)
+    assert oneop("diff", "float.tflite", "--against", "float16").status == 0
+    outcome = oneop("diff", "float.tflite", "large.npy", "--against", "float16")
+    assert (outcome.status, "overflow in float16 is op 0 (FULLY_CONNECTED)" in outcome.out) == (1, True)
+    assert (
+        "--recipe-out" in oneop("diff", "float.tflite", "--against", "float16", "--recipe-out", "x").refusal
+    )

@@ -90,3 +90,10 @@ def test_a_hybrid_kernel_is_blamed_for_rounding_an_input_with_an_outlier():
 def test_two_bad_scales_in_a_row_are_both_named():
     report = quantization_error(network(i8, a=0.5, b=0.5), network(), runs=RUNS)
     assert {(x.name, x.cause) for x in report.worst[:2]} == {("a", "clipping"), ("b", "clipping")}
+
+
+def test_a_result_that_only_rounded_inputs_push_out_of_range_is_not_clipping():
+    model = SingleOpModel("RSQRT", i8.range(0, 0.42)[64], output=i8.range(0, 40))
+    x = np.float32([0.0008, *np.linspace(0.2, 0.4, 63)])
+    layer = quantization_error(model, SingleOpModel("RSQRT", f32[64]), x).layers[-1]
+    assert (layer.clipped, layer.cause in ("sensitive", "inherited")) == (0, True)

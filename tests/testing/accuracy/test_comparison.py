@@ -105,7 +105,7 @@ def test_refusals(tmp_path):
     with pytest.raises(UsageError, match="at least one run"):
         quantization_error(network(i8), network(), runs=[])
     with pytest.raises(UsageError, match="a run is a list"):
-        quantization_error(network(i8), network(), runs=SAMPLES)
+        quantization_error(network(i8), network(), runs=list(SAMPLES))
     network().save(tmp_path / "float.tflite")
     with pytest.raises(UsageError, match="quantization_error"):
         diff(network(i8), tmp_path / "float.tflite")
@@ -133,3 +133,27 @@ def test_an_output_that_is_also_state():
     model = load(model)
     model.subgraphs[0].tensors[model.subgraphs[0].outputs[0]].is_variable = True
     assert quantization_error(model, model, runs=3).outputs[0].own_snr == math.inf
+
+
+def test_a_stack_is_so_many_runs():
+    expected = quantization_error(network(i8), network(), runs=RUNS, budget=0).to_dict()
+    assert quantization_error(network(i8), network(), SAMPLES, budget=0).to_dict() == expected
+    assert quantization_error(network(i8), network(), runs=SAMPLES, budget=0).to_dict() == expected
+    assert (
+        quantization_error(network(i8, rows=1), network(rows=1), SAMPLES[0], budget=0).sections[0].runs == 4
+    )
+    with pytest.raises(UsageError, match=r"different numbers of runs: \[2, 4\]"):
+        quantization_error(*[SingleOpModel("ADD", f32[4, 16], f32[4, 16])] * 2, SAMPLES, SAMPLES[:2])
+
+
+def test_the_worst_row_and_the_top_class():
+    x = SAMPLES[0] * np.float32([[1], [1], [0.001], [1]])
+    report = quantization_error(
+        SingleOpModel("RELU", *[i8.range(-1, 1)[4, 16]], output=i8.range(-1, 1)),
+        SingleOpModel("RELU", f32[4, 16]),
+        x,
+    )
+    (output,) = report.outputs
+    assert (output.accumulated_snr > 40, output.worst_row, output.worst_row_snr) == (True, [2], 0)
+    assert output.top_agreement == 0.75
+    assert "0.0 dB in row [2]" in str(report)

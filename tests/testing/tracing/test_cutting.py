@@ -1,5 +1,6 @@
 import cProfile
 import pstats
+from functools import partial
 
 import numpy as np
 import pytest
@@ -36,7 +37,13 @@ def chain(count, t):
 
 
 @pytest.mark.parametrize(
-    "job", [lambda _, real: diff(real, "reference"), lambda _, real: extract(real), quantization_error]
+    "job",
+    [
+        lambda _, real: diff(real, "reference"),
+        lambda _, real: extract(real),
+        partial(quantization_error, budget=0),
+        lambda _, real: quantization_error(real, "float16"),
+    ],
 )
 def test_calls_grow_in_proportion_to_the_operators(job):
     def calls(count):

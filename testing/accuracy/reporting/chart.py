@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .layers import LayerError
+from oneop.testing.accuracy.layers import LayerError
 
 _CEILING = 100  # dB; the rounding of float32 lies above, and would flatten the rest
 _FLOOR = -40
