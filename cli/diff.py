@@ -162,5 +162,7 @@ def _print(report: Diff) -> None:
 def _row(f: Finding) -> list[object]:
     if f.status != "differs":
         return [f.index, f.op, f.status, "", "", "", f.note]
+    if not f.values_differing:
+        return [f.index, f.op, f.status, "", "", "", f.extent]
     remark = "; ".join(filter(None, [f.rule_names, f.where and f"in {f.where}", f.note]))
     return [f.index, f.op, f.status, f"{f.values_differing:,}", f"{f.values:,}", f.distance, remark]
