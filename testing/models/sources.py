@@ -52,5 +52,10 @@ def has_state(model: Model) -> bool:
     tensors = (tensor for graph in model.subgraphs for tensor in graph.tensors)
     if any(tensor.is_variable or tensor.type == TensorType.RESOURCE for tensor in tensors):
         return True
-    ops = {model.op(operator) for graph in model.subgraphs for operator in graph.operators}
-    return any(entry and entry.has_state for entry in map(definition, ops))
+    entries = [[definition(model.op(x)) for x in graph.operators] for graph in model.subgraphs]
+    # A random stream goes on only in the main graph: a called one starts it anew.
+    return any(
+        entry.has_state or (entry.is_unseeded and number == 0)
+        for number, listed in enumerate(entries)
+        for entry in filter(None, listed)
+    )

@@ -48,7 +48,7 @@ class Dataflow:
             _, *called = with_callees(model, SubGraph(operators=[task.operator]))
             if any(slot.declared.type in HANDLES for slot in (*task.sources, *task.outputs)):
                 reason = "it shares a resource with other operators"
-            elif has_state(replace(model, subgraphs=called)):
+            elif has_state(replace(model, subgraphs=[SubGraph(), *called])):
                 reason = "the subgraphs that it calls share state with other operators"
             else:
                 continue

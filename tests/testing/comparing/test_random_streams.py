@@ -1,5 +1,7 @@
 """Random numbers are compared only where both sides can draw the same ones."""
 
+import sys
+
 import numpy as np
 
 from oneop import GraphBuilder, SingleOpModel, f32
@@ -22,5 +24,13 @@ def test_a_branch_that_draws_without_a_seed_is_not_compared():
 
 def test_a_case_without_a_seed_blames_nobody(tmp_path):
     Case.record(noisy_branch()).save(tmp_path)
-    ((_, status, (reason,)),) = replay(tmp_path)
-    assert (status, "without a seed" in reason) == ("skipped", True)
+    (outcome,) = replay(tmp_path)
+    assert (outcome.status, "without a seed" in outcome.lines[0]) == ("skipped", True)
+
+
+def test_a_command_cannot_continue_a_seeded_stream():
+    model = SingleOpModel("RANDOM_UNIFORM", [4], seed=1, seed2=2)
+    first = Case.record(model).runs[0].outputs[0].tobytes()
+    command = [sys.executable, "-c", f"import sys; open(sys.argv[-1], 'wb').write({first!r})"]
+    report = diff(model, command, runs=2)
+    assert (report.status, report.outputs.runs) == ("equal", 1)
