@@ -2,19 +2,19 @@
 
 The model may also be the folder of a saved case, whose inputs and rounding are then used.
 With -o FILE.py, a case that failed becomes one script for a bug report, which needs no oneop.
-A folder of many cases becomes C sources for a board: a table, a runner, and a kernel.c to fill in.
+A folder of many cases becomes C sources for a board: a table, a runner, and a kernel.c to fill in. So
+does one case, with a folder for -o. With --live, name operators in place of a model and its inputs.
 """
 
 import argparse
-import os
 
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
 from oneop.testing.boards.batches import BATCH_OPTIONS, export_batches
-from oneop.testing.boards.exporting import export
+from oneop.testing.boards.exporting import export, is_table
 from oneop.testing.cases.case import Case, is_case
 
-from .common.golden import add_golden_arguments, counted, given_inputs
+from .common.golden import add_golden_arguments, counted, given_inputs, tensor_type
 from .common.options import add_signature, byte_size, interpreter_options, note_other_signatures
 from .common.outputs import add_output
 from .common.terminal import note, say
@@ -37,14 +37,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--split", action="store_true", help="write as many tables as the cases need")
     group.add_argument("--models", action="store_true", help="give each case as a .tflite, for a runtime")
+    group = parser.add_argument_group("for a board that `check` reaches over a serial port")
+    group.add_argument("--live", action="store_true", help="write the runner for these operators")
+    group.add_argument("--type", type=tensor_type, metavar="T", help="that of their outputs (default: any)")
     parser.set_defaults(rounding=None)
 
 
 def run(args: argparse.Namespace) -> int:
-    if os.path.isdir(args.model) and not is_case(args.model):
+    if args.live:
+        return _export_live_runner(args)
+    if args.type is not None:
+        raise UsageError("--type is for --live")
+    if is_table(args.model, args.output, args.format):
         return _export_table(args)
     if any(getattr(args, name) for name in BATCH_OPTIONS):
-        raise UsageError("--budget, --ram, --split and --models are for a folder that holds saved cases")
+        raise UsageError(
+            "--budget, --ram, --split and --models are for a folder that holds saved cases, "
+            "or for one case with a folder as -o"
+        )
     case = Case.load(args.model) if is_case(args.model) else None
     model = load(case.content if case else args.model)
     inputs = given_inputs(args, model)
@@ -64,6 +74,14 @@ def run(args: argparse.Namespace) -> int:
     if not case:
         note_other_signatures(args, model)
     say(f"saved {args.output}")
+    return 0
+
+
+def _export_live_runner(args: argparse.Namespace) -> int:
+    names = ("signature", "format", "name", "rounding", *BATCH_OPTIONS)
+    options = {name: value for name in names if (value := getattr(args, name))}
+    export(args.model, args.output, *args.inputs, live=True, type=args.type, **options)
+    say(f"Fill in {args.output / 'kernel.c'}, and link it and oneop_runner.c with a call of oneop_serve().")
     return 0
 
 

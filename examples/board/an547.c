@@ -1,5 +1,5 @@
 /* Start-up code for QEMU's mps3-an547, a Cortex-M55, with printf through semihosting.
- * docs/boards.md has the commands. After a fault, the runner goes on from the next case. */
+ * docs/board-tables.md has the commands. After a fault, the runner goes on from the next case. */
 #include <stdio.h>
 #include <stdlib.h>
 

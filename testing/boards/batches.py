@@ -1,24 +1,21 @@
 """A folder of saved cases as C sources for a board: a runner, and tables that each fit a byte budget."""
 
 import os
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from oneop.schema.atomic import Chunks, write_folder
+from oneop.schema.atomic import Chunks
 from oneop.schema.errors import Error, UsageError
 from oneop.testing.cases.case import Case, cases_in
 
-from .c_table import MARK, Table, TablePart, c_batch
+from .c_table import TablePart, c_batch, table_part
 from .entries import Entry, entries_of
+from .fields import Struct
+from .sources import runner_sources, write_export
 
 BATCH_OPTIONS = ("budget", "ram", "split", "models")
-_RUNNER, _KERNEL = ("oneop_runner.h", "oneop_runner.c"), "kernel.c"
-_BATCH_FILE = re.compile(r"batch\d+\.c")
 _LARGE = 32  # a case is large if fewer of its size fill a batch
 _TABLE_BYTES = 64  # the count of entries, and the table's own alignment
 
@@ -69,21 +66,23 @@ def export_batches(
     With `models`, a case is its model's file, for a runtime; otherwise it is an operator's parameters.
     """
     top, folder = Path(cases), Path(folder)
-    if folder.suffix.lower() in (".h", ".hpp", ".c", ".inc", ".npz"):
-        raise UsageError(f"a table and its runner are several files, so name a folder; got {folder.name!r}")
     if split and budget is None:
         raise UsageError("splitting needs a budget for each batch")
     runs = {case: _entries(case, top, models) for case in cases_in(top)}
-    table = Table([entry for entries in runs.values() for entry in entries])
-    bins, left_out = _pack({case: table.part(each) for case, each in runs.items()}, budget, ram, split)
+    entries = [entry for each in runs.values() for entry in each]
+    struct = Struct.of(entries)
+    bins, left_out = _pack(
+        {case: table_part(struct, each) for case, each in runs.items()}, budget, ram, split
+    )
     if not bins:
         raise UsageError(f"no case fits; {left_out[0].case}, for one: {left_out[0].reason}")
     files = {folder / f"batch{number}.c": each for number, each in enumerate(bins)}
-    sources: dict[Path, Chunks] = {folder / name: [_template(name)] for name in _RUNNER}
-    sources[folder / "oneop_case.h"] = [table.header().encode()]
+    has_floats = any(buffer.has_floats for entry in entries for buffer in entry.buffers)
+    runner = runner_sources(struct, is_live=False, has_floats=has_floats)
+    sources: dict[str, Chunks] = {name: [content] for name, content in runner.items()}
     for path, each in files.items():
-        sources[path] = (f"{line}\n".encode() for line in c_batch(list(each.parts.values())))
-    _write(folder, sources)
+        sources[path.name] = (f"{line}\n".encode() for line in c_batch(list(each.parts.values())))
+    write_export(folder, sources, "kernel.c")
     batches = [
         Batch(path, list(each.parts), each.flash, max(part.ram for part in each.parts.values()))
         for path, each in files.items()
@@ -120,24 +119,3 @@ def _pack(
         else:
             left_out.append(LeftOut(case, f"the batch has no room for its {alone:,} bytes", fits_alone=True))
     return bins, left_out
-
-
-def _write(folder: Path, sources: dict[Path, Chunks]) -> None:
-    """Replaces an earlier export with all of its batches, but never a file of the user's."""
-    earlier = [path for path in sources if _is_ours(path)]
-    earlier += [
-        path for path in folder.glob("batch*.c") if _BATCH_FILE.fullmatch(path.name) and _is_ours(path)
-    ]
-    if not os.path.lexists(folder / _KERNEL):
-        sources = {**sources, folder / _KERNEL: [_template(_KERNEL)]}
-    write_folder(folder, sources, earlier)
-
-
-def _is_ours(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(len(MARK)) == MARK.encode()
-    return False
-
-
-def _template(name: str) -> bytes:
-    return resources.files(__package__).joinpath(name).read_bytes()

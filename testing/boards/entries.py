@@ -1,11 +1,12 @@
-"""What a table in C holds for one run of a saved case: fields for the kernel, and buffers that it writes."""
+"""What a kernel in C gets for one run of a case: fields, and buffers that it writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from oneop.interpreter.engine.task import Task
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.values import PACKED_BITS, Array, ceil_div
@@ -17,11 +18,12 @@ from oneop.testing.values.comparing import Bounds, allowed_gaps
 from oneop.testing.values.raw import packed
 
 GUARD_BYTES = 64  # the widest vector store
-_NO_SHAPE = np.empty(0, np.int32)
+TEXT, TENSOR, BUFFER = "const char *", "const void *", "void *"
 # Some operators have one for each channel. With one type, the field keeps its name in any mix of cases.
-_ALWAYS_ARRAYS = ("multiplier", "shift", "real_multiplier")
+_ALWAYS_ARRAYS = {"multiplier": np.int32, "shift": np.int32, "real_multiplier": np.float64}
 _FORMATS = {"float16": "FLOAT16", "bfloat16": "BFLOAT16", "float32": "FLOAT32", "float64": "FLOAT64"}
 _FORMATS |= {"complex64": "FLOAT32", "complex128": "FLOAT64"}
+_INTEGERS = {"i": "SIGNED", "u": "UNSIGNED"}
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,23 @@ class Buffer:
     golden: Array | None = None
     initial: Array | None = None
     format: str = "EXACT"
-    allowed: Array | None = None  # how far each float may be off
+    allowed: Array | None = None  # how far each value may be off
+
+    @property
+    def has_floats(self) -> bool:
+        return "FLOAT" in self.format
 
 
 @dataclass
 class Entry:
-    op: str
-    digest: str
+    op: str  # empty if the fields are those of a whole model
     fields: dict[str, Any]
+    absent: dict[str, str] = field(default_factory=dict)  # C types, for the fields that a case may lack
+    digest: str = ""
     outputs: list[Buffer] = field(default_factory=list)
     states: list[Buffer] = field(default_factory=list)
     ram: int = 0
+    output_type: str = ""  # of the first output
 
     @property
     def buffers(self) -> list[Buffer]:
@@ -64,13 +72,14 @@ class Entry:
         self.states.append(self._buffer(name, flat, initial=None if carries_over else flat))
         return self.states[-1]
 
-    def add_output(self, name: str, golden: Array, type: TensorType, bounds: Bounds) -> Buffer:
+    def add_output(self, name: str, golden: Array, type: TensorType, bounds: Bounds | None) -> Buffer:
+        self.output_type = self.output_type or type.name
         flat = c_values(_stored(golden, type))
         how: dict[str, Any] = {}
         if type in PACKED_BITS:
             how = {"count": golden.size, "bits": PACKED_BITS[type]}
-        elif format := _FORMATS.get(golden.dtype.name):
-            how = {"format": format, "allowed": _allowed(golden, bounds, format)}
+        if bounds and (format := _FORMATS.get(golden.dtype.name) or _INTEGERS.get(golden.dtype.kind)):
+            how |= {"format": format, "allowed": _allowed(golden, bounds, format)}
         self.outputs.append(self._buffer(name, flat, golden=flat, **how))
         return self.outputs[-1]
 
@@ -90,16 +99,20 @@ def entries_of(case: Case, name: str, as_model: bool) -> Iterator[Entry]:
     if not case.runs[0].outputs:
         raise UsageError("it has no outputs to compare")
     for number, (run, _) in enumerate(zip(case.runs, case.traced_runs(trace), strict=True)):
-        op = ops[0] if len(ops) == 1 else ""
-        entry = Entry(op, digest, {"name": name, "run": number, "op": op})
         if as_model:
-            _add_model(entry, case, run, judge.bounds(run))
+            entry = _model_entry(case, run, judge.bounds(run))
+            entry.fields |= {"name": name, "run": number, "op": ops[0] if len(ops) == 1 else ""}
         else:
-            _add_operator(entry, trace, run, judge.bounds(run), is_first=number == 0)
+            (task,) = trace.graph.tasks
+            if list(task.operator.outputs) != list(trace.graph.table.outputs):
+                raise UsageError("the model's outputs are not its operator's: export it with --models")
+            entry = operator_entry(trace, task, name, number, judge.bounds(run))
+        entry.digest = digest
         yield entry
 
 
-def _add_model(entry: Entry, case: Case, run: Run, bounds: list[Bounds]) -> None:
+def _model_entry(case: Case, run: Run, bounds: list[Bounds]) -> Entry:
+    entry = Entry("", {})
     types = tensor_types(case.content)
     inputs = [c_values(_stored(*pair)) for pair in zip(run.inputs, types["inputs"], strict=True)]
     for k, (golden, type) in enumerate(zip(run.outputs, types["outputs"], strict=True)):
@@ -111,45 +124,63 @@ def _add_model(entry: Entry, case: Case, run: Run, bounds: list[Bounds]) -> None
         "outputs": tuple(entry.outputs),
         "output_bytes": np.array([buffer.size for buffer in entry.outputs], np.int32),
     }
+    return entry
 
 
-def _add_operator(entry: Entry, trace: Trace, run: Run, bounds: list[Bounds], is_first: bool) -> None:
-    (task,) = trace.graph.tasks
-    if list(task.operator.outputs) != list(trace.graph.table.outputs):
-        raise UsageError("the model's outputs are not its operator's: export it with --models")
+def operator_entry(
+    trace: Trace, task: Task, name: str = "", run: int = 0, bounds: Sequence[Bounds] = ()
+) -> Entry:
+    """For an operator that has just run. `bounds` are for a runner that compares the outputs by itself."""
+    entry = Entry(str(task.op), {"name": name, "run": run})
     input_names, output_names = operand_names(task)
-    # A kernel file must compile even if no case of this export has a bias, or packed weights.
-    for name in task.definition.signature.inputs.fixed:
-        entry.fields |= {name: None, f"{name}_type": "", f"{name}_shape": _NO_SHAPE}
-    if "weights" in entry.fields:
-        entry.fields["weights_packed"] = None
+    # A kernel must compile whichever of these its cases have.
+    for name in (*task.definition.signature.inputs.fixed, *input_names, *output_names):
+        entry.absent |= {f"{name}_{suffix}": type for suffix, type in _about_operand(name).items()}
+    entry.absent |= dict.fromkeys(task.definition.signature.inputs.fixed, TENSOR)
+    if "weights" in entry.absent:
+        entry.absent["weights_packed"] = TENSOR
     for key, value in parameters_of(task, positions=False).items():
         if key.removesuffix("_packed") in input_names:
             entry.fields[key] = Tensor(value)
+        elif isinstance(getattr(task.node and task.node.options, key, None), list) and not value.size:
+            entry.fields[key] = value.astype(np.int64)  # as it is when it has values
+        elif key in _ALWAYS_ARRAYS:
+            entry.fields[key] = np.array(value, _ALWAYS_ARRAYS[key], ndmin=1)
         else:
-            entry.fields[key] = np.atleast_1d(value) if key in _ALWAYS_ARRAYS else value
+            entry.fields[key] = value
     # State comes first in memory, so that it stays in place when an output's size changes between runs.
-    operands = zip(input_names, task.operator.inputs, trace.operands(task), strict=True)
-    for name, index, array in operands:
+    for name, index, array in zip(input_names, task.operator.inputs, trace.operands(task), strict=True):
         if array is None:
             continue
         is_variable = trace.graph.slots[index].declared.is_variable
         if is_variable or name in task.definition.rewrites:
-            carries_over = is_variable and not is_first and index not in trace.inputs
+            carries_over = is_variable and run > 0 and index not in trace.inputs
             entry.fields[name] = entry.add_state(name, array, carries_over)
         else:
             entry.fields[name] = Tensor(array)
-    for name, golden, slot, each in zip(output_names, run.outputs, task.outputs, bounds, strict=True):
-        entry.fields[name] = entry.add_output(name, golden, slot.operand.type, each)
+    goldens = trace.tensors(task.operator.outputs)
+    for k, (name, golden, slot) in enumerate(zip(output_names, goldens, task.outputs, strict=True)):
+        entry.fields[name] = entry.add_output(name, golden, slot.operand.type, bounds[k] if bounds else None)
+    return entry
+
+
+def _about_operand(name: str) -> dict[str, str]:
+    """The C types of the fields that describe an operand, by their suffix."""
+    found = {"type": TEXT, "shape": "const int32_t *", "scale": "float", "zero_point": "int32_t"}
+    per_channel = {"scale": "const float *", "zero_point": "const int32_t *"}
+    return found | per_channel if name in ("weights", "bias") else found
 
 
 def _allowed(golden: Array, bounds: Bounds, format: str) -> Array | None:
     """The runner gets each value's allowance from the judge, so it needs no rule of its own."""
     gaps = allowed_gaps(golden, bounds).ravel()
-    if golden.dtype.kind == "c":  # it checks each part, and must not pass what the distance would fail
+    if golden.dtype.kind in "iu":
+        gaps = np.minimum(gaps, 2**32 - 1).astype(np.uint32)
+    elif golden.dtype.kind == "c":  # it checks each part, and must not pass what the distance would fail
         gaps = np.repeat(gaps / np.sqrt(2), 2)
-    with np.errstate(over="ignore"):
-        gaps = np.nan_to_num(gaps.astype(np.float64 if format == "FLOAT64" else np.float32))
+    if gaps.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            gaps = np.nan_to_num(gaps.astype(np.float64 if format == "FLOAT64" else np.float32))
     return gaps if gaps.any() else None
 
 

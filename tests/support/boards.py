@@ -11,7 +11,19 @@ ROOT = Path(__file__).parents[2]
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Werror"]
 M55 = ["-mcpu=cortex-m55", "-mfloat-abi=hard", "-O2", "--specs=rdimon.specs"]
 M55 += ["-Wl,--section-start=.vectors=0,-Ttext-segment=0x60000000", ROOT / "examples/board/an547.c"]
-QEMU = ["qemu-system-arm", "-M", "mps3-an547", "-nographic", "-semihosting", "-kernel"]
+QEMU = [
+    "qemu-system-arm",
+    "-M",
+    "mps3-an547",
+    "-display",
+    "none",
+    "-monitor",
+    "none",
+    "-serial",
+    "none",
+    "-semihosting",
+    "-kernel",
+]
 
 needs_gcc = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")
 needs_m55 = pytest.mark.skipif(
@@ -38,7 +50,7 @@ def log_of(board, source=None, batch=0, flags=(), m55=False):
         (board / "kernel.c").write_text(source)
     program, sources = (
         board / "program",
-        [board / x for x in ("oneop_runner.c", "kernel.c", f"batch{batch}.c")],
+        [board / x for x in ("oneop_runner.c", "oneop_main.c", "kernel.c", f"batch{batch}.c")],
     )
     compiler = ["arm-none-eabi-gcc", *M55] if m55 else ["gcc"]
     subprocess.run([*compiler, *STRICT, *flags, "-I", board, *sources, "-o", program], check=True)

@@ -11,6 +11,7 @@ from boards import kernel, log_of, manuals_kernel, needs_gcc, needs_m55
 
 from oneop import SingleOpModel, UsageError, bf16, boolean, c64, f16, f32, f64, i4, i8, i64, string
 from oneop.testing import Case, export, extract, generate_cases, replay
+from oneop.testing.generate.claims import contract_of
 
 pytestmark = needs_gcc
 
@@ -226,3 +227,18 @@ def test_the_runner_counts_the_same_wrong_values_as_the_judge(t, tmp_path):
     log = log_of(tmp_path / "board", kernel(body))
     log = log if isinstance(log, bytes) else log.read_bytes()
     assert int(re.search(rb"<oneop differs \w+ 0 (\d+)", log)[1]) == comparison.count
+
+
+@pytest.mark.parametrize(("t", "values"), [(i8, [-1, 127]), (i64, [-1, 2**62])])
+def test_a_contracts_steps_are_allowed(outcomes, t, values):
+    case = copying(t, values).under(contract_of({"RESHAPE": {"steps": 2}}))
+    body = f"{t.dtype}_t *v = c->output; memcpy(v, c->input, 2 * sizeof *v); v[0] += STEPS; return 0;"
+    assert [outcomes(case, body, [f"-DSTEPS={n}"])[0] for n in (2, -3)] == ["equal", "differs"]
+
+
+def test_one_saved_case_is_a_table_too(tmp_path):
+    copying(i8, [1, 2]).save(tmp_path / "found")
+    export(tmp_path / "found", tmp_path / "board")
+    assert statuses(tmp_path / "found", log_of(tmp_path / "board", kernel("(void)c; return 0;"))) == [
+        "differs"
+    ]

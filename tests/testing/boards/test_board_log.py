@@ -5,6 +5,7 @@ from boards import kernel, log_of, needs_gcc
 
 from oneop import SingleOpModel, UsageError, i8
 from oneop.testing import Case, export, replay
+from oneop.testing.boards.board_log import builds_in
 
 pytestmark = needs_gcc
 COPY = "memcpy(c->output, c->input, c->input_size);"
@@ -109,3 +110,24 @@ def test_cases_may_move_but_not_change(batch, tmp_path):
     assert statuses(moved, right) == ["equal"] * 3
     (moved / "0/run0_input0.bin").write_bytes(bytes(40))
     assert statuses(moved, right)[0] == "failed"
+
+
+def test_a_clean_rerun_of_the_same_build_mends_any_damaged_line(batch):
+    cases, right, _ = batch
+    lines = right.splitlines(keepends=True)
+    for k in range(len(lines)):
+        noisy = b"".join([*lines[:k], lines[k].replace(b" #", b"x #"), *lines[k + 1 :]])
+        assert statuses(cases, [noisy, right]) == statuses(cases, noisy + right) == ["equal"] * 3
+
+
+def test_one_builds_pass_never_mends_anothers_result(batch):
+    cases, right, wrong = batch
+    assert len(builds_in([right, wrong, right])) == 2
+    assert statuses(cases, [wrong.replace(b"equal", b"eqal", 1), right])[0] == "failed"
+    lines = wrong.splitlines(keepends=True)
+    assert statuses(cases, [b"".join(lines[:3] + lines[6:]), right]) == ["equal"] * 3 + ["failed"]
+
+
+def test_a_rerun_does_not_mend_a_hang(batch):
+    cases, right, _ = batch
+    assert statuses(cases, [b"".join(right.splitlines(keepends=True)[:4]), right])[1] == "failed"

@@ -1,7 +1,5 @@
-/* Written by oneop. See oneop_runner.h. */
-#include "oneop_runner.h"
 
-#include <string.h>
+/* The table's runner: it compares the outputs by itself, and prints a log for `oneop replay`. */
 
 #ifndef ONEOP_SCRATCH_BYTES
 #define ONEOP_SCRATCH_BYTES 32768 /* for all of one case's calls to oneop_scratch, with their guards */
@@ -11,21 +9,16 @@
 #endif
 
 #define ROW_BYTES 16
-#define SCRATCH_BLOCKS 16
 #define LINE_BYTES 160
 
 typedef enum { PASSED, DECLINED, FAILED } outcome;
 
-volatile uint32_t oneop_current;
-
 static int (*print_line)(const char *format, ...);
 static char line[LINE_BYTES];
 static size_t line_size;
-static const char *decline_reason;
+static uint32_t build;
 
-ONEOP_ALIGNED static uint8_t scratch[ONEOP_SCRATCH_BYTES + 1];
-static struct { size_t offset, size; } blocks[SCRATCH_BLOCKS];
-static size_t block_count, scratch_used;
+ONEOP_ALIGNED static uint8_t scratch_memory[ONEOP_SCRATCH_BYTES + 1];
 
 /* The log. A line is "<oneop WORDS #CHECKSUM>", so that it can be told from other output and from noise. */
 
@@ -66,40 +59,54 @@ static void open_line(const char *verb, const oneop_entry *entry) {
 }
 
 static void send_line(void) {
-    uint32_t crc = 0xffffffffu; /* CRC-32, as in zlib */
-    for (size_t i = 0; i < line_size; i++) {
-        crc ^= (uint8_t)line[i];
-        for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? 0xedb88320u : 0);
-    }
+    uint32_t crc = crc32(0, line, line_size);
     put_text(" #");
-    put_hex(~crc, 8);
+    put_hex(crc, 8);
     put_text(">");
     line[line_size] = 0;
     print_line("%s\n", line);
 }
 
-/* Guard bytes. They vary, so that no run of equal values can pass for them. */
-
-static uint8_t junk(size_t index) { return (uint8_t)(0xa5 + 29 * index); }
-
-static void set_guards(uint8_t *data, size_t size) {
-    for (size_t i = 0; i < ONEOP_GUARD_BYTES; i++) *(data - 1 - i) = data[size + i] = junk(i);
+static outcome log_overrun(const oneop_entry *entry, const char *name, int32_t offset, uint32_t size) {
+    open_line("overrun", entry);
+    put_number(offset);
+    put_number((int32_t)size);
+    put_word(name);
+    send_line();
+    return FAILED;
 }
 
-/* Logs the result if a guard has changed, with the offset of the changed byte nearest to the data. */
-static int is_overrun(const oneop_entry *entry, const char *name, const uint8_t *data, size_t size) {
-    for (size_t i = 0; i < ONEOP_GUARD_BYTES; i++) {
-        int is_after = data[size + i] != junk(i);
-        if (is_after || *(data - 1 - i) != junk(i)) {
-            open_line("overrun", entry);
-            put_number(is_after ? (int32_t)(size + i) : -1 - (int32_t)i);
-            put_number((int32_t)size);
-            put_word(name);
-            send_line();
-            return 1;
-        }
+/* The build's stamp. Two builds may share a second, so it covers the code too where the linker says where that
+ * is, and elsewhere the distance from the kernel to the table. */
+
+#if defined(__GNUC__) && defined(__ELF__)
+extern const uint8_t __executable_start[] __attribute__((weak)), __etext[] __attribute__((weak));
+
+__attribute__((no_sanitize_address)) static uint32_t add_code(uint32_t crc) {
+    const volatile uint8_t *code = __executable_start;
+    while (code && (uintptr_t)code < (uintptr_t)__etext) {
+        uint8_t byte = *code++;
+        crc = (crc ^ byte) * 16777619u;
     }
-    return 0;
+    return crc;
+}
+#else
+#define add_code(crc) (crc)
+#endif
+
+static void put_build(void) {
+    put_text(" @");
+    put_hex(build, 8);
+}
+
+static void log_begin(const char *stamp) {
+    uintptr_t distance = (uintptr_t)oneop_entries - (uintptr_t)oneop_kernel;
+    build = add_code(crc32(0, &distance, sizeof distance));
+    for (const char *each = stamp; *each; each++) build = crc32(build, each, 1);
+    open_line("begin", NULL);
+    put_build();
+    put_word(stamp);
+    send_line();
 }
 
 /* Comparing */
@@ -144,10 +151,23 @@ static int is_near(double got, double golden, const oneop_buffer *buffer, uint32
 }
 #endif
 
+/* As an unsigned number, with the sign bit flipped, which keeps the order and the distances. */
+static uint64_t code_at(const uint8_t *data, const oneop_buffer *buffer, uint32_t index) {
+    uint64_t code = 0, sign = (uint64_t)1 << (buffer->bits - 1);
+    if (buffer->bits < 8) code = (*data >> (index * buffer->bits % 8)) & (2 * sign - 1);
+    else memcpy(&code, data, buffer->bits / 8);
+    return buffer->format == ONEOP_SIGNED ? code ^ sign : code;
+}
+
 static int is_right(const oneop_buffer *buffer, uint32_t index) {
     uint32_t bits = buffer->bits, at = bits < 8 ? index / (8 / bits) : index * (bits / 8);
     const uint8_t *got = oneop_memory + buffer->offset + at, *golden = (const uint8_t *)buffer->golden + at;
-    if (bits < 8) return !(((unsigned)(*got ^ *golden) >> (index * bits % 8)) & ((1u << bits) - 1));
+    if (buffer->format >= ONEOP_SIGNED || bits < 8) {
+        uint64_t a = code_at(got, buffer, index), b = code_at(golden, buffer, index);
+        uint32_t steps = 0;
+        if (buffer->allowed) memcpy(&steps, (const uint8_t *)buffer->allowed + 4 * index, sizeof steps);
+        return (a > b ? a - b : b - a) <= steps;
+    }
     if (!memcmp(got, golden, bits / 8)) return 1;
 #if ONEOP_HAS_FLOATS
     if (buffer->format != ONEOP_EXACT)
@@ -195,10 +215,10 @@ static outcome compare(const oneop_entry *entry) {
 
 /* Running */
 
-static void prepare(const oneop_buffer *buffer) {
+static void prepare(const oneop_buffer *buffer, uint32_t number) {
     uint8_t *data = oneop_memory + buffer->offset;
     const uint8_t *golden = (const uint8_t *)buffer->golden;
-    set_guards(data, buffer->size);
+    set_guards(data, buffer->size, number);
     if (buffer->initial) memcpy(data, buffer->initial, buffer->size);
     /* An output starts with every bit wrong, so a value that is never written cannot pass. */
     for (uint32_t i = 0; golden && i < buffer->size; i++) data[i] = (uint8_t)~golden[i];
@@ -208,18 +228,19 @@ static outcome run_entry(const oneop_entry *entry) {
     const oneop_buffer *buffers = entry->buffers;
     open_line("start", entry);
     put_number((int32_t)entry->number);
+    put_build();
     put_word(entry->operands->name);
     send_line();
 
-    for (uint32_t k = 0; k < entry->buffer_count; k++) prepare(&buffers[k]);
-    block_count = scratch_used = 0;
-    decline_reason = NULL;
-    int status = oneop_kernel(entry->operands);
+    for (uint32_t k = 0; k < entry->buffer_count; k++) prepare(&buffers[k], k);
+    int status = call_kernel(entry->operands, scratch_memory, ONEOP_SCRATCH_BYTES);
 
+    int32_t offset;
+    uint32_t size;
     for (uint32_t k = 0; k < entry->buffer_count; k++)
-        if (is_overrun(entry, buffers[k].name, oneop_memory + buffers[k].offset, buffers[k].size)) return FAILED;
-    for (size_t k = 0; k < block_count; k++)
-        if (is_overrun(entry, "scratch", scratch + blocks[k].offset, blocks[k].size)) return FAILED;
+        if (is_overrun(oneop_memory + buffers[k].offset, buffers[k].size, k, &offset))
+            return log_overrun(entry, buffers[k].name, offset, buffers[k].size);
+    if (is_scratch_overrun(&offset, &size)) return log_overrun(entry, "scratch", offset, size);
     if (status == 0) return compare(entry);
 
     open_line(status == ONEOP_DECLINED ? "declined" : "error", entry);
@@ -229,11 +250,10 @@ static outcome run_entry(const oneop_entry *entry) {
     return status == ONEOP_DECLINED ? DECLINED : FAILED;
 }
 
-int oneop_run(int (*print)(const char *format, ...), uint32_t first) {
+int oneop_run_stamped(int (*print)(const char *format, ...), uint32_t first, const char *stamp) {
     int32_t totals[3] = {0, 0, 0};
     print_line = print;
-    open_line("begin", NULL);
-    send_line();
+    log_begin(stamp);
     for (uint32_t i = 0; i < oneop_entry_count; i++) {
         if (oneop_entries[i].number < first) continue;
         oneop_current = oneop_entries[i].number;
@@ -250,20 +270,4 @@ int oneop_run(int (*print)(const char *format, ...), uint32_t first) {
     return totals[FAILED] || !totals[PASSED];
 }
 
-int oneop_decline(const char *reason) {
-    decline_reason = reason;
-    return ONEOP_DECLINED;
-}
-
-void *oneop_scratch(size_t size) {
-    size_t offset = (scratch_used + 15) / 16 * 16 + ONEOP_GUARD_BYTES, room = ONEOP_SCRATCH_BYTES;
-    if (block_count == SCRATCH_BLOCKS || size > room || offset + size + ONEOP_GUARD_BYTES > room) return NULL;
-    blocks[block_count].offset = offset;
-    blocks[block_count++].size = size;
-    scratch_used = offset + size + ONEOP_GUARD_BYTES;
-    for (size_t i = 0; i < size; i++) scratch[offset + i] = junk(i);
-    set_guards(scratch + offset, size);
-    return scratch + offset;
-}
-
-int oneop_is(const char *field, const char *text) { return field && !strcmp(field, text); }
+int(oneop_run)(int (*print)(const char *format, ...), uint32_t first) { return oneop_run(print, first); }

@@ -1,0 +1,1 @@
+"""The runner in C: its core, its two front ends, and start-up code."""
