@@ -52,7 +52,9 @@ def contract_of(
         for key in ("pin", "exclude"):
             for name, given in table.get(key, {}).items():
                 try:
-                    for choice in _choices(name, given):
+                    if not (choices := list(_choices(name, given))):
+                        raise UsageError("the list is empty")
+                    for choice in choices:
                         _require_known(scope, name, choice)
                 except UsageError as error:
                     place = f"{name_of(scope)} {key}.{name}".strip()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from oneop.testing.backends.backend import Backend, DeclinedError
 from oneop.testing.checking.failures import Failure, described
+from oneop.testing.checking.graphs import GRAPHS
 from oneop.testing.checking.keys import covers, symptom_of, with_symptom
 from oneop.testing.checking.settings import Settings
 from oneop.testing.models.forms import Form
@@ -45,7 +46,7 @@ def retry(form: Form, earlier: Sequence[Record], backend: Backend, settings: Set
         first, *later = (run.inputs for run in case.runs)
         features = {name: x for name, x in old["features"].items() if not isinstance(x, list)}
         try:
-            if reason := settings.claims.why_unclaimed(form, features):
+            if form[0] != GRAPHS and (reason := settings.claims.why_unclaimed(form, features)):
                 raise DeclinedError(reason)
             trial = family.record(FedModel(case.content, first, later_inputs=tuple(later)))
             fault = settings.examiner(backend).fault_in(trial)

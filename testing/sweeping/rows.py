@@ -56,7 +56,7 @@ def run_row(
 ) -> Record:
     """`earlier` are the baseline's rows for this form. Their cases are tried first."""
     retried = retry(form, earlier, backend, job.settings)
-    if remark := job.settings.claims.why_unclaimed(form):
+    if remark := "" if form[0] == GRAPHS else job.settings.claims.why_unclaimed(form):
         verdict, status = Verdict(0, 0), "unclaimed"
     elif isinstance(found := _search(job, form, backend, folder, progress), str):
         verdict, status, remark = Verdict(0, 0), "skipped", found

@@ -1,4 +1,5 @@
 import re
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from oneop import GraphBuilder, Interpreter, SingleOpModel, UsageError, f32, i8,
 from oneop.schema.enums import Op
 from oneop.schema.reader import load
 from oneop.testing import Case, check, check_graphs, diff, generate_cases, reduce
+from oneop.testing.generate.claims import Claims, contract_of
 from oneop.testing.judging.contracts import Contract
 
 
@@ -58,6 +60,16 @@ def test_a_mistake_names_its_key_and_the_choices(tmp_path, text, message):
     (path := tmp_path / "c.toml").write_text(text)
     with pytest.raises(UsageError, match=re.escape(message)):
         check("NEG", f32, "reference", contract=path)
+
+
+@pytest.mark.parametrize("junk", [None, True, -1.5, 10**30, "", "..", "1x", [], [[]], [[1, "a"]], {"a": {}}])
+def test_any_value_is_refused_or_taken(junk):
+    keys = "claimed", "declined", "rounding", "steps", "ulps", "pin", "int8"
+    features = [{key: {name: junk}} for key in ("pin", "exclude") for name in ("rank", "values")]
+    for table in [*({key: junk} for key in keys), *features]:
+        with suppress(UsageError):
+            claims = Claims(contract_of({"NEG": {"f32": table}}))
+            assert isinstance(claims.why_unclaimed((Op.NEG, f32.type), {"rank": 1, "values": "ties"}), str)
 
 
 def test_a_file_from_windows_reads_the_same(tmp_path):

@@ -1,6 +1,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from oneop.schema.reader import load
 from oneop.testing import Case, merge_reports, sweep
 from oneop.testing.backends.backend import Backend, LoadError
 from oneop.testing.checking.keys import covers
+from oneop.testing.sweeping.replayed import KnownCases
 from oneop.testing.sweeping.workers import WorkerPool
 
 OPS = ["ABS", "NEG", "SIN"]
@@ -175,6 +177,25 @@ def test_bad_files_are_refused_before_any_work(how, message):
     with pytest.raises(Error, match=message):
         run(mock := Mock(), **how)
     assert not mock.models
+
+
+def test_graphs_hold_only_the_operators_that_are_claimed():
+    contract = {"claimed": False, "ADD": {"claimed": True}, "NEG": {"claimed": True}}
+    (row,) = sweep("reference", types=f32, graphs=True, cases=2, contract=contract).rows
+    assert (row["compared"], set(row["coverage"]["tried"]["operator"]) <= {"ADD", "NEG"}) == (2, True)
+
+
+def test_any_damage_to_a_report_is_refused_or_harmless():
+    (row,) = run(Mock(ABS="wrong"), "ABS").rows
+    for record in (row, row["failures"][0], row["failures"][0]["case"]):
+        for name, value in list(record.items()):
+            for record[name] in (None, -1, "a/b", [[1]], {"x": None}):
+                Path("r.jsonl").write_text(json.dumps(row) + "\n")
+                with suppress(Error):
+                    str(merge_reports("r.jsonl", junit="j.xml", baseline="r.jsonl"))
+                with suppress(Error):
+                    KnownCases("r.jsonl")
+            record[name] = value
 
 
 def test_a_damaged_report_is_refused():
