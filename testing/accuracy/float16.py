@@ -79,7 +79,7 @@ class Float16Target(Target):
                 elif operand and operand.is_constant and operand.type == TensorType.FLOAT32:
                     given[position] = half = rounded(x)
                     if value := _overflowing(x, half):
-                        lost = lost or f"{place}its constant {operand.role!r} holds {value:.5g}"
+                        lost = lost or f"{place}its constant {operand.role!r} holds {value:.6g}"
                     if not subgraph and x.any() and not half.any():
                         self.vanished[index] = (
                             f"its constant {operand.role!r}, {np.abs(x).max():.3g}, rounds to 0"
@@ -92,7 +92,7 @@ class Float16Target(Target):
                 for x in (x if isinstance(x, np.ndarray) else x.array for x in written):
                     if x is not None and x.dtype == np.float32 and x.flags.writeable:
                         if value := _overflowing(_unsaturated(x), half := rounded(x)):
-                            log.setdefault(key, f"{place}its result reaches {value:.5g}")
+                            log.setdefault(key, f"{place}its result reaches {value:.6g}")
                         x[...] = half
 
             return [*kernel.bind(plan, *given, **context), round_results]
@@ -224,7 +224,7 @@ class Float16Measurement:
         tally, sizes, op = self.tallies[layer.tensor], self._ranges[layer.tensor], layer.index
         spoiled = next((x for x in sources if self._ranges[x.tensor].is_spoiled), None)
         if op is None:
-            overflow = f"it reaches {sizes.largest:.5g}" if sizes.is_spoiled else ""
+            overflow = f"it reaches {sizes.largest:.6g}" if sizes.is_spoiled else ""
         else:
             overflow = self.target.overflows.get(op, "")
             # An earlier NaN hides an overflow that would come next, but the operator shows it alone.

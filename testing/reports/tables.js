@@ -91,6 +91,7 @@ for (const box of document.querySelectorAll(".table")) {
     row?.scrollIntoView();
   }
 
+  for (const row of rows) for (const x of row.cells) x.dataset.header = headers[x.cellIndex].textContent;
   for (const header of headers) header.onclick = () => sort(header);
   for (const kind of new Set(statuses.values())) if (kind) status.add(new Option(kind));
   search.oninput = status.onchange = scoped.onchange = () => (folded.clear(), draw());
