@@ -31,6 +31,7 @@ class Profile:
     mul_squares_in_float32: bool = False  # a tensor times itself
     slopes_in_256ths: bool = False  # LEAKY_RELU's, and QUANTIZE's from codes
     quantize_lanes: int | None = None  # QUANTIZE multiplies whole vectors of floats by 1 / scale
+    quantizes_by_channel: bool = True  # QUANTIZE and DEQUANTIZE take a scale for each channel
     dequantize_scales_first: bool = False  # whole vectors scale the code and the zero point apart
 
     # Activations
@@ -55,6 +56,8 @@ class Profile:
 
     # Convolutions and FULLY_CONNECTED
     takes_int16_zero_points: bool = False  # FULLY_CONNECTED uses them, and the convolutions ignore them
+    takes_conv_without_bias: bool = False
+    takes_weight_zero_points: bool = True  # in an int8 FULLY_CONNECTED with one scale
     crops_transpose_conv: bool = False  # it takes any output size, and drops what falls outside
 
     # Recurrent operators
@@ -116,11 +119,13 @@ TFLM = Profile(
     int16_sum_always_rescales=True,
     squared_difference_shifts_left=True,
     int16_rsqrt_in_fixed_point=True,
+    quantizes_by_channel=False,
     relu6_only_clamps=True,
     hard_swish_scales_in_float64=True,
     int8_sigmoids_in_fixed_point=True,
     softmax_tables_in_float32=True,
     takes_int16_zero_points=True,
+    takes_conv_without_bias=True,
     crops_transpose_conv=True,
     lstm_uses_interpolated_tables=True,
     svdf_takes_any_activation=True,

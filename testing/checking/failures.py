@@ -9,7 +9,7 @@ from oneop.testing.backends.backend import Backend, Kind
 from oneop.testing.cases.case import Case
 from oneop.testing.models.forms import Form
 from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
-from oneop.testing.reducing.recipes import shown
+from oneop.testing.reducing.showing import shown
 from oneop.testing.reducing.trials import Draft, Family
 
 from .keys import key_for

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from oneop.interpreter.interpreter import BuiltTables
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.schema.errors import Error
-from oneop.schema.spec import Spec
+from oneop.schema.spec import FREE, Spec
 from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.building.operands import definition_for
 from oneop.testing.cases.case import Case, Run
@@ -27,7 +28,8 @@ from oneop.testing.generate.search.pins import unmet
 from oneop.testing.tracing.parameters import accumulators_of, parameters_of
 from oneop.testing.tracing.runs import Trace
 
-from .shrinker import Pass, decrements
+from .showing import shown
+from .shrinker import Pass, chunks, decrements
 from .tensors import Clearing, Crop, Tensors, axis_groups, cleared, clearings, cropped, crops, nonzero, zeros
 from .trials import Family, Trial
 
@@ -45,24 +47,29 @@ class Recipes(Family[Recipe]):
 
     def record(self, draft: Recipe) -> Trial[Recipe]:
         try:
-            model = draft.model(rounding=self.rounding, target="reference")
-            trace = Trace(model, rounding=self.rounding, floats=self.floats)
-            encoded = (tuple(model.encode(*inputs)) for inputs in draft.input_runs())
-            runs = tuple(Run(inputs, trace.run(inputs)) for inputs in encoded)
+            built = draft.built(self.rounding)
+            trace = Trace(BuiltTables(built.tables), rounding=self.rounding, floats=self.floats)
+            runs = tuple(Run(inputs, trace.run(inputs)) for inputs in built.runs)
         except Error as error:
             raise DeclinedError(f"oneop has no answer under this rounding: {error}") from error
         if self.where and not all(self.where(SimpleNamespace(**parameters_of(x))) for x in trace.graph.tasks):
             raise DeclinedError("`where` turned it down")
         tolerance = draft.tolerance if self.tolerance is None else self.tolerance
-        return Trial(draft, trace, Case(trace.content, runs, self.rounding, tolerance=tolerance))
+        case = Case(built.to_bytes(), runs, self.rounding, tolerance=tolerance)
+        return Trial(draft, trace, case, keeps_file=_has_real_shapes(trace))
 
     def passes(self, first: Recipe) -> Sequence[Pass[Recipe]]:
         keeps_pins = _pin_test(first)
 
         def pinned(apply: Callable[[Recipe, Any], Recipe | None]) -> Callable[[Recipe, Any], Recipe | None]:
-            return lambda recipe, edit: x if (x := apply(recipe, edit)) and keeps_pins(x) else None
+            def edited(recipe: Recipe, edit: Any) -> Recipe | None:
+                result = apply(replace(recipe, verbatim=None), edit)
+                return result if result and keeps_pins(result) else None
+
+            return edited
 
         return [
+            Pass("drop the file's quirks", lambda recipe: chunks(recipe.quirks), pinned(_without_quirks)),
             Pass("draw smaller sizes", _resizes, pinned(_resized)),
             Pass("drop options", _options, pinned(_without_option)),
             Pass("crop tensors", _crops, pinned(_cropped)),
@@ -71,24 +78,31 @@ class Recipes(Family[Recipe]):
         ]
 
     def order(self, draft: Recipe) -> tuple[Any, ...]:
-        """By values, by sizes, by options, and then by each operand's values that are not 0."""
+        """By values, by sizes, by options and quirks, and then by each operand's values that are not 0."""
         tensors = _tensors(draft).values()
         sizes = sum(draft.features[name] for name in draft.origin.sizes) if draft.origin else 0
         counts = [nonzero(*tensor).size for tensor in tensors]
         extents = sum(sum(array.shape) for _, array in tensors)  # which tell empty tensors apart
-        return sum(array.size for _, array in tensors), sizes + extents, len(draft.options), counts
+        settings = len(draft.options) + len(draft.quirks)
+        return sum(array.size for _, array in tensors), sizes + extents, settings, counts
 
     def title(self, draft: Recipe) -> str:
-        arguments = [*map(shown, draft.operands), *(f"{k}={v!r}" for k, v in draft.options.items())]
+        arguments = [*map(shown, draft.operands), *(f"{k}={shown(v)}" for k, v in draft.options.items())]
         return f"{draft.op}({', '.join(arguments)})"
+
+    def listing(self, draft: Recipe) -> list[str]:
+        if draft.verbatim:
+            return ["The layer is written as its model has it."]
+        return [f"Its file has {', and '.join(draft.quirks)}."] if draft.quirks else []
 
     def features(self, draft: Recipe, fallback: Collection[int] = ()) -> Mapping[str, Any]:
         return draft.features
 
     def needs(self, smallest: Recipe) -> set[Hashable]:
-        """Its options, and the axes of its outputs that are longer than 1."""
+        """Its options and quirks, and the axes of its outputs that are longer than 1."""
         sizes = [n for output in self.record(smallest).recorded.runs[0].outputs for n in output.shape]
-        return {*_options(smallest), *(axis for axis, size in enumerate(sizes) if size > 1)}
+        quirks = (quirk.replace(" ", "_") for quirk in smallest.quirks)
+        return {*_options(smallest), *quirks, *(axis for axis, size in enumerate(sizes) if size > 1)}
 
     def _sums(self, recipe: Recipe) -> Iterator[tuple[int, ...]]:
         """A fault in a rescale needs one exact sum, which the bias alone can supply."""
@@ -100,11 +114,9 @@ class Recipes(Family[Recipe]):
                     yield from map(tuple, sums.reshape(-1, tensors[2][1].size)[:_FOLDED_ROWS].tolist())
 
 
-def shown(operand: Any) -> str:
-    if isinstance(operand, Spec):
-        values = "" if operand.values is None else f" = {shown(operand.encode(operand.values))}"
-        return f"{operand!r}{values}"
-    return f"{operand.ravel()[:300].tolist() if hasattr(operand, 'ravel') else operand!r:.300}"
+def _has_real_shapes(trace: Trace) -> bool:
+    pairs = zip(trace.graph.table.tensors, trace.graph.slots, strict=True)
+    return all(x.shape == list(slot.operand.shape) and FREE not in x.shape_signature for x, slot in pairs)
 
 
 def _pin_test(first: Recipe) -> Callable[[Recipe], bool]:
@@ -146,6 +158,10 @@ def _resizes(recipe: Recipe) -> Iterator[tuple[str, int]]:
 def _resized(recipe: Recipe, edit: tuple[str, int]) -> Recipe | None:
     name, size = edit
     return redrawn(recipe, {name: size if size > 0 else recipe.features[name] + size})
+
+
+def _without_quirks(recipe: Recipe, quirks: Collection[str]) -> Recipe:
+    return replace(recipe, quirks=tuple(x for x in recipe.quirks if x not in quirks))
 
 
 def _options(recipe: Recipe) -> list[str]:

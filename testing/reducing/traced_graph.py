@@ -18,7 +18,7 @@ from oneop.testing.tracing.fed_model import FedModel
 from oneop.testing.tracing.runs import Run, Trace
 from oneop.testing.values.comparing import is_float
 
-from .recipes import shown
+from .showing import shown
 from .tensors import Tensors
 
 _MOST_LISTED = 16  # values of a constant

@@ -9,7 +9,7 @@ import numpy as np
 
 from oneop.interpreter.engine.schedule import Schedule
 from oneop.interpreter.engine.task import Task
-from oneop.interpreter.interpreter import Interpreter, loaded_model
+from oneop.interpreter.interpreter import BuiltTables, Interpreter, loaded_model
 from oneop.kernels.machine.limits import Limits
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.schema.errors import UsageError
@@ -41,7 +41,7 @@ class Trace:
 
     def __init__(
         self,
-        model: Source,
+        model: Source | BuiltTables,
         target: str = "reference",
         rounding: RoundingChoice = "litert",
         signature: str | None = None,
@@ -49,10 +49,10 @@ class Trace:
         after: Callable[[Task], object] | None = None,
         **options: Any,
     ) -> None:
-        self.content, self.rounding = signature_content(model, signature), rounding
-        self.floats = floats
+        self._source = model if isinstance(model, BuiltTables) else signature_content(model, signature)
+        self.rounding, self.floats = rounding, floats
         self._interpreter = Interpreter(
-            model_content=self.content,
+            model_content=self._source,
             target=target,
             rounding=rounding,
             floats=floats,
@@ -65,6 +65,10 @@ class Trace:
         self._states: dict[int, Array] = {}
         self._after = after
         self._watched: Schedule | None = None
+
+    @cached_property
+    def content(self) -> bytes:
+        return self._source if isinstance(self._source, bytes) else self._source.model.to_bytes()
 
     @cached_property
     def dataflow(self) -> Dataflow:

@@ -29,6 +29,7 @@ _PLAIN = {
     "lowest_weight": False,
     "pot_scale_int16": False,
     "far_outliers": False,
+    "int16_zero_points": False,
     "magnitude": 4.0,
     "scales": "near",
 }

@@ -68,38 +68,48 @@ def window(
     """
     filters, strides, dilations = (GROUPS[name][-rank:] for name in ("filter", "stride", "dilation"))
     axes = _AXES[-rank:]
-    padding = d.pick("padding", *(["VALID"] if layer == "global" else ["SAME", "SAME", "VALID"]))
+    padding = d.pick(
+        "padding", *(["VALID"] * 5 + ["SAME"] if layer == "global" else ["SAME", "SAME", "VALID"])
+    )
     batch = d.size("batch", 3, 300, ones=2 if layer == "any" else 6, given=d.given_size(0))
 
     def alike(names: tuple[str, ...], *choices: int) -> Shape:
         first = d.pick(names[0], *choices)
         return first, *(d.pick(name, first) for name in names[1:])
 
+    def free(names: tuple[str, ...], usual: int, most: int, fixed: int | None, **how: int) -> Shape:
+        return tuple(
+            d.pick(x, 1) if k == fixed else d.size(x, usual, most, **how) for k, x in enumerate(names)
+        )
+
+    # A library that chooses its path by the filter may take the layer's usual steps for granted.
+    has_odd_steps = layer != "any" and d.flag("odd_steps", one_in=5)
     if layer == "global":
         spatial = tuple(d.size(axis, 14, longest, given=d.given_size(k)) for k, axis in enumerate(axes, 1))
         sizes = tuple(d.pick(name, size) for name, size in zip(filters, spatial, strict=True))
+        if has_odd_steps:
+            return Window(batch, spatial, sizes, free(strides, 4, 9, None), (1,) * rank, padding)
         steps = sizes if d.boolean() else alike(strides, 1, 2)
         return Window(batch, spatial, sizes, steps, (1,) * rank, padding)
     flat = {"1xN": 0, "Nx1": 1}.get(layer)  # the axis that a one-dimensional layer does not use
     if square := _SQUARES.get(layer):
         sizes = alike(filters, *square.filters)
+    else:
+        sizes = (
+            free(filters, 10 // rank, 33, None) if flat is None else free(filters, 10, longest, flat, least=2)
+        )
+    if square and not has_odd_steps:
         steps = alike(strides, *(square.strides or sizes[:1]))
         gaps = alike(dilations, *square.dilations) if dilates else (1,) * rank
     else:
-
-        def free(names: tuple[str, ...], usual: int, most: int, **how: int) -> Shape:
-            return tuple(
-                d.pick(x, 1) if k == flat else d.size(x, usual, most, **how) for k, x in enumerate(names)
-            )
-
-        sizes = free(filters, 10 // rank, 33) if flat is None else free(filters, 10, longest, least=2)
-        steps = free(strides, 3 if flat is None else 4, 9, ones=2)
-        gaps = free(dilations, 3, 17, ones=4 if flat is None else 8) if dilates else (1,) * rank
+        unused = None if has_odd_steps else flat
+        steps = free(strides, 3 if layer == "any" else 4, 9, unused, ones=2)
+        gaps = free(dilations, 3, 17, unused, ones=4 if flat is None else 8) if dilates else (1,) * rank
     usual = 24 // rank if flat is None else 35
     lengths = []
     for k, axis in enumerate(axes):
         least = (sizes[k] - 1) * gaps[k] + 1 if padding == "VALID" else 1
-        is_flat = k == flat and not d.flag("many_lines", one_in=5)
+        is_flat = k == flat and not d.flag("many_lines", one_in=2 if has_odd_steps else 5)
         given = d.given_size(k + 1)
         if given and transposed:
             given = (given - 1) * steps[k] + (

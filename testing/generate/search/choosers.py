@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from operator import itemgetter
 from random import Random
 from typing import Any, TypeVar
 
@@ -45,7 +46,12 @@ class PairwiseChooser(Chooser):
     def __init__(self, random: Random, *, stretches: bool = True) -> None:
         super().__init__(random)
         self._stretches = stretches
-        self._met: dict[Hashable, dict[Any, int]] = defaultdict(dict)
+        # By feature, kind of layer, earlier choice and level: 1 / (the times that they have met + 0.5).
+        self._novelty: Any = defaultdict(
+            lambda: defaultdict(lambda: defaultdict(lambda: defaultdict(lambda: 2.0)))
+        )
+        self._numbers: dict[Hashable, int] = {}  # of the choices, as numbers are quicker to look up
+        self._contexts: dict[int, None] = {0: None}  # those of this case so far, and 0 for any case
         self._extents: dict[Hashable, dict[str, SizeRange]] = defaultdict(dict)
         self._sizes: Counter[tuple[str, int]] = Counter()
         self._earlier: dict[str, Hashable] = {}
@@ -54,25 +60,34 @@ class PairwiseChooser(Chooser):
         self._is_first = False
 
     def start(self) -> int:
-        self._earlier, self._stretched = {}, None
+        self._earlier, self._contexts, self._stretched = {}, {0: None}, None
         return super().start()
 
     def choose(self, name: str, weights: Mapping[Level, int]) -> Level:
         if len(weights) == 1:
-            self._earlier[name] = level = next(iter(weights))
-            return level
-        layers = {None, self._earlier.get("layer")}
-        rows = [self._met[layer, name, pair] for layer in layers for pair in (None, *self._earlier.items())]
-
-        def gain(level: Level) -> float:
-            novelty = sum([1 / (row.get(level, 0) + 0.5) for row in rows])
-            return weights[level] * novelty * self._random.uniform(1, 1.02)
-
-        is_chance = self._random.random() < _BY_CHANCE
-        level = super().choose(name, weights) if is_chance else max(weights, key=gain)
+            return self._chosen(name, next(iter(weights)))
+        # Each row has the novelty of the levels beside one earlier choice, which falls as they meet.
+        table, layer = self._novelty[name], self._earlier.get("layer")
+        rows = list(map(table[None].__getitem__, self._contexts))
+        if layer is not None:
+            rows += map(table[layer].__getitem__, self._contexts)
+        if self._random.random() < _BY_CHANCE:
+            level = super().choose(name, weights)
+        else:
+            novelties = map(sum, zip(*map(itemgetter(*weights), rows), strict=True))
+            jitter = self._random.random
+            gains = [
+                x * weight * (1 + jitter() / 50)
+                for x, weight in zip(novelties, weights.values(), strict=True)
+            ]
+            level = list(weights)[gains.index(max(gains))]
         for row in rows:
-            row[level] = row.get(level, 0) + 1
+            row[level] = 1 / (1 / row[level] + 1)
+        return self._chosen(name, level)
+
+    def _chosen(self, name: str, level: Level) -> Level:
         self._earlier[name] = level
+        self._contexts[self._numbers.setdefault((name, level), len(self._numbers) + 1)] = None
         return level
 
     def stretched(self, name: str, extent: SizeRange) -> int | None:

@@ -1,72 +1,41 @@
-"""The choices that a generator makes, and the recipe that it returns.
+"""The choices that a generator makes.
 
 A named choice is a feature: the search covers it, and a user can pin it. The others are details, which
 come from the case's seed, as the values do.
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from random import Random
 from typing import Any, TypeVar
 
 import numpy as np
 
+from oneop.kernels.numerics.profiles import LITERT, Profile
 from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array, Shape, integer_range
-from oneop.testing.single_op.model import SingleOpModel
+from oneop.testing.values.comparing import is_float
 
 from .choosers import Chooser
-from .features import axis_names, described, label
+from .features import AXES, axis_names, described, label
+from .files import STYLES
 from .pins import Allowed
+from .recipe import Recipe as Recipe
 from .sizes import LARGEST, SizeRange, classes_within
-from .values import PATTERNS, fill
+from .values import PATTERNS, SPECIAL, fill, with_special_values
 
 T = TypeVar("T")
 _QUANTIZED = (TensorType.INT8, TensorType.UINT8, TensorType.INT16)
 _VALUES_PER_RUN = 300  # that cost about as much as an invoke
 _WORK_PER_VALUE = 64  # multiply-accumulates that cost about as much as a value in a tensor
-
+_MAX_RANK = 6  # of tflite-micro and XNNPACK. A pin may ask for more.
 _GRAPH_REACH = 1.5  # of invented floats in a graph, so that they do not drown the given ones
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """The arguments of a `SingleOpModel`, and the arrays to call it with."""
-
-    op: Key
-    operands: tuple[Any, ...]
-    options: dict[str, Any]
-    inputs: tuple[Array, ...]
-    tolerance: float = 1e-5  # for float outputs
-    features: dict[str, Any] = field(default_factory=dict)  # its sizes, options and types, as pins name them
-    origin: "Origin | None" = field(default=None, repr=False, compare=False)
-
-    def model(self, **how: Any) -> SingleOpModel:
-        return SingleOpModel(self.op, *self.operands, **self.options, **how)
-
-    def input_runs(self) -> list[tuple[Array, ...]]:
-        """The inputs of each invoke. Those after the first are rotated, and meet the state that it left."""
-        later = range(1, self.features.get("runs", 1))
-        return [self.inputs, *(tuple(np.roll(x, turn) for x in self.inputs) for turn in later)]
-
-
 Generator = Callable[["Draw", Any, Spec], Recipe]
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What it takes to draw a case again with other sizes."""
-
-    generator: Generator
-    op: Key  # the recipe's own may be one that calls it
-    type: TensorType
-    seed: int
-    sizes: tuple[str, ...]
-    pins: Mapping[str, Allowed]
 
 
 class UnsuitableError(Exception):
@@ -74,7 +43,8 @@ class UnsuitableError(Exception):
 
 
 class TooLargeError(Exception):
-    pass
+    def __init__(self, excess: float) -> None:
+        self.excess = excess  # the case is at least this many times its budget
 
 
 class Draw:
@@ -83,21 +53,25 @@ class Draw:
     `held` features keep their values where they can, and `pins` come before all else. `budget(draw)` is
     how many values the case may hold. In a graph, `given` is the main operand, with its values: `shape`,
     `given_size` and the first call of `quantized` answer from it, and the generator invents the rest.
+    `profile` is the runtime's, which may take forms that LiteRT refuses.
     """
 
     def __init__(
         self,
+        type: Spec,
         chooser: Chooser,
         seed: int,
         pins: Mapping[str, Allowed],
         held: Mapping[str, Any],
         budget: Callable[["Draw"], float],
         given: Spec | None = None,
+        profile: Profile = LITERT,
     ) -> None:
+        self.profile = profile
         self.given, self._given_quantization = given, given and given.quantization
         self._chooser, self._pins, self._held, self._budget = chooser, pins, held, budget
         self._random, self.rng = Random(seed), np.random.default_rng(seed)
-        self._spent, self._has_values = 0.0, False
+        self._spent, self._has_values, self._has_floats = 0.0, False, is_float(np.empty(0, type.dtype))
         self.features: dict[str, Any] = {}
         self.offered: dict[str, Sequence[Any]] = {}
         self.extents: dict[str, SizeRange] = {}
@@ -105,23 +79,20 @@ class Draw:
 
     # Features
 
-    def pick(self, name: str, *choices: T) -> T:
-        """One of the only choices that are valid here."""
-        by_label = {label(choice): choice for choice in choices}
+    def pick(self, name: str, *choices: T, on_request: Sequence[T] = ()) -> T:
+        """One of the only choices that are valid here. Those `on_request` need a pin, or a user's layer."""
+        allowed, held = self._pins.get(name), self.features.get(name, self._held.get(name))
+        by_label: dict[Any, T] = {}
+        weights: dict[Any, int] = {}
+        for position, choice in enumerate((*choices, *on_request)):
+            by_label[key := label(choice)] = choice
+            if (position < len(choices) or key == held) if allowed is None else key in allowed:
+                weights[key] = weights.get(key, 0) + 1
         self.offered[name] = list(by_label)
-        weights = Counter(label(x) for x in choices if name not in self._pins or label(x) in self._pins[name])
-        if not weights:
-            raise UnsuitableError
-        held = self.features.get(name, self._held.get(name))  # asking twice gives the same answer
-        self.features[name] = held if held in weights else self._chooser.choose(name, weights)
-        return by_label[self.features[name]]
-
-    def on_request(self, name: str, usual: T, *others: T) -> T:
-        """`others` are forms that only some runtimes have. They need a pin, or a user's layer."""
-        is_asked = name in self._pins or name in self._held
-        choice = self.pick(name, usual, *(others if is_asked else ()))
-        self.offered[name] = [label(x) for x in (usual, *others)]
-        return choice
+        self.require(bool(weights))
+        # Asking twice gives the same answer.
+        self.features[name] = key = held if held in weights else self._chooser.choose(name, weights)
+        return by_label[key]
 
     def flag(self, name: str, one_in: int = 2) -> bool:
         return self.pick(name, *[False] * (one_in - 1), True)
@@ -179,12 +150,14 @@ class Draw:
             return self._held[name]
         if allowed is not None:
             classes = classes_within(allowed) if isinstance(allowed, range) else [(x,) for x in allowed]
-        level = self._chooser.choose(name, Counter(map(classes.index, classes)))
-        self.features[name] = self._chooser.member(classes[level])
+        weights = dict.fromkeys(classes, 0)
+        for each in classes:
+            weights[each] += 1
+        self.features[name] = self._chooser.member(self._chooser.choose(name, weights))
         return self.features[name]
 
     def shape(
-        self, min_rank: int = 1, max_rank: int = 4, usual: int = 5, most: int = LARGEST, step: int = 1
+        self, min_rank: int = 1, max_rank: int = _MAX_RANK, usual: int = 5, most: int = LARGEST, step: int = 1
     ) -> Shape:
         """The main operand's. Its axes end in batch, height, width and channels, which is usually longer.
 
@@ -197,7 +170,9 @@ class Draw:
             return shape
         ranks = [*range(min_rank, max_rank + 1), *range(max(min_rank, 1), min(max_rank, 4) + 1)]
         images = [4] if 4 in ranks else []
-        names = axis_names(self.pick("rank", *ranks, *images))
+        higher = range(max_rank + 1, len(AXES) + 1) if max_rank >= _MAX_RANK else ()
+        names = axis_names(self.pick("rank", *ranks, *images, on_request=higher))
+        usual = usual if len(names) <= 4 else min(usual, 3)
         outer = [self.size(name, usual, most) for name in names[:-1]]
         return (*outer, self.size(names[-1], max(35 // step, 5), most, step=step)) if names else ()
 
@@ -214,7 +189,9 @@ class Draw:
 
     def pattern(self, *patterns: str) -> str:
         """What the case's values aim at. A generator with patterns of its own names them first."""
-        return str(self.features.get("values") or self.pick("values", *(patterns or PATTERNS)))
+        if "values" not in self.features:
+            self.pick("values", *(patterns or PATTERNS), on_request=[SPECIAL] * self._has_floats)
+        return str(self.features["values"])
 
     @property
     def aims_at_ties(self) -> bool:
@@ -247,9 +224,10 @@ class Draw:
     # Tensors
 
     def quantized(self, spec: Spec, scale: float | None = None, name: str | None = None) -> Spec:
-        """An 8- or 16-bit type with a scale and a zero point (0 for INT16). Other types are unchanged.
+        """An 8- or 16-bit type with a scale and a zero point . Other types are unchanged.
 
-        With a `name`, the zero point is the feature `<name>_zero_point`.
+        With a `name`, the zero point is the feature `<name>_zero_point`. That of INT16 is 0, but see
+        `offset_int16`.
         """
         if spec.type not in _QUANTIZED:
             return spec
@@ -257,7 +235,9 @@ class Draw:
             quantization, self._given_quantization = self._given_quantization, None
             return replace(spec, quantization=quantization)
         if spec.type == TensorType.INT16:
-            return spec.quantized(scale or self.scale() / 256)
+            scale = scale or self.scale() / 256
+            if not (name and self.features.get("int16_zero_points")):
+                return spec.quantized(scale)
         low, high = integer_range(spec.type)
         middle = (low + high + 1) // 2
         bands = range(low + 1, middle), range(middle + 1, high)
@@ -267,6 +247,11 @@ class Draw:
             zero_point = self.number(f"{name}_zero_point", middle, low, low, high, *bands, *bands)
             self.require(low <= zero_point <= high)
         return spec.quantized(scale or self.scale(), zero_point)
+
+    def offset_int16(self, spec: Spec, is_legal: bool = True) -> None:
+        """Lets the named INT16 tensors of some cases have zero points. If not legal, it needs a pin."""
+        if spec.type == TensorType.INT16:
+            self.pick("int16_zero_points", False, False, False, is_legal, on_request=[True])
 
     def values(
         self, spec: Spec, low: float | None = None, high: float | None = None, pattern: str | None = None
@@ -296,8 +281,12 @@ class Draw:
     def reserve(self, values: int, work: int = 0) -> None:
         """Counts tensors that `values()` does not make, such as a large output, and multiply-accumulates."""
         self._spent += values + work / _WORK_PER_VALUE
-        if self._spent > self._budget(self):
-            raise TooLargeError
+        self.foresee(0)
+
+    def foresee(self, values: int) -> None:
+        """Gives up now, before anything is drawn, if so many more values will not fit."""
+        if (excess := (self._spent + values) / self._budget(self)) > 1:
+            raise TooLargeError(excess)
 
     def require(self, condition: bool) -> None:
         if not condition:
@@ -315,5 +304,8 @@ class Draw:
         if inputs is None:
             fed = [x for x in operands if isinstance(x, Spec) and x.values is None and not x.is_variable]
             inputs = [self.values(spec) for spec in fed]
+        if self._has_floats and self.pattern() == SPECIAL:
+            inputs = [with_special_values(self.rng, x) for x in inputs]
+        quirks = STYLES[self.pick("file", "plain", *STYLES)]
         features = described(op, operands, options, self.features)
-        return Recipe(op, operands, options, tuple(inputs), tolerance, features)
+        return Recipe(op, operands, options, tuple(inputs), tolerance, features, quirks=quirks)

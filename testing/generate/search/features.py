@@ -13,7 +13,8 @@ from oneop.schema.options.unions import options_table
 from oneop.schema.spec import Spec
 from oneop.testing.building.operands import definition_for
 
-AXES = ("outermost", "outer", "batch", "height", "width", "channels")  # a shape takes the last of these
+# A shape takes the last of these.
+AXES = ("eighth_last", "seventh_last", "outermost", "outer", "batch", "height", "width", "channels")
 # Names for all the axes of a window at once.
 GROUPS = {
     "filter": ("filter_depth", "filter_height", "filter_width"),
@@ -22,11 +23,14 @@ GROUPS = {
 }
 SYNONYMS = {"fused_activation_function": "activation"}
 _UNLISTED = ("intermediates", "composite_attributes")
+_PLAIN_TYPES = {int, str, bool, float}
 _TYPE_NAMES = {"none", *map(str, TensorType)}
 
 
 def label(value: Any) -> Any:
     """A feature's value: a number, a flag, a name, or a tuple of those. No operand is "none"."""
+    if type(value) in _PLAIN_TYPES:
+        return value
     if value is None:
         return "none"
     if isinstance(value, Spec | TensorType):

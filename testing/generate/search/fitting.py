@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
+from oneop.kernels.numerics.profiles import LITERT, Profile
 from oneop.kernels.registry import Key
 from oneop.schema.enums import TensorType
 from oneop.schema.spec import Spec
 
 from .choosers import Chooser
-from .draw import Draw, Generator, Origin, Recipe, TooLargeError, UnsuitableError
+from .draw import Draw, Generator, TooLargeError, UnsuitableError
 from .pins import Allowed, unmet
+from .recipe import Origin, Recipe
 from .sizes import halved
 
 _USUAL_VALUES = 30_000  # in all the tensors of a case
@@ -32,11 +34,12 @@ class Request:
     max_values: float = _MOST_VALUES
     fits: Callable[[Recipe], bool] = lambda recipe: True
     given: Spec | None = None  # the main operand, in a graph
+    profile: Profile = LITERT
 
 
 def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) -> tuple[Recipe, Draw]:
     """The largest size gives way first, but those that are large on purpose only to a hard limit."""
-    held, kept = dict(request.held), {*request.kept, *request.pins}
+    held, kept, type = dict(request.held), {*request.kept, *request.pins}, Spec(request.type)
     limit, uses_soft_budget = min(request.max_values, _MOST_VALUES), True
 
     def budget(draw: Draw) -> float:
@@ -44,29 +47,42 @@ def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) 
         return min(limit, max(_USUAL_VALUES, _ROOM * wanted)) if uses_soft_budget else limit
 
     while True:
-        draw = Draw(chooser, seed, request.pins, held, budget, request.given)
+        draw = Draw(type, chooser, seed, request.pins, held, budget, request.given, request.profile)
         try:
-            recipe = generator(draw, request.op, Spec(request.type))
+            recipe = generator(draw, request.op, type)
             if request.fits(recipe):
-                origin = Origin(generator, request.op, request.type, seed, tuple(draw.extents), request.pins)
+                sizes = tuple(draw.extents)
+                origin = Origin(
+                    generator, request.op, request.type, request.profile, seed, sizes, request.pins
+                )
                 return replace(recipe, origin=origin), draw
-            uses_soft_budget = False
-        except TooLargeError:
-            pass
+            uses_soft_budget, excess = False, 1.0
+        except TooLargeError as error:
+            excess = error.excess
         held, kept = held | draw.features, kept | draw.stretched
-        smaller = {name: size for name in draw.extents if (size := _smaller(draw, name, request.pins))}
+        smaller = {
+            name: size for name in draw.extents if (size := _smaller(draw, name, held[name], request.pins))
+        }
         free = [name for name in smaller if name not in kept]
         if not free and uses_soft_budget:
             uses_soft_budget = False
         elif smaller:
-            name = max(free or smaller, key=lambda name: held[name])
-            held[name] = smaller[name]
+            # A case shrinks no faster than its sizes do, so there is no need to draw it again in between.
+            names = free or list(smaller)
+            while names and excess >= 1:
+                name = max(names, key=held.__getitem__)
+                excess *= smaller[name] / held[name]
+                held[name] = smaller[name]
+                if size := _smaller(draw, name, held[name], request.pins):
+                    smaller[name] = size
+                else:
+                    names.remove(name)
         else:
             raise UnsuitableError("the case is too large")
 
 
-def _smaller(draw: Draw, name: str, pins: Mapping[str, Allowed]) -> int | None:
-    size, extent = draw.features[name], draw.extents[name]
+def _smaller(draw: Draw, name: str, size: int, pins: Mapping[str, Allowed]) -> int | None:
+    extent = draw.extents[name]
     least = extent.least * extent.step
     smaller = max(halved(size // extent.step) * extent.step, least)
     if name in pins and smaller not in pins[name]:
@@ -80,12 +96,13 @@ def redrawn(recipe: Recipe, changes: Mapping[str, Any]) -> Recipe | None:
     if recipe.origin is None:
         return None
     origin = recipe.origin
-    request = Request(origin.op, origin.type, origin.pins, {**recipe.features, **changes}, origin.sizes)
+    held = {**recipe.features, **changes}
+    request = Request(origin.op, origin.type, origin.pins, held, origin.sizes, profile=origin.profile)
     try:
         changed = fitted(origin.generator, Chooser(Random(origin.seed)), origin.seed, request)[0]
     except UnsuitableError:
         return None
-    return None if unmet(origin.pins, changed.features) else changed
+    return None if unmet(origin.pins, changed.features) else replace(changed, quirks=recipe.quirks)
 
 
 def drawn(generators: list[Generator], chooser: Chooser, request: Request) -> tuple[Recipe, Draw]:

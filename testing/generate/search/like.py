@@ -14,10 +14,13 @@ from oneop.schema.errors import Error
 from oneop.schema.spec import Spec
 from oneop.schema.tables import OMITTED
 from oneop.testing.models.sources import Source, model_of
+from oneop.testing.tracing.cutting import cut, why_inseparable
+from oneop.testing.tracing.fed_model import FedModel
 from oneop.testing.tracing.runs import Trace
 
-from .draw import Recipe
 from .features import axes_of, described, label
+from .files import STYLES, style_of
+from .recipe import Recipe
 from .registry import Form
 from .values import zero_of
 
@@ -65,7 +68,7 @@ def layers_of(
     layers: dict[str, Recipe] = {}
     for trace in traces_of(models, rounding, seed, form[0]):
         for layer in _traced(trace, form, known):
-            layers.setdefault(repr((layer.operands, layer.options)), layer)
+            layers.setdefault(repr((layer.operands, layer.options, layer.quirks)), layer)
     return list(layers.values())
 
 
@@ -76,7 +79,16 @@ def _traced(trace: Trace, form: Form, known: Collection[str]) -> Iterator[Recipe
             indices = task.operator.inputs
             data = indices[entry.data] if entry.data < len(indices) else task.operator.outputs[0]
             if trace.graph.slots[data].operand.type == form[1]:
-                yield recipe_of(trace, task, spec_in(trace, data), known)
+                yield _as_written(recipe_of(trace, task, spec_in(trace, data), known), trace, task)
+
+
+def _as_written(layer: Recipe, trace: Trace, task: Task) -> Recipe:
+    """A builder would give it an options table, a version and a bias of its own choice."""
+    style, verbatim = style_of(task.operator), None
+    if not why_inseparable(trace, [task.index]):
+        piece = cut(trace, [task.index], outputs=task.operator.outputs)
+        verbatim = FedModel(piece.content, trace.given(piece.inputs))
+    return replace(layer, features=layer.features | {"file": style}, quirks=STYLES[style], verbatim=verbatim)
 
 
 def spec_in(trace: Trace, index: int) -> Spec:

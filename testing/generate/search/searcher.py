@@ -103,6 +103,7 @@ class _Search:
         self, form: Form, seed: int, pin: Mapping[str, Any], rounding: RoundingChoice, max_bytes: int | None
     ) -> None:
         self._form, self._rounding, self._max_bytes = form, rounding, max_bytes
+        self._profile = Rounding.of(rounding).profile(form[0])
         self._name = f"{form[0]} on {form[1]}"
         self._pins = Pins(pin, _survey(form) if pin else {}, self._name)
         self._random = Random(f"{self._name} {seed}")
@@ -115,7 +116,8 @@ class _Search:
             pins = self._pins.for_one_case(self._random)
             held = self._varied(layers[attempt // 10 % len(layers)]) if layers else {}
             kept = [name for name in held if name not in _PER_IMAGE]
-            request = Request(*self._form, pins, held, kept, self._max_bytes or math.inf, self._fits)
+            most = self._max_bytes or math.inf
+            request = Request(*self._form, pins, held, kept, most, self._fits, profile=self._profile)
             try:
                 recipe = drawn(self._generators, self._chooser, request)[0]
                 if not unmet(pins, recipe.features):

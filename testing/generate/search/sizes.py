@@ -4,7 +4,8 @@ They take 2, 4, 8 or 16 lanes at a time and finish with a tail, work in blocks o
 count in 8 or 16 bits.
 """
 
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 LARGEST = 66_003
 _LANES = 16
@@ -38,8 +39,7 @@ _EDGES = {
 }
 
 
-@dataclass(frozen=True)
-class SizeRange:
+class SizeRange(NamedTuple):
     """How large one size usually is, and how far the search stretches it."""
 
     least: int
@@ -48,6 +48,7 @@ class SizeRange:
     step: int = 1  # every size is a multiple of it
     ones: int = 1  # the weight of the least size, which fast paths often ask for
 
+    @lru_cache(4096)  # noqa: B019 - it is a small value
     def classes(self) -> list[tuple[int, ...]]:
         inside = (
             tuple((self.least - 1 + n) * self.step for n in sizes if n <= self.usual) for sizes in _USUAL
@@ -57,6 +58,7 @@ class SizeRange:
         whole = [sizes for sizes in others if all(n % _LANES == 0 for n in sizes)]
         return [*[first] * self.ones, *others, *whole]
 
+    @lru_cache(4096)  # noqa: B019
     def edges(self, most: int = LARGEST) -> list[tuple[int, ...]]:
         """Those beyond the usual sizes, by band."""
         low, high = (self.least + self.usual) * self.step, min(most, self.most)

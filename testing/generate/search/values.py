@@ -5,6 +5,7 @@ import numpy as np
 from oneop.schema.enums import TensorType
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array, integer_range, is_integer
+from oneop.testing.values.comparing import float_info, is_float
 
 # random: any value, and the extremes often.
 # ties: codes near the zero point and scales that are powers of two, so that rounding often meets a half.
@@ -12,6 +13,8 @@ from oneop.schema.values import Array, integer_range, is_integer
 # narrow: close together, so that every value of a row counts, and many are equal.
 # sparse: mostly zero, so that one value that is lost from a long sum still shows.
 PATTERNS = ("random", "random", "random", "ties", "ties", "high", "low", "narrow", "sparse")
+NEAR_OVERFLOW = "near_overflow"  # for operators that rescale: results that need all of their 32 bits
+SPECIAL = "special"  # on request, for floats: NaN, infinities, zeros, subnormals and the largest numbers
 _WORDS = np.array([b"", b"a", b"b", b"ab", b"a b", b"long word"], object)
 
 
@@ -21,6 +24,11 @@ def zero_of(spec: Spec) -> int:
 
 def scale_of(spec: Spec) -> float:
     return float(spec.quantization.scales.flat[0]) if spec.quantization else 1.0
+
+
+def reach_of(spec: Spec, codes: Array) -> int:
+    """How far the codes go from the zero point."""
+    return int(np.abs(codes.astype(np.int64) - zero_of(spec)).max(initial=0))
 
 
 def sum_tolerance(terms: int) -> float:
@@ -53,6 +61,19 @@ def fill(rng: np.random.Generator, spec: Spec, pattern: str, low: float | None, 
     return np.asarray(real).astype(spec.dtype)
 
 
+def with_special_values(rng: np.random.Generator, x: Array) -> Array:
+    """Often of one kind, and few, since a NaN hides whatever else goes into its result."""
+    if not (is_float(x) and x.size):
+        return x
+    info = float_info(x)
+    kinds = [[np.nan], [np.inf], [0], [info.smallest_subnormal, info.tiny / 2, info.tiny], [info.max]]
+    chosen = np.concatenate(kinds) if rng.random() < 0.3 else kinds[rng.integers(len(kinds))]
+    specials = rng.choice(np.array(chosen, np.float64), x.shape) * rng.choice([1, -1], x.shape)
+    places = np.asarray(rng.random(x.shape) < rng.choice([0, 0.03, 0.3, 1], p=[0.3, 0.3, 0.3, 0.1]))
+    places.flat[rng.integers(x.size)] = True
+    return np.where(places, np.asarray(specials).astype(x.dtype), x)
+
+
 def few(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """A mask of a few places along the longest axis, and often its two ends."""
     if not shape or not all(shape):
@@ -73,10 +94,12 @@ def _codes(rng: np.random.Generator, spec: Spec, pattern: str, first: int, last:
     if pattern in ("high", "low", "narrow") and 32 <= last - first < 2**32:
         low, high = _part(rng, pattern, first, last)
         return rng.integers(round(low), round(high), shape, endpoint=True)
-    codes = rng.integers(first, last, shape, endpoint=True)
+    if pattern == "ties" and spec.quantization and rng.random() < 0.5:
+        codes = np.asarray(rng.integers(max(zero - 8, first), min(zero + 8, last), shape, endpoint=True))
+    else:
+        codes = np.asarray(rng.integers(first, last, shape, endpoint=True))
     if pattern == "sparse":
         return np.where(few(rng, shape), codes, zero)
-    if pattern == "ties" and spec.quantization and rng.random() < 0.5:
-        codes = np.clip(zero + rng.integers(-8, 9, shape), first, last)
-    chance = rng.random(shape)
-    return np.where(chance < 0.025, first, np.where(chance > 0.975, last, codes))
+    for extreme in (first, last):
+        codes.flat[rng.integers(0, codes.size or 1, rng.binomial(codes.size, 0.025))] = extreme
+    return codes

@@ -8,11 +8,12 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, c64, f16, f32, i8, i16, i32, i64, u8, u32
 from oneop.schema.values import Array, Shape, integer_range
+from oneop.testing.generate.ops.multipliers import multiplier_near_overflow, ratio
 from oneop.testing.generate.search.draw import Draw, Recipe
 from oneop.testing.generate.search.features import axes_of
 from oneop.testing.generate.search.like import measures
 from oneop.testing.generate.search.registry import domain, generator
-from oneop.testing.generate.search.values import scale_of, zero_of
+from oneop.testing.generate.search.values import NEAR_OVERFLOW, PATTERNS, reach_of, scale_of, zero_of
 
 _LEAST_RANKS = {
     "none": 0,
@@ -38,7 +39,7 @@ def _narrowed(full: Shape) -> dict[str, Shape]:
     return {kind: shape for kind, shape in shapes.items() if len(full) >= _LEAST_RANKS[kind]}
 
 
-def shapes(d: Draw, max_rank: int = 5) -> tuple[Shape, Shape]:
+def shapes(d: Draw, max_rank: int = 6) -> tuple[Shape, Shape]:
     """Two shapes that broadcast. The sizes that are features are the result's."""
     kind = d.pick("broadcast", "none", "none", *_LEAST_RANKS, "any")
     full = d.shape(_LEAST_RANKS[kind], max_rank, usual=4)
@@ -95,13 +96,6 @@ def nonzero(d: Draw, spec: Spec) -> Array:
     return np.asarray(np.where(values == zero, zero ^ 1, values), spec.dtype)
 
 
-def ratio(d: Draw, low: float, high: float) -> float:
-    """A ratio of scales. Two thirds of a power of two leaves ties to the last bit of the multiplier."""
-    if d.boolean():
-        return d.scale(low, high)
-    return float(2.0 ** round(np.log2(d.scale(low, high))) * d.choice(2 / 3, 0.8))
-
-
 @generator(Op.ADD, f32, f16, i16, i32, i64)
 @generator(Op.SUB, f32, i32, i64)
 @generator(Op.MUL, f32, f16, i16, i32, i64, u32, c64)
@@ -116,6 +110,7 @@ def plain(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator((Op.ADD, Op.SUB), i8, u8, i16)
 def quantized_sum(d: Draw, op: Op, t: Spec) -> Recipe:
+    d.offset_int16(t, d.profile.takes_int16_zero_points)
     a, b = quantized_pair(d, t)
     larger = max(scale_of(a), scale_of(b))
     # LiteRT's shift-only sum needs the output to have the coarser scale, and ADD's cannot broadcast.
@@ -127,10 +122,15 @@ def quantized_sum(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.MUL, i8, u8, i16)
 def quantized_product(d: Draw, op: Op, t: Spec) -> Recipe:
+    pattern = d.pattern(*PATTERNS, NEAR_OVERFLOW)
     a, b = quantized_pair(d, t)
+    x, y = d.values(a), d.values(b)
     least = 2 if t.type == i16.type else 0.5  # LiteRT wraps a 30-bit product if its multiplier is above 1
-    out = d.quantized(t, scale_of(a) * scale_of(b) * ratio(d, least, 2 ** (8 * t.dtype.itemsize)), "output")
-    return pair(d, op, a, b, d.values(a), d.values(b), output=out, activation=d.activation())
+    steps = ratio(d, least, 2 ** (8 * t.dtype.itemsize))
+    if pattern == NEAR_OVERFLOW:
+        steps = 1 / multiplier_near_overflow(d, reach_of(a, x) * reach_of(b, y))
+    out = d.quantized(t, scale_of(a) * scale_of(b) * steps, "output")
+    return pair(d, op, a, b, x, y, output=out, activation=d.activation())
 
 
 @generator(Op.MUL, i16)
@@ -169,6 +169,7 @@ def squared_difference(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.PRELU, f32, i8, u8, i16)
 def prelu(d: Draw, op: Op, t: Spec) -> Recipe:
+    d.offset_int16(t)
     x = d.quantized(t, name="input")[d.shape()]
     shape = tuple(d.choice(size, 1) for size in x.shape[d.integer(0, len(x.shape) - 1) :])
     shape = shape if d.flag("any_broadcast") else (*[1] * d.integer(0, len(x.shape) - 1), x.shape[-1])

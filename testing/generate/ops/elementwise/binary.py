@@ -20,7 +20,7 @@ _STABLEHLO = (Op.STABLEHLO_ADD, Op.STABLEHLO_MULTIPLY, Op.STABLEHLO_MAXIMUM, Op.
 @generator((Op.LOGICAL_AND, Op.LOGICAL_OR), boolean)
 def stored_values(d: Draw, op: Op, t: Spec) -> Recipe:
     t = d.quantized(t) if op in (Op.MAXIMUM, Op.MINIMUM) else t
-    a, b = (t[shape] for shape in shapes(d, max_rank=4))
+    a, b = (t[shape] for shape in shapes(d))
     if op == Op.RIGHT_SHIFT:
         y = d.values(b, -2 if t.dtype.kind == "i" else 0, 8 * t.dtype.itemsize + 2)
     else:
@@ -33,7 +33,7 @@ def stored_values(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.POW, f32, i32)
 def power(d: Draw, op: Op, t: Spec) -> Recipe:
-    a, b = (t[shape] for shape in shapes(d, max_rank=4))
+    a, b = (t[shape] for shape in shapes(d))
     whole = t.type == i32.type
     return pair(d, op, a, b, d.values(a, -9 if whole else 0.1, 9), d.values(b, 0 if whole else -3, 5))
 
@@ -58,7 +58,7 @@ def add_n(d: Draw, op: Op, t: Spec) -> Recipe:
 def comparison(d: Draw, op: Op, t: Spec) -> Recipe:
     # With a scale of 1 or more LiteRT aborts.
     first, second = (d.quantized(t, d.scale(2**-10, 0.6)) for _ in range(2))
-    a_shape, b_shape = shapes(d, max_rank=4)
+    a_shape, b_shape = shapes(d)
     # LiteRT's Python wrapper cannot pass a scalar string.
     a, b = first[a_shape or 1], (second if d.flag("rescales") else first)[b_shape or 1]
     x = d.wide_values(a)

@@ -8,11 +8,10 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, c64, c128, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32
 from oneop.schema.values import integer_range
+from oneop.testing.generate.ops.multipliers import ratio
 from oneop.testing.generate.search.draw import Draw, Recipe
 from oneop.testing.generate.search.registry import generator
 from oneop.testing.generate.search.values import scale_of, zero_of
-
-from .arithmetic import ratio
 
 _RECTIFIERS = (Op.RELU, Op.RELU6, Op.RELU_N1_TO_1, Op.RELU_0_TO_1, Op.LEAKY_RELU, Op.GELU, Op.HARD_SWISH)
 _CASTABLE = (f32, f16, f64, i8, u8, i16, u16, i32, u32, i64, boolean, c64)
@@ -65,6 +64,9 @@ def quarters(d: Draw, op: Op, t: Spec) -> Recipe:
 @generator(Op.ELU, i8)
 def codes(d: Draw, op: Op, t: Spec) -> Recipe:
     (low, high), kind = integer_range(t.type), d.pick("layer", "every_code", "any", "any")
+    d.offset_int16(
+        t, op == Op.GELU or (op in (Op.RELU6, Op.LEAKY_RELU) and d.profile.takes_int16_zero_points)
+    )
     # The real range is mostly one in which a curve bends.
     x = d.quantized(t, d.scale(*d.choice((2, 32), (1, 256))) / (high - low + 1), "input")
     if (op, t.type) == (Op.EXP, i16.type):  # LiteRT's table overflows float32 from about exp(80)

@@ -21,7 +21,7 @@ from oneop.testing.generate.search.registry import generator
 
 @generator(Op.GATHER, *COMMON_TYPES, f16, boolean, string)
 def gather(d: Draw, op: Op, t: Spec) -> Recipe:
-    x = d.quantized(t)[d.shape(max_rank=1 if t.dtype.hasobject else 4)]
+    x = d.quantized(t)[d.shape(max_rank=1 if t.dtype.hasobject else 6)]
     given = d.axis(len(x.shape))
     axis = given % len(x.shape)
     shared = d.choice(0, d.integer(0, axis))

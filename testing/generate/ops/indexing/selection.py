@@ -17,7 +17,7 @@ def select(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.SELECT_V2, *COMMON_TYPES, u32, f16, boolean)
 def select_v2(d: Draw, op: Op, t: Spec) -> Recipe:
-    t, whole = d.quantized(t), d.shape(max_rank=5)
+    t, whole = d.quantized(t), d.shape()
     d.reserve(math.prod(whole))
     shapes = [[d.choice(size, 1) for size in whole[d.integer(0, len(whole)) :]] for _ in range(3)]
     return mixed(d, op, boolean[shapes[0]], t[shapes[1]], t[shapes[2]])

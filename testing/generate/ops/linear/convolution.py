@@ -53,7 +53,9 @@ def conv_2d(d: Draw, op: Op, t: Spec) -> Recipe:
     w.reserve(d, channels, depth)
     x, options = t[w.batch, *w.spatial, groups * depth], _options(d, w)
     weights = weight_type(d, t, *([] if t.type == Type.FLOAT32 else [i4]))[channels, *w.filter, depth]
-    bias, per_channel = bias_type(d, t, optional=False), _per_channel(d, weights, must=groups > 1)
+    # A bare rule stands for a library such as CMSIS-NN, and those have a branch for it.
+    is_optional = d.profile.takes_conv_without_bias or d.profile.only_rule is not None
+    bias, per_channel = bias_type(d, t, optional=is_optional), _per_channel(d, weights, must=groups > 1)
     operands = layer(d, x, weights, bias, axis=0, per_channel=per_channel, activation=options["activation"])
     return operands.recipe(d, op, dilation=w.dilation, **options)
 
@@ -75,7 +77,7 @@ def depthwise_conv_2d(d: Draw, op: Op, t: Spec) -> Recipe:
     weights = weight_type(d, t, *([i4] if t.type == Type.INT8 else []))[1, *w.filter, channels]
     bias, per_channel = bias_type(d, t, narrow=False), _per_channel(d, weights, must=t.type == Type.FLOAT32)
     operands = layer(d, x, weights, bias, axis=3, per_channel=per_channel, activation=options["activation"])
-    return operands.recipe(d, op, dilation=w.dilation, lists_bias=True, **options)
+    return operands.recipe(d, op, dilation=w.dilation, **options)
 
 
 @generator(Op.TRANSPOSE_CONV, f32, i8, u8, i16)
@@ -89,7 +91,7 @@ def transpose_conv(d: Draw, op: Op, t: Spec) -> Recipe:
     x, weights = t[w.batch, *w.output, depth], weight_type(d, t)[channels, *w.filter, depth]
     bias, per_channel = bias_type(d, t), _per_channel(d, weights)
     operands = layer(d, x, weights, bias, axis=0, per_channel=per_channel, activation=options["activation"])
-    return operands.recipe(d, op, sizes, lists_bias=True, **options)
+    return operands.recipe(d, op, sizes, **options)
 
 
 @generator((Op.CONV_3D, Op.CONV_3D_TRANSPOSE), f32)

@@ -39,17 +39,22 @@ def fully_connected(d: Draw, op: Op, t: Spec) -> Recipe:
     if d.given:
         shape, keeps = d.given.shape, kind != "flattening" and d.pick("keep_num_dims", True, True, False)
     elif kind == "flattening":  # a feature map, without a RESHAPE before it
-        shape, keeps = (rows, *_factors(d, depth, 3)), d.pick("keep_num_dims", False)
+        rank = d.pick("rank", 4, 4, 4, 3, 5)
+        shape, keeps = (rows, *_factors(d, depth, rank - 1)), d.pick("keep_num_dims", False)
     else:
-        shape, keeps = (
-            (*_factors(d, rows, d.choice(1, 1, 2, 3, int(rows > 1))), depth),
-            d.flag("keep_num_dims"),
-        )
+        rank = d.pick("rank", 2, 2, 2, 3, 3, 4, 4, 5, 6, *[1, 1] * (rows == 1), on_request=(7, 8))
+        shape, keeps = (*_factors(d, rows, rank - 1), depth), d.flag("keep_num_dims")
     weights = weight_type(d, t, i4, i2, *([i16] if t.type == Type.INT16 else []))
     options: dict[str, Any] = {"activation": d.activation(), "keep_num_dims": keeps}
     if t.type == Type.FLOAT32 and weights is not f32:
         options["asymmetric_quantize_inputs"] = d.flag("asymmetric_quantize_inputs")
     per_channel = weights.type not in (Type.UINT8, Type.FLOAT32) and d.flag("per_channel")
+    # Kernels keep a path for these, though converters write none.
+    may_offset = t.type == weights.type == Type.INT8 and not (per_channel or d.given)
+    offsets_weights = (
+        may_offset and d.profile.takes_weight_zero_points and d.flag("asymmetric_weights", one_in=3)
+    )
+    d.offset_int16(t, d.profile.takes_int16_zero_points)
     operands = layer(
         d,
         t[shape],
@@ -58,8 +63,9 @@ def fully_connected(d: Draw, op: Op, t: Spec) -> Recipe:
         axis=0,
         per_channel=per_channel,
         activation=options["activation"],
+        offsets_weights=offsets_weights,
     )
-    return operands.recipe(d, op, lists_bias=True, **options)
+    return operands.recipe(d, op, **options)
 
 
 @generator(Op.BATCH_MATMUL, f32, i8, i16)
@@ -110,7 +116,7 @@ def _dense_sizes(recipe: Recipe) -> dict[str, Any]:
     x, weights = recipe.operands[:2]
     channels, depth = weights.shape
     sizes = {"rows": math.prod(x.shape) // depth, "depth": depth, "channels": channels}
-    return {"layer": "any", "per_channel": is_per_channel(weights), **sizes}
+    return {"layer": "any", "rank": len(x.shape), "per_channel": is_per_channel(weights), **sizes}
 
 
 @measures(Op.BATCH_MATMUL)

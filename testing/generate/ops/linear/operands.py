@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 
 from oneop.kernels.registry import Key
+from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.spec import Spec, f32, i8, i32, i64, u8
 from oneop.schema.values import Array, integer_range
+from oneop.testing.generate.ops.multipliers import ROOM, multiplier_near_overflow
 from oneop.testing.generate.search.draw import Draw, Recipe
-from oneop.testing.generate.search.values import few, scale_of, sum_tolerance, zero_of
+from oneop.testing.generate.search.values import NEAR_OVERFLOW, few, scale_of, sum_tolerance, zero_of
 
 # full: the largest products, all of one sign, which fill an accumulator.
 # cancelling: the same, with a bias that takes the sum away again, so that its lowest bits show.
 # large_bias: a bias that needs most of its bits.
 # small: sums so small that the multiplier is near 1 or above it.
 # saturating: most results lie beyond the output's range.
+# near_overflow: rescaled sums that need all of their 32 bits.
 _PATTERNS = (*["random"] * 4, "ties", "ties", "full", "full", "small", "small", "sparse")
-_PATTERNS += ("cancelling", "large_bias", "saturating")
+_PATTERNS += ("cancelling", "large_bias", "saturating", NEAR_OVERFLOW)
 _LARGEST_MULTIPLIER = 32
 
 
@@ -44,8 +47,7 @@ class ProductOperands:
         roles = [(self.x, True), (self.weights, not is_constant)]
         roles = [*(roles[::-1] if sizes else roles), *([(self.bias, feeds_bias)] if self.bias else [])]
         operands = [Spec(x.type, x.shape, x.quantization) if is_fed else x for x, is_fed in roles]
-        omitted = [None] if self.bias is None and options.pop("lists_bias", False) else []
-        options.pop("lists_bias", None)
+        omitted = [None] if self.bias is None and op == Op.CONV_2D else []  # or its builder adds zeros
         return d.recipe(
             op,
             *([sizes] if sizes else []),
@@ -68,7 +70,7 @@ def bias_type(d: Draw, t: Spec, *, optional: bool = True, narrow: bool = True) -
     """`narrow`: an int16 layer may have a 32-bit bias."""
     wide = [i64, i64, i32 if narrow else i64]
     types = {Type.FLOAT32: [f32] * 3, Type.INT16: wide}.get(t.type, [i32] * 3)
-    return d.pick("bias", *types, *([None] if optional else []))
+    return d.pick("bias", *types, *[None] * optional, on_request=[None] * (not optional))
 
 
 def layer(
@@ -87,6 +89,7 @@ def layer(
     summed = summed or tuple(k for k in range(len(weights.shape)) if k != axis)
     depth, channels = math.prod(weights.shape[k] for k in summed), weights.shape[axis]
     count = channels if per_channel else 1
+    d.foresee(math.prod(x.shape) * (not d.given) + math.prod(weights.shape))
     if x.type == Type.FLOAT32:
         return _float_layer(d, x, weights, bias, depth, axis, count)
     pattern = d.pattern(*_PATTERNS)
@@ -102,12 +105,17 @@ def layer(
     # The sums are estimated from the inputs' mean and spread, which is enough to choose scales.
     seen = x.values.astype(np.float64) - zero_of(x)
     gains = codes.astype(np.float64) - zero_of(weights)
-    worst = abs(seen.mean()) * np.abs(gains.sum(summed)) + 6 * seen.std() * np.sqrt((gains**2).sum(summed))
-    if worst.max() > limit:
-        gains = np.trunc(gains * limit / worst.max())
-    means, spread = seen.mean() * gains.sum(summed), 2 * seen.std() * np.sqrt((gains**2).sum(summed)).max()
+    mean, deviation = seen.mean(), seen.std()
+    means, deviations = mean * gains.sum(summed), deviation * np.sqrt(np.square(gains).sum(summed))
+    if (worst := (np.abs(means) + 6 * deviations).max()) > limit:
+        gains = np.trunc(gains * limit / worst)
+        means, deviations = mean * gains.sum(summed), deviation * np.sqrt(np.square(gains).sum(summed))
+    spread = 2 * deviations.max()
     size = max(spread + np.abs(means).max(), 2)
-    if bias:
+    if pattern == NEAR_OVERFLOW:
+        largest = np.abs(seen).max() * np.abs(gains).sum(summed).max()
+        multipliers, bias = _near_overflow(d, largest, bias, channels, count, x.dtype.itemsize)
+    elif bias:
         if pattern == "cancelling":
             size = max(spread, 256)
         elif pattern == "large_bias":
@@ -115,7 +123,8 @@ def layer(
         offsets = d.rng.uniform(-1, 1, channels) * min(size, limit / 2)
         offsets /= 1 if pattern == "large_bias" else d.choice(2, 4, 32)
         bias = bias.constant((offsets - (means if pattern == "cancelling" else 0)).astype(bias.dtype))
-    multipliers = _multipliers(d, pattern, integer_range(x.type), size, count)
+    if pattern != NEAR_OVERFLOW:
+        multipliers = _multipliers(d, pattern, integer_range(x.type), size, count)
     weights = weights.quantized(multipliers * scale_of(output) / scale_of(x), zero_of(weights), axis)
     return ProductOperands(
         x, weights.constant((gains + zero_of(weights)).astype(weights.dtype)), bias, output, depth
@@ -164,7 +173,7 @@ def _inputs(d: Draw, x: Spec, pattern: str) -> Array:
     if pattern in ("small", "ties"):
         reach = d.choice(1, 3) if pattern == "small" else d.choice(3, 8, high - low)
         return d.values(x, max(low, zero - reach), min(high, zero + reach), "random")
-    if pattern == "full":
+    if pattern in ("full", NEAR_OVERFLOW):
         return d.values(x, pattern="high" if far == high else "low")
     if pattern == "cancelling":
         near = d.values(x, max(low, far - 2), min(high, far + 2), "random")
@@ -179,7 +188,7 @@ def _weights(d: Draw, weights: Spec, pattern: str, axis: int) -> Array:
         low += 1
     if pattern == "small":
         return d.values(weights, max(low, zero - 2), min(high, zero + 2), "random")
-    if pattern not in ("full", "cancelling"):
+    if pattern not in ("full", "cancelling", NEAR_OVERFLOW):
         return d.values(weights, low, high, "random")
     inward = d.values(Spec(Type.INT32, weights.shape), 0, (high - low) // d.choice(8, 64, 256), "random")
     signs = d.rng.random([size if k == axis else 1 for k, size in enumerate(weights.shape)]) < 0.5
@@ -197,6 +206,21 @@ def _multipliers(d: Draw, pattern: str, codes: tuple[int, int], size: float, cou
         exponents, -d.scale(0.1, 2) if pattern == "cancelling" else math.log2(_LARGEST_MULTIPLIER)
     )
     return np.asarray(2.0 ** (np.round(exponents) if pattern == "ties" else exponents))
+
+
+def _near_overflow(
+    d: Draw, largest: float, bias: Spec | None, channels: int, count: int, code_size: int
+) -> tuple[Array, Spec | None]:
+    """Multipliers and a bias under which sums of products of up to `largest` just fit, once rescaled."""
+    multiplier = multiplier_near_overflow(d, largest)
+    if bias or code_size > 1:  # a 16-bit layer's rescale cannot shift far to the left
+        shift = d.integer(-8 if bias and bias.type == Type.INT64 else 0, 5)
+        multiplier = min(multiplier, math.frexp(multiplier)[0] * 2**shift)
+    if bias:
+        room = min(ROOM / 2 ** math.frexp(multiplier)[1], integer_range(bias.type)[1]) - largest
+        shares = d.rng.choice([-1, 1], channels) * np.minimum(d.rng.uniform(0.4, 1.2, channels), 1)
+        bias = bias.constant((shares * max(room, 0)).astype(bias.dtype))
+    return multiplier * d.rng.uniform(0.9 if count > 1 else 1, 1, count), bias
 
 
 def is_per_channel(weights: Spec) -> bool:

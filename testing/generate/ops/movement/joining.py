@@ -17,7 +17,7 @@ _MOST_OUTPUTS = 130
 def concatenation(d: Draw, op: Op, t: Spec) -> Recipe:
     joins_channels = d.pick("layer", "any", "any", "channels") == "channels"  # as in Inception or U-Net
     step = d.number("multiple_of", 1, 4, 8, 16) if joins_channels else 1
-    shared, shape = d.quantized(t), d.shape(4, 4, step=step) if joins_channels else d.shape(max_rank=5)
+    shared, shape = d.quantized(t), d.shape(4, 4, step=step) if joins_channels else d.shape()
     axis = d.pick("axis", 3, -1) if joins_channels else d.axis(len(shape))
     count = d.size("count", 4, 33)
     types = [d.quantized(t) if t.type == TensorType.UINT8 else shared for _ in range(count - 1)]

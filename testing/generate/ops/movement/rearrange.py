@@ -25,7 +25,7 @@ def transpose(d: Draw, op: Op, t: Spec) -> Recipe:
     if order := _TRANSPOSES.get(kind):
         x = d.quantized(t)[d.shape(len(order), len(order), usual=35 if len(order) == 2 else 19)]
         return mixed(d, op, x, integers(order))
-    x = d.quantized(t)[d.shape(max_rank=6, usual=4)]
+    x = d.quantized(t)[d.shape(usual=4)]
     rank = len(x.shape)
     axes = d.rng.permutation(rank)
     # Converters count these from the front, and some compilers take a graph only then.
@@ -74,7 +74,7 @@ def tile(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.BROADCAST_TO, *COMMON_TYPES, boolean)
 def broadcast_to(d: Draw, op: Op, t: Spec) -> Recipe:
-    shape = d.shape(max_rank=5)
+    shape = d.shape()
     if d.given:
         x = d.quantized(t)[shape]
         shape = tuple(d.integer(1, 4) if size == 1 else size for size in (1,) * d.integer(0, 1) + shape)

@@ -12,7 +12,7 @@ from .operands import COMMON_TYPES, either_end, indices, integers, mixed
 
 @generator(Op.SLICE, *COMMON_TYPES, u32, f16, boolean, string)
 def slice_(d: Draw, op: Op, t: Spec) -> Recipe:
-    x, width = d.quantized(t)[d.shape(max_rank=5)], d.pick("begin", i32, i64)
+    x, width = d.quantized(t)[d.shape()], d.pick("begin", i32, i64)
     starts = [d.choice(0, d.integer(0, size - 1)) for size in x.shape]
     sizes = [
         d.choice(size - start, -1, d.integer(1, size - start))
@@ -23,7 +23,7 @@ def slice_(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.STRIDED_SLICE, *COMMON_TYPES, u32, f16, boolean, string)
 def strided_slice(d: Draw, op: Op, t: Spec) -> Recipe:
-    x = d.quantized(t)[d.shape(max_rank=5)]
+    x = d.quantized(t)[d.shape()]
     names = "begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"
     masks: dict[str, Any] = dict.fromkeys(names, 0)
     entries: list[tuple[int, int, int]] = []

@@ -19,6 +19,7 @@ def pool(d: Draw, op: Op, t: Spec) -> Recipe:
     w = window(d, d.pick("layer", *_LAYERS), dilates=False, longest=1100)
     channels, activation = d.size("channels", given=d.given_size(-1)), d.activation()
     w.reserve(d, channels)
+    d.offset_int16(t)
     d.require(t.type != i16.type or w.taps < 2**16)  # LiteRT's sum has 32 bits
     x = d.quantized(t, d.scale(2, 24) / 256**t.dtype.itemsize, "input")[w.batch, *w.spatial, channels]
     options: dict[str, Any] = {"filter": w.filter, "stride": w.stride, "padding": w.padding}

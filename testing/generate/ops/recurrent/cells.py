@@ -197,7 +197,8 @@ def svdf(d: Draw, op: Op, t: Spec) -> Recipe:
         options["activation"] = d.pick("activation", "NONE", "RELU", "RELU6", "TANH")
         feature, time, bias, state = weights(filters, inputs), weights(filters, memory), _floats(d, units), t
     else:
-        t, state = d.quantized(t, d.scale(2**-6, 2**-3), "input"), d.on_request("state", i16, i8)
+        t = d.quantized(t, d.scale(2**-6, 2**-3), "input")
+        state = d.pick("state", i16, *[i8] * d.profile.svdf_takes_int8_state, on_request=[i8])
         codes = 2 ** (8 * state.dtype.itemsize - 1)
         most = max(min(2**30 // (codes * rank * memory), codes - 1), 1)  # so that no sum overflows 32 bits
         time_scale = d.scale(0.5, 2) / most / math.sqrt(rank * memory)

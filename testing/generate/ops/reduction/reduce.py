@@ -7,9 +7,10 @@ import numpy as np
 from oneop.schema.enums import Op
 from oneop.schema.spec import Spec, boolean, f32, i8, i16, i32, i64, u8
 from oneop.schema.values import Array, integer_range
+from oneop.testing.generate.ops.multipliers import multiplier_near_overflow
 from oneop.testing.generate.search.draw import Draw, Recipe
 from oneop.testing.generate.search.registry import generator
-from oneop.testing.generate.search.values import scale_of, sum_tolerance, zero_of
+from oneop.testing.generate.search.values import NEAR_OVERFLOW, PATTERNS, scale_of, sum_tolerance, zero_of
 
 
 def _shape_and_axes(d: Draw) -> tuple[tuple[int, ...], list[int]]:
@@ -19,7 +20,7 @@ def _shape_and_axes(d: Draw) -> tuple[tuple[int, ...], list[int]]:
     if kind == "last_axis":
         shape = d.shape()
         return shape, [d.choice(-1, len(shape) - 1)]
-    shape = d.shape(0, 5)
+    shape = d.shape(min_rank=0)
     if d.given:  # converters list no axis twice
         axes = d.rng.permutation(len(shape))[: d.integer(1, len(shape))]
         return shape, [int(axis) - d.choice(0, 0, len(shape)) for axis in axes]
@@ -51,6 +52,8 @@ def selection(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator((Op.MEAN, Op.SUM), f32, i8, u8, i16, i32, i64)
 def total(d: Draw, op: Op, t: Spec) -> Recipe:
+    d.pattern(*PATTERNS, *[NEAR_OVERFLOW] * (op == Op.SUM and t.dtype.itemsize <= 2))
+    d.offset_int16(t, d.profile.takes_int16_zero_points)
     shape, axes = _shape_and_axes(d)
     x, terms = d.quantized(t, d.scale(), "input")[shape], _terms(shape, axes)
     if not x.quantization:
@@ -63,6 +66,8 @@ def total(d: Draw, op: Op, t: Spec) -> Recipe:
     gain = d.scale(0.25, 4) * (
         1 if op == Op.MEAN else max(1, 2 ** round(np.log2(np.abs(sums).max() / high + 0.1)))
     )
+    if d.pattern() == NEAR_OVERFLOW:
+        gain = 1 / multiplier_near_overflow(d, np.abs(sums).max())
     return _recipe(d, op, x, axes, d.quantized(t, scale_of(x) * gain, "output"), values)
 
 
