@@ -7,16 +7,20 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeVar
 
 from oneop.schema.errors import InvokeError, UsageError
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
+    from oneop.schema.tables import Model
     from oneop.schema.values import Array
     from oneop.testing.judging.contracts import Contract
 
+Term = TypeVar("Term", bound=int)
 TIMEOUT = 300.0  # seconds for one invoke
-Kind = Literal["values", "overrun", "crash", "hang", "exception", "error"]  # of a failure
+# Of a failure.
+Kind = Literal["values", "overrun", "overread", "clobber", "in_place", "crash", "hang", "exception", "error"]
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}(?=>)")  # in the repr of an object; it differs in each run
 WINDOWS_CRASHES = 0xC0000000  # statuses from here on are those of unhandled exceptions
 
 
@@ -29,8 +33,9 @@ class BackendError(InvokeError):
     def __init__(
         self, message: str, *, kind: Kind = "error", cause: str | None = None, details: Sequence[str] = ()
     ) -> None:
+        message, *details = (_ADDRESS.sub("", line) for line in (message, *details))
         super().__init__(message)
-        self.kind, self.details = kind, list(details)
+        self.kind, self.details = kind, details
         self.cause = without_numbers(message) if cause is None else cause
 
 
@@ -77,6 +82,7 @@ class Backend(ABC):
     name: str
     timeout = TIMEOUT  # for a backend that runs in another process
     contract: Contract | None = None  # what it claims
+    runs_in_place = False  # it follows a contract's `in_place`
 
     @abstractmethod
     def compile(self, content: bytes) -> Invoke:
@@ -99,6 +105,14 @@ class Backend(ABC):
             if may_decline and self.contract and (message := self.contract.declining(str(error), content)):
                 raise DeclinedError(f"{self.name} does not take it: {message}") from error
             raise
+
+    def term(self, key: str, model: Model, default: Term) -> Term:
+        """What its contract says for a model: the largest value for any of the operators."""
+        from oneop.testing.models.forms import forms_in  # a worker starts much sooner without it
+
+        if not (self.contract and self.contract.tables):
+            return default
+        return max((self.contract.term(key, form, default) for form in forms_in(model)), default=default)
 
     def open(self, content: bytes) -> Session:
         return Session(self, content)

@@ -6,15 +6,19 @@ import difflib
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from oneop.schema.errors import UsageError
+
 from .backend import WINDOWS_CRASHES, BackendError, DeclinedError
-from .guards import watching
+from .fences import Fence, copy_of
+from .guards import guarded, watching
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
     from oneop.schema.values import Array
@@ -37,17 +41,62 @@ def call(function: Callable[..., Any], name: str, *arguments: Any) -> Any:
     return result
 
 
-def call_kernel(
-    function: Callable[..., Any],
-    name: str,
-    parameters: dict[str, Any],
-    operands: Sequence[Array | None],
-    most_operands: int,
-) -> list[Array]:
-    """A file may leave out its last optional operands. They are None, unless the function has defaults."""
-    omitted = [None] * (min(_arguments_needed(function) - 1, most_operands) - len(operands))
-    results = call(function, name, SimpleNamespace(**parameters), *operands, *omitted)
-    return as_arrays(results if isinstance(results, tuple) else (results,), name)
+class KernelCall(NamedTuple):
+    name: str
+    operands: dict[str, Array | None]  # in order
+    parameters: dict[str, Any]
+    omitted: Sequence[str]  # the last optional operands, which the file leaves out
+    states: Collection[str]  # the operands that the operator itself writes to
+    output: tuple[tuple[int, ...], np.dtype[Any]] | None  # the first one's shape and type
+    fence: Fence | None = None
+    overwritten: str | None = None  # the operand whose buffer is the output's
+
+    def arrays(self) -> dict[str, Array]:
+        """What a kernel would keep in memory, by the names that a report uses."""
+        constants = {f"p.{key}": x for key, x in self.parameters.items() if not key.endswith("_shape")}
+        return {name: x for name, x in (self.operands | constants).items() if isinstance(x, np.ndarray)}
+
+
+class _Parameters(SimpleNamespace):
+    __slots__ = ("_output",)  # so that it is not listed among the parameters
+    _output: Any
+
+    @cached_property
+    def output(self) -> Array:
+        """A guarded buffer for the result."""
+        return guarded(*self._output)
+
+
+def call_kernel(function: Callable[..., Any], request: KernelCall) -> list[Array]:
+    """Omitted operands are None, unless they come last and the function has defaults."""
+    name, originals = request.name, request.arrays()
+    given = {key: copy_of(key, array, request.fence) for key, array in originals.items()}
+    operands = {key: given.get(key) for key in request.operands}
+    parameters = {key: given.get(f"p.{key}", x) for key, x in request.parameters.items()}
+    p = _Parameters(**dict.fromkeys(request.omitted) | operands | parameters)
+    p._output = request.output
+    if request.overwritten and request.output:
+        shape, dtype = request.output
+        p.output = given[request.overwritten].reshape(-1).view(dtype).reshape(shape)
+    omitted = [None] * min(_arguments_needed(function) - 1 - len(operands), len(request.omitted))
+    results = call(function, name, p, *operands.values(), *omitted)
+    results = results if isinstance(results, tuple) else (results,)
+    if request.overwritten and not (results and np.may_share_memory(results[0], p.output)):
+        raise UsageError(f"the contract has in_place, so {name} must write to p.output and return it")
+    for key, array in originals.items():
+        if key != request.overwritten and key not in request.states:
+            _require_unchanged(name, key, given[key], array)
+    return as_arrays(results, name)
+
+
+def _require_unchanged(name: str, key: str, now: Array, before: Array) -> None:
+    if now.tobytes() != before.tobytes():
+        bytes_changed = np.frombuffer(now.tobytes(), np.uint8) != np.frombuffer(before.tobytes(), np.uint8)
+        changed = np.flatnonzero(bytes_changed.reshape(before.size, -1).any(1))
+        place = list(map(int, np.unravel_index(changed[0], before.shape)))
+        message = f"{name} changed {changed.size:,} of the {before.size:,} values of {key}, first at {place}"
+        why = "Another operator may read it again, and on a board a constant lies in flash."
+        raise BackendError(message, kind="clobber", cause=key, details=[why])
 
 
 def as_arrays(results: Sequence[Any], name: str) -> list[Array]:

@@ -80,5 +80,5 @@ def _named(choice: str | os.PathLike[str], rounding: RoundingChoice, timeout: fl
 def _in_worker(code: Deferred, name: str, rounding: RoundingChoice, timeout: float) -> Backend:
     worker = Worker(name, Deferred(adapted, code, name))
     if worker.apply(is_backend):
-        return RemoteBackend(worker, timeout)
+        return RemoteBackend(worker, timeout, fences=True)
     return FunctionBackend(worker, name, rounding, timeout)

@@ -13,12 +13,16 @@ from oneop.testing.tracing.parameters import operand_names, parameters_of
 from oneop.testing.tracing.runs import Trace
 
 from .backend import TIMEOUT, Answer, Backend, BackendError, DeclinedError, Invoke
-from .calling import call_kernel
+from .calling import KernelCall, call_kernel
+from .fences import Prober
+from .in_place import overwritable, require_same
 from .worker import Worker
 
 
 class FunctionBackend(Backend):
     """`function(parameters, *operands)` for a model of one operator. It gives the outputs' stored codes."""
+
+    runs_in_place = True
 
     def __init__(
         self,
@@ -28,6 +32,7 @@ class FunctionBackend(Backend):
         timeout: float = TIMEOUT,
     ) -> None:
         self.name, self._function, self._rounding, self.timeout = name, function, rounding, timeout
+        self._probe = Prober(name)
 
     def compile(self, content: bytes) -> Invoke:
         rounding = self.contract.rounding_of(content, self._rounding) if self.contract else self._rounding
@@ -51,14 +56,33 @@ class FunctionBackend(Backend):
         if len(trace.graph.ops) != 1:
             raise DeclinedError(f"{self.name} takes one operator at a time")
         task = trace.graph.tasks[0]
-        operands = trace.operands(task)
-        named: dict[str, Any] = dict.fromkeys(task.definition.signature.inputs.fixed)  # None if omitted
-        named |= zip(operand_names(task)[0], operands, strict=True)
-        arguments = self.name, named | parameters_of(task), operands, len(named)
+        operands = dict(zip(operand_names(task)[0], trace.operands(task), strict=True))
+        slots = zip(operands, task.inputs, strict=True)
+        request = KernelCall(
+            self.name,
+            operands,
+            parameters_of(task),
+            omitted=[name for name in task.definition.signature.inputs.fixed if name not in operands],
+            states=[*task.definition.rewrites, *(k for k, x in slots if x and x.declared.is_variable)],
+            output=(like[0].shape, like[0].dtype) if like else None,
+        )
         if isinstance(self._function, Worker):
-            results = self._function.apply(call_kernel, *arguments, timeout=self.timeout)
+            slack = self.term("overread_bytes", trace.model, 0)
+            results = self._probe(
+                lambda x: self._call(request._replace(fence=x), like), request.arrays(), slack
+            )
         else:
-            results = call_kernel(self._function, *arguments)
+            results = self._call(request, like)
+        for position in overwritable(trace) if self.term("in_place", trace.model, False) else ():
+            name = list(operands)[position]
+            require_same(self.name, name, self._call(request._replace(overwritten=name), like), results)
+        return results
+
+    def _call(self, request: KernelCall, like: Sequence[Array]) -> list[Array]:
+        if isinstance(self._function, Worker):
+            results = self._function.apply(call_kernel, request, timeout=self.timeout)
+        else:
+            results = call_kernel(self._function, request)
         if len(results) != len(like):
             raise BackendError(f"{self.name} returned {len(results)} arrays for {len(like)} outputs")
         return [self._stored(result, pattern) for result, pattern in zip(results, like, strict=True)]

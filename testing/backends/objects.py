@@ -9,14 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol, TypeVar, cast
 
-import numpy as np
-
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
 from oneop.schema.values import Array
 
 from .backend import Answer, Backend, BackendError, Invoke
 from .calling import as_arrays, call
+from .fences import Fence, copy_of
 
 Code = TypeVar("Code")
 
@@ -55,6 +54,7 @@ def isolated(function: Code) -> Code:
 class ObjectBackend(Backend):
     def __init__(self, compiler: Compiler, name: str) -> None:
         self.name, self._compiler = name, compiler
+        self.fence: Fence | None = None  # for the inputs of the next invoke, in a worker
 
     def compile(self, content: bytes) -> Invoke:
         name, output_count = self.name, len(load(content).subgraphs[0].outputs)
@@ -63,7 +63,8 @@ class ObjectBackend(Backend):
             raise BackendError(f"{name}'s compile() returned {type(run).__name__}, and not a function to run")
 
         def invoke(inputs: Sequence[Array], _: Sequence[Array]) -> Answer:
-            results = call(run, name, *map(np.array, inputs))  # copies, which it may overwrite
+            # A runtime may use its inputs' memory again, as tflite-micro does.
+            results = call(run, name, *(copy_of(f"input {k}", x, self.fence) for k, x in enumerate(inputs)))
             results = [results] if hasattr(results, "__array__") else results
             if not isinstance(results, list | tuple):
                 raise BackendError(f"{name} returned {type(results).__name__}, and not a list of arrays")

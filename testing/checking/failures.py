@@ -17,9 +17,12 @@ from .keys import key_for
 # The gravest come first.
 _HEADLINES: dict[Kind, str] = {
     "overrun": "writes out of bounds on",
+    "overread": "reads out of bounds on",
+    "clobber": "changes an input on",
     "crash": "crashes on",
     "hang": "hangs on",
     "values": "disagrees on",
+    "in_place": "is wrong in place on",
     "error": "fails on",
     "exception": "raises an exception on",
 }

@@ -26,6 +26,7 @@ from .shrinker import Pass, Shrinker
 from .trials import Draft, Family, Trial
 
 SHRINK_CALLS = 400
+_FATAL = "crash", "overread"  # to the worker
 _MAX_HANG_CALLS = 60  # as each may take a whole timeout
 # After one hang, a call counts as another once it takes this many times the slowest answer, or seconds.
 _HANG_TIMEOUT_FACTOR, _MIN_HANG_TIMEOUT = 10, 1.0
@@ -150,7 +151,7 @@ def shrunk(
         return smallest.trial is trial
 
     # A stray write may kill the process many cases later. A crash has ended that process.
-    if first.kind == "crash" and not examiner.recurrence(first, first.trial):
+    if first.kind in _FATAL and not examiner.recurrence(first, first.trial):
         return Shrunk(first, first, recurs=False)
     shrinker = Shrinker(
         first.trial,
@@ -161,7 +162,7 @@ def shrunk(
         budget=min(budget, _MAX_HANG_CALLS) if first.kind == "hang" else budget,
     )
     shrinker.run()
-    if first.kind == "crash" and smallest is not first:
+    if first.kind in _FATAL and smallest is not first:
         examiner.backend.close()
         smallest = examiner.recurrence(first, smallest.trial) or first
     return Shrunk(first, smallest, shrinker.calls, shrinker.stopped_early)

@@ -6,8 +6,9 @@ A quirk changes nothing that an operator computes, so a backend that fails on on
 import struct
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields
+from enum import Enum
 
-from oneop.schema.enums import Op
+from oneop.schema.enums import Activation, Op
 from oneop.schema.tables import (
     OMITTED,
     Buffer,
@@ -25,10 +26,15 @@ _HEADER = 8  # bytes: the root's offset and the identifier
 
 
 def _drop_default_options(model: Model, graph: SubGraph) -> None:
-    """Runtimes take an absent table for all zeros, whatever the schema's defaults are."""
+    """Runtimes take an absent table for all zeros, whatever the schema's defaults are.
+
+    Their own enums may start at "unknown", so a table with a mode or a padding stays.
+    """
     for operator in graph.operators:
         table = operator.builtin_options
-        if table and table == type(table)() and not any(getattr(table, x.name) for x in fields(table)):
+        values = [getattr(table, x.name) for x in fields(table)] if table else []
+        has_mode = any(isinstance(x, Enum) and not isinstance(x, Activation) for x in values)
+        if table and table == type(table)() and not (has_mode or any(values)):
             operator.builtin_options = None
 
 

@@ -67,7 +67,7 @@ def scatter_nd(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.SPARSE_TO_DENSE, f32, i8, u8, i32, i64)
 def sparse_to_dense(d: Draw, op: Op, t: Spec) -> Recipe:
-    shape, count = d.shape(), d.size("count", 9, 1100)
+    shape, count = d.shape(max_rank=4), d.size("count", 9, 1100)
     d.reserve(math.prod(shape))
     vectors = _vectors(d, (count,), shape)
     places = indices(d, vectors[:, 0] if len(shape) == 1 and d.boolean() else vectors, "indices")

@@ -33,7 +33,7 @@ def _sides(d: Draw, rank: int) -> Array:
 def pad(d: Draw, op: Op, t: Spec) -> Recipe:
     is_halo = d.pick("layer", "any", "any", "halo") == "halo"
     d.offset_int16(t, is_legal=False)  # tflite-micro takes one, but pads with 0
-    x = d.quantized(t, name="input")[d.shape(4, 4) if is_halo else d.shape()]
+    x = d.quantized(t, name="input")[d.shape(4, 4) if is_halo else d.shape(max_rank=5)]
     sides = _halo(d) if is_halo else _sides(d, len(x.shape))
     d.reserve(math.prod((sides.sum(1) + x.shape).tolist()))
     paddings = indices(d, sides, "paddings")

@@ -45,7 +45,7 @@ def depth_and_space(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.SPACE_TO_BATCH_ND, *COMMON_TYPES)
 def space_to_batch(d: Draw, op: Op, t: Spec) -> Recipe:
-    x = d.quantized(t, name="input")[d.shape(min_rank=3)]
+    x = d.quantized(t, name="input")[d.shape(3, 4)]
     blocks = [d.integer(1, 3) for _ in x.shape[2:]]
     befores = [d.integer(0, 3) for _ in blocks]
     sides = zip(x.shape[1:-1], befores, blocks, strict=True)
@@ -55,7 +55,7 @@ def space_to_batch(d: Draw, op: Op, t: Spec) -> Recipe:
 
 @generator(Op.BATCH_TO_SPACE_ND, *COMMON_TYPES)
 def batch_to_space(d: Draw, op: Op, t: Spec) -> Recipe:
-    batch, *sizes, depth = d.shape(min_rank=3, usual=4)
+    batch, *sizes, depth = d.shape(3, 4, usual=4)
     blocks = [d.integer(1, 3) for _ in sizes]
     x = d.quantized(t)[batch if d.given else batch * math.prod(blocks), *sizes, depth]
     d.require(x.shape[0] % math.prod(blocks) == 0)
