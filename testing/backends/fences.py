@@ -5,12 +5,13 @@ from __future__ import annotations
 import ctypes
 import mmap
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from .backend import BackendError
+from .worker import Worker
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
     from oneop.schema.values import Array
@@ -61,33 +62,39 @@ def copy_of(name: str, array: Array, fence: Fence | None) -> Array:
 class Prober:
     """Makes a call with its arrays fenced at their ends, and again at their starts."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._has_crashed = False  # then it probes one array at a time, which spares a restart of the worker
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        # What the last crash needed. Trying that first spares the shrinker a restart of the worker.
+        self._suspects: list[Fence] | None = None
 
     def __call__(self, call: Callable[[Fence | None], Result], arrays: Collection[str], slack: int) -> Result:
-        fences, crash = (Fence(True, slack), Fence(False)), None
-        if not self._has_crashed:
+        if self._suspects is not None:
+            self._blame(call, [x._replace(slack=slack * x.at_end) for x in self._suspects])
+        results = []
+        for fence in (Fence(True, slack), Fence(False)):
             try:
-                return [call(fence) for fence in fences][0]  # noqa: RUF015 - both calls count
+                results.append(call(fence))
             except BackendError as error:
-                if error.kind != "crash":
-                    raise
-                self._has_crashed, crash = True, error
-        unfenced = call(None)  # a crash here has nothing to do with the fences
-        for fence in fences:
-            for array in arrays:
-                try:
-                    call(fence._replace(only=array))
-                except BackendError as error:
-                    raise self._overread(fence, array) if error.kind == "crash" else error from None
-        if crash:
-            raise crash
-        return unfenced
+                if error.kind == "crash":
+                    self._suspects = []
+                    self._blame(call, [fence._replace(only=array) for array in arrays])
+                    self._suspects = None  # it did not recur, so an earlier call may have caused it
+                    self._worker.stop()
+                raise
+        return results[0]
 
-    def _overread(self, fence: Fence, array: str) -> BackendError:
+    def _blame(self, call: Callable[[Fence | None], object], fences: Sequence[Fence]) -> None:
+        call(None)  # a crash here has nothing to do with the fences
+        for fence in fences:
+            try:
+                call(fence)
+            except BackendError as error:
+                self._suspects = [fence]
+                raise self._overread(fence) if error.kind == "crash" else error from None
+
+    def _overread(self, fence: Fence) -> BackendError:
         place = "past the end" if fence.at_end else "before the start"
         far = f"more than {fence.slack:,} bytes " if fence.slack else ""
-        message = f"{self._name} reached {far}{place} of {array}, into a guard page"
+        message = f"{self._worker.name} reached {far}{place} of {fence.only}, into a guard page"
         advice = ["If reading a few bytes further is by design, give overread_bytes in a contract."]
         return BackendError(message, kind="overread", cause=place, details=advice * fence.at_end)

@@ -32,7 +32,7 @@ class FunctionBackend(Backend):
         timeout: float = TIMEOUT,
     ) -> None:
         self.name, self._function, self._rounding, self.timeout = name, function, rounding, timeout
-        self._probe = Prober(name)
+        self._probe = Prober(function) if isinstance(function, Worker) else None
 
     def compile(self, content: bytes) -> Invoke:
         rounding = self.contract.rounding_of(content, self._rounding) if self.contract else self._rounding
@@ -66,7 +66,7 @@ class FunctionBackend(Backend):
             states=[*task.definition.rewrites, *(k for k, x in slots if x and x.declared.is_variable)],
             output=(like[0].shape, like[0].dtype) if like else None,
         )
-        if isinstance(self._function, Worker):
+        if self._probe:
             slack = self.term("overread_bytes", trace.model, 0)
             results = self._probe(
                 lambda x: self._call(request._replace(fence=x), like), request.arrays(), slack

@@ -19,7 +19,7 @@ class RemoteBackend(Backend):
     """The worker's subject is the real backend. A user's object gets its inputs between `fences`."""
 
     def __init__(self, worker: Worker, timeout: float = TIMEOUT, fences: bool = False) -> None:
-        self.probe = Prober(worker.name) if fences else None
+        self.probe = Prober(worker) if fences else None
         self.name, self.worker, self.timeout = worker.name, worker, timeout
         self.finished: list[int] = []  # the models that the worker can forget
 
