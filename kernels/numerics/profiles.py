@@ -21,6 +21,7 @@ class Profile:
     bounds_round_to_even: bool = False  # a fused activation's, after the zero point is added
     # The rule for whole vectors, in kernels that leave the remainder to a scalar loop with the usual rule.
     vector_rule: Rule | None = None
+    max_ranks: Mapping[Op | str, int] = field(default_factory=dict)  # above which its kernels abort
 
     # Elementwise operators
     int16_sum_always_rescales: bool = False  # `pot_scale_int16` selects no shift-only path
@@ -57,7 +58,6 @@ class Profile:
     # Convolutions and FULLY_CONNECTED
     takes_int16_zero_points: bool = False  # FULLY_CONNECTED uses them, and the convolutions ignore them
     takes_conv_without_bias: bool = False
-    takes_weight_zero_points: bool = True  # in an int8 FULLY_CONNECTED with one scale
     crops_transpose_conv: bool = False  # it takes any output size, and drops what falls outside
 
     # Recurrent operators
@@ -116,6 +116,7 @@ XNNPACK = replace(
 )
 TFLM = Profile(
     name="tflm",
+    max_ranks={Op.PRELU: 4, Op.SLICE: 5},
     int16_sum_always_rescales=True,
     squared_difference_shifts_left=True,
     int16_rsqrt_in_fixed_point=True,

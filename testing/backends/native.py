@@ -17,7 +17,7 @@ from oneop.schema.reader import load
 from oneop.schema.tables import OMITTED
 
 from .backend import TIMEOUT, Answer, Backend, BackendError, DeclinedError, Invoke, LoadError, with_log
-from .refusals import known_crash, missing_type, with_advice
+from .refusals import delegate_broke_its_claim, known_crash, missing_type, with_advice
 from .remote import RemoteBackend
 from .worker import Deferred, Worker, own_stderr
 
@@ -75,6 +75,8 @@ class _LoadedModel:
             yield
         except Exception as error:  # whatever the runtime raises is its answer
             message = with_log(prefix + " ".join(str(error).split()), own_stderr())
+            if error_type is LoadError and delegate_broke_its_claim(self.model, message):
+                raise BackendError(f"{self.name} claimed it, and then failed: {message}") from None
             if error_type is BackendError:
                 if not (reason := missing_type(self.name, self.model, message)):
                     raise BackendError(f"{self.name} failed: {message}") from None

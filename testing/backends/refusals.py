@@ -5,6 +5,7 @@ Many kernels look at their operands' types only when they run, so both show as a
 
 import re
 
+from oneop.kernels.numerics.profiles import PROFILES
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.tables import Model
 
@@ -49,6 +50,12 @@ def missing_type(runtime: str, model: Model, message: str) -> str | None:
     return None
 
 
+def delegate_broke_its_claim(model: Model, message: str) -> bool:
+    """LiteRT adds a node for what a delegate takes. If that one fails, no fallback runs the model."""
+    nodes = re.findall(r"Node number (\d+) \([^)]*\) failed to prepare", message)
+    return bool(nodes) and int(nodes[0]) >= max(len(graph.operators) for graph in model.subgraphs)
+
+
 def is_about_the_model(reason: str) -> bool:
     """Whether a runtime declined a model for what it holds, and not before any kernel saw its operands."""
     return not _NEVER_PREPARED.search(reason)
@@ -63,12 +70,15 @@ def known_crash(runtime: str, model: Model) -> str | None:
     """If the model is valid but known to crash the runtime, the reason not to try it."""
     if runtime == "tflm" and any(x.type == TensorType.STRING for g in model.subgraphs for x in g.tensors):
         return "it has no STRING tensors"
-    if runtime not in ("litert-optimized", "xnnpack"):
-        return None
+    max_ranks = PROFILES[runtime].max_ranks if runtime in PROFILES else {}
     for graph in model.subgraphs:
-        for operator in graph.operators:
-            lacks_bias = model.op(operator) == Op.DEPTHWISE_CONV_2D and len(operator.inputs) == 2
-            if lacks_bias and graph.tensors[operator.inputs[0]].type in (TensorType.INT8, TensorType.UINT8):
+        for operator in (x for x in graph.operators if x.inputs):
+            op, x = model.op(operator), graph.tensors[operator.inputs[0]]
+            if len(x.shape) > max_ranks.get(op, len(x.shape)):
+                return f"its {op} does not support a rank above {max_ranks[op]}"
+            lacks_bias = op == Op.DEPTHWISE_CONV_2D and len(operator.inputs) == 2
+            is_8_bit = x.type in (TensorType.INT8, TensorType.UINT8)
+            if lacks_bias and is_8_bit and runtime in ("litert-optimized", "xnnpack"):
                 return "its 8-bit DEPTHWISE_CONV_2D crashes without a bias"
     return None
 

@@ -12,6 +12,7 @@ from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
 from oneop.testing.reducing.showing import shown
 from oneop.testing.reducing.trials import Draft, Family
 
+from .explanations import known_causes, passing_roundings
 from .keys import key_for
 
 # The gravest come first.
@@ -39,6 +40,8 @@ class Failure:
     count: int = 1  # of the cases that failed in this way
     folder: Path | None = None  # where it was saved
     stopped_early: bool = False  # shrinking ran out of calls
+    roundings: tuple[str, ...] = ()  # the profiles and rules under which its cases would pass
+    known: tuple[str, ...] = ()  # the known faults of the other side that fit
 
     def __repr__(self) -> str:
         return self.case.about
@@ -54,6 +57,8 @@ class Failure:
             "kind": self.kind,
             "summary": self.summary,
             "where": self.where,
+            "roundings": list(self.roundings),
+            "known": list(self.known),
             "features": self.features,
             "count": self.count,
             "report": self.case.about.splitlines(),
@@ -129,5 +134,16 @@ def described(backend: Backend, result: Shrunk[Draft], family: Family[Draft]) ->
         shapes = ", ".join(str(list(output.shape)) for output in first.trial.recorded.runs[0].outputs)
         region = f", in {first.region}" if first.region and first.region not in summary else ""
         lines.append(f"Before shrinking, with an output of {shapes}: {summary.partition(': ')[2]}{region}")
+    roundings, known = passing_roundings(backend.name, result), known_causes(backend.name, smallest)
+    if roundings:
+        others = f" So does {' or '.join(roundings[1:])}." if roundings[1:] else ""
+        lines.append(f"With --rounding {roundings[0]}, oneop gives these same values.{others}")
+        summary += f"; --rounding {roundings[0]} fits"
+    elif known:
+        summary += "; the cause is known"
+    lines += known
     case, features = replace(case, about="\n".join(lines)), dict(family.features(first.trial.draft))
-    return Failure(smallest.kind, summary, case, first.region, features, stopped_early=result.stopped_early)
+    failure = Failure(
+        smallest.kind, summary, case, first.region, features, stopped_early=result.stopped_early
+    )
+    return replace(failure, roundings=tuple(roundings), known=tuple(known))

@@ -78,6 +78,13 @@ class Evidence:
         return fitting
 
 
+def fitting_roundings(evidence: Sequence[Evidence], other_side: str) -> list[str]:
+    """The other side's own profile if that fits all the evidence, or else each rule and profile that does."""
+    if other_side in PROFILES and all(each.fits(other_side) for each in evidence):
+        return [other_side]
+    return [name for name in (*map(str, Rule), *PROFILES) if all(each.fits(name) for each in evidence)]
+
+
 def name_profile(operators: Sequence[tuple[Finding, Evidence]], other_side: str) -> None:
     """Looks for a profile that gives every difference, and keeps the operators that agree as they are."""
     differing = [(finding, evidence) for finding, evidence in operators if finding.status == "differs"]

@@ -1,5 +1,6 @@
 """Compares a model with another runtime one operator at a time, so that errors do not pile up."""
 
+import math
 import os
 import shlex
 from collections.abc import Callable, Iterable, Sequence
@@ -27,6 +28,7 @@ from .attribution import name_profile
 from .diagnosis import known_causes, locate
 from .dumps import Dump, compare_dump
 from .finding import Finding
+from .known_faults import known_faults
 from .operators import ComparedOperator, Findings, NewJudge
 from .report import Diff
 
@@ -131,11 +133,15 @@ def _compare(
             for operator, task in zip(operators, trace.graph.tasks, strict=True):
                 if reason := claims.why_operator_is_unclaimed(trace, task):
                     operator.finding.note = whole.note = reason
-        for operator in operators:
+        for operator, task in zip(operators, trace.graph.tasks, strict=True):
             if operator.piece:
                 seen = operator.piece.run_in(trace)
                 if (outputs := _ask(sessions[operator], operator.finding, seen)) is not None:
                     operator.add(seen, outputs, backend.name)
+                finding = operator.finding
+                if (finding.failed or finding.runs_differing) and not operator.is_explained:
+                    gap, operator.is_explained = math.inf if finding.failed else finding.largest, True
+                    finding.diagnosis = tuple(known_faults(backend.name, trace, task, gap))
             progress()
         has_agreed = not (whole.note or whole.runs_differing)
         if (outputs := _ask(session, whole, run)) is None:

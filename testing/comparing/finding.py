@@ -41,10 +41,10 @@ class Finding:
     failed: bool = False
     note: str = ""  # why it failed, or was left out
     signature: str | None = None  # if the model has several, or one was chosen
-    # These four explain the outputs of a whole model.
+    diagnosis: tuple[str, ...] = ()  # known causes, and for a whole model what its intermediates showed
+    # These three explain the outputs of a whole model.
     fallback: list[int] = field(default_factory=list)  # the operators that the other side left to another
     first_tensor: int | None = None  # the first that differs, if no operator does alone
-    diagnosis: tuple[str, ...] = ()
     has_drifted: bool = False  # they agree only because errors that operators are allowed have added up
     # For the first output that differs, its position and the values that were wrong in any run.
     _wrong: tuple[int, Array] | None = field(default=None, repr=False, compare=False)

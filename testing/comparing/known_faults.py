@@ -46,8 +46,10 @@ _ABORTS_ON_SCALE = KnownFault(
 _ABORTS_ON_SUM = KnownFault(
     [Op.SOFTMAX],
     "An 8-bit SOFTMAX whose exponentials add up to 512 or more aborts. oneop gives the right shares.",
-    lambda s: s.is_8_bit
-    and np.exp(s.option("beta") * (s.real(0) - s.real(0).max(-1, keepdims=True))).sum(-1).max() >= 511,
+    lambda s: (
+        s.is_8_bit
+        and np.exp(s.option("beta") * (s.real(0) - s.real(0).max(-1, keepdims=True))).sum(-1).max() >= 511
+    ),
 )
 
 _LITERT = (
@@ -70,30 +72,30 @@ _LITERT = (
     ),
     KnownFault(
         _PRODUCTS,
-        "A dynamic-range row that is not finite, or whose range is below about 1e-36, overflows the gain and "
-        "gives values of either sign. oneop gives NaN for the first, and quantizes the second with the finest "
-        "step that float32 can invert.",
+        "A dynamic-range row that is not finite, or whose range is below about 1e-36, overflows the gain "
+        "and gives values of either sign. oneop gives NaN for the first, and quantizes the second with the "
+        "finest step that float32 can invert.",
         lambda s: s.is_dynamic_range and (not s.is_finite or 0 < s.least_row_reach() < 1e-35),
     ),
     KnownFault(
         [Op.DIV],
-        "A quantized DIV shifts by 32 bits or more for a quotient under half a step, and on x86 gives 1 for "
-        "0/x or a saturated code (5/71 = 127 with all scales 1). oneop gives 0.",
+        "A quantized DIV shifts by 32 bits or more for a quotient under half a step, and on x86 gives 1 "
+        "for 0/x or a saturated code (5/71 = 127 with all scales 1). oneop gives 0.",
         lambda s: s.output.quantization and (abs(s.real(0)) < abs(s.real(1)) * s.output.scale / 2).any(),
     ),
     KnownFault(
         [Op.QUANTIZE],
-        "QUANTIZE of NaN, an infinity or a value past int32 is an undefined cast: on x86 it gives the highest "
-        "code if the zero point is negative, else the lowest. oneop saturates by sign, and gives the lowest "
-        "code for NaN.",
+        "QUANTIZE of NaN, an infinity or a value past int32 is an undefined cast: on x86 it gives the "
+        "highest code if the zero point is negative, else the lowest. oneop saturates by sign, and gives "
+        "the lowest code for NaN.",
         lambda s: not (abs(s.real(0)) / s.output.scales.min() < 2**31).all(),
     ),
     _ABORTS_ON_SUM,
     _ABORTS_ON_SCALE,
     KnownFault(
         [Op.HARD_SWISH],
-        "An 8-bit HARD_SWISH whose output scale is some hundreds of times the input's or more overflows its "
-        "16-bit rounding, and gives 1 or -1 for 0.",
+        "An 8-bit HARD_SWISH whose output scale is some hundreds of times the input's or more overflows "
+        "its 16-bit rounding, and gives 1 or -1 for 0.",
         lambda s: s.is_8_bit and s.output.scale > 100 * s.x(0).scale and s.gap <= 1,
     ),
     KnownFault(
@@ -104,23 +106,27 @@ _LITERT = (
     KnownFault(
         [Op.FLOOR_DIV],
         "FLOOR_DIV of the least int8 or int16 by -1 gives either extreme, by its position. oneop wraps.",
-        lambda s: s.output.dtype.kind == "i"
-        and ((s.values(0) == np.iinfo(s.output.dtype).min) & (s.values(1) == -1)).any(),
+        lambda s: (
+            s.output.dtype.kind == "i"
+            and ((s.values(0) == np.iinfo(s.output.dtype).min) & (s.values(1) == -1)).any()
+        ),
     ),
     KnownFault(
         [Op.REDUCE_PROD],
-        "A quantized REDUCE_PROD over an empty axis leaves its output unwritten. oneop gives the real value 1.",
+        "A quantized REDUCE_PROD over an empty axis leaves its output unwritten. oneop gives the real "
+        "value 1.",
         lambda s: s.output.quantization and not s.x(0).size,
     ),
     KnownFault(
         [Op.RESIZE_BILINEAR],
-        "An int8 or int16 RESIZE_BILINEAR that enlarges very far reads past the last pixel. oneop stops there.",
+        "An int8 or int16 RESIZE_BILINEAR that enlarges very far reads past the last pixel. oneop stops "
+        "there.",
         Symptoms.steps_past_the_image,
     ),
     KnownFault(
         [Op.ARG_MAX, Op.ARG_MIN],
-        "Along the last axis, a float ARG_MAX or ARG_MIN can pick a wrong index if one of its four vector lanes "
-        "meets only NaN. oneop always passes over NaN.",
+        "Along the last axis, a float ARG_MAX or ARG_MIN can pick a wrong index if one of its four vector "
+        "lanes meets only NaN. oneop always passes over NaN.",
         lambda s: s.has_nan,
     ),
     KnownFault(
@@ -135,8 +141,8 @@ _LITERT = (
     ),
     KnownFault(
         [Op.REDUCE_WINDOW, Op.STABLEHLO_REDUCE_WINDOW],
-        "The REDUCE_WINDOW operators' maximum and minimum depend on where a NaN is. oneop gives NaN for any "
-        "window that holds one.",
+        "The REDUCE_WINDOW operators' maximum and minimum depend on where a NaN is. oneop gives NaN for "
+        "any window that holds one.",
         lambda s: s.has_nan,
     ),
     KnownFault(
@@ -156,11 +162,13 @@ _LITERT = (
     ),
     KnownFault(
         [Op.BIDIRECTIONAL_SEQUENCE_RNN],
-        "A merged, time-major BIDIRECTIONAL_SEQUENCE_RNN with symmetric 8-bit inputs crashes if the batch is "
-        "above 1.",
-        lambda s: s.is_dynamic_range
-        and (s.option("merge_outputs") and s.option("time_major") and s.x(0).shape[1] > 1)
-        and not s.option("asymmetric_quantize_inputs"),
+        "A merged, time-major BIDIRECTIONAL_SEQUENCE_RNN with symmetric 8-bit inputs crashes if the batch "
+        "is above 1.",
+        lambda s: (
+            s.is_dynamic_range
+            and (s.option("merge_outputs") and s.option("time_major") and s.x(0).shape[1] > 1)
+            and not s.option("asymmetric_quantize_inputs")
+        ),
     ),
     KnownFault(
         [Op.RANDOM_STANDARD_NORMAL],
@@ -184,9 +192,9 @@ _REFERENCE_ONLY = (
 _XNNPACK = (
     KnownFault(
         _PRODUCTS,
-        "In a dynamic-range layer, XNNPACK quantizes the float inputs to 8 bits in a way of its own, which no "
-        "profile follows. Each input may land on another code, so the results differ by far more than a float "
-        "tolerance, though neither side is at fault.",
+        "In a dynamic-range layer, XNNPACK quantizes the float inputs to 8 bits in a way of its own, which "
+        "no profile follows. Each input may land on another code, so the results differ by far more than a "
+        "float tolerance, though neither side is at fault.",
         lambda s: s.is_dynamic_range and s.gap <= s.input_step_error(),
     ),
     KnownFault(
@@ -197,7 +205,8 @@ _XNNPACK = (
     KnownFault([Op.EXP], "EXP gives 0 for NaN.", lambda s: s.has_nan),
     KnownFault(
         ["odml.scaled_dot_product_attention"],
-        "`odml.scaled_dot_product_attention` agrees with neither LiteRT nor the textbook unless its mask is zero.",
+        "`odml.scaled_dot_product_attention` agrees with neither LiteRT nor the textbook unless its mask "
+        "is zero.",
         lambda s: s.values(3).any(),
     ),
 )
@@ -244,6 +253,11 @@ _TFLM = (
         "A float UNIDIRECTIONAL_SEQUENCE_LSTM has no activation but TANH.",
         lambda s: s.output.type == Type.FLOAT32 and s.option("fused_activation_function").name != "TANH",
     ),
+    KnownFault(
+        [Op.SPACE_TO_BATCH_ND],
+        "SPACE_TO_BATCH_ND never sets its pad value, so it pads with whatever the arena held.",
+        lambda s: s.values(2).any(),
+    ),
     KnownFault([Op.SVDF], "SVDF crashes without a bias.", lambda s: s.task.inputs[3] is None),
 )
 # By the heading that they have in the manual: the backends, and their faults.
@@ -256,7 +270,7 @@ KNOWN_FAULTS = {
 
 
 def known_faults(backend_name: str, trace: Trace, task: Task, gap: float = math.inf) -> Iterator[str]:
-    """Those that fit an operator as it last ran. `gap` is the largest difference in its results, if any came."""
+    """Those that fit an operator as it last ran. `gap` is the largest difference in its results."""
     for runtime, (names, faults) in KNOWN_FAULTS.items():
         for fault in faults if backend_name in names else ():
             # A model may lack an operand or a scale that the usual form has.

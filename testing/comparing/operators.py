@@ -21,6 +21,7 @@ class ComparedOperator:
         name = task.outputs[0].declared.name if task.outputs else ""
         self.finding = Finding(op, str(task.op), name, note=reason or "")
         self.piece = None if reason else cut(trace, [op], fed=unread_weights(trace, [op]))
+        self.is_explained = False  # the known faults are looked up for its first wrong run
         if self.piece:
             self.judge, self.evidence = new_judge(self.piece.content), Evidence(self.piece)
 

@@ -88,6 +88,7 @@ class Diff:
         ]
         if not (grave or any(finding.runs for finding in (*self.operators, *wholes))):
             grave = [f"nothing was compared with {self.against}"]
+        grave = [*self._known_faults(), *grave] if first else [*grave, *self._known_faults()]
         lines = [*grave, totals]
         if first:
             lines = [
@@ -103,6 +104,17 @@ class Diff:
         return [_sentence(line) for line in lines + self._gaps(failed=False)] + usage_lines(
             self.allowances_used
         )
+
+    def _known_faults(self) -> list[str]:
+        """Each once, with the first operator that it fits."""
+        fitting: dict[str, list[Finding]] = {}
+        for finding in self.operators:
+            for text in finding.diagnosis:
+                fitting.setdefault(text, []).append(finding)
+        return [
+            f"for {first}{f' and {len(others):,} more' * bool(others)}: {text}"
+            for text, (first, *others) in fitting.items()
+        ]
 
     def _difference(self, outputs: Finding, operators: list[Finding]) -> list[str]:
         if outputs.status != "differs":

@@ -86,7 +86,9 @@ class Symptoms:
                 for x, flag in zip(map(widened, self.arrays), ("adj_x", "adj_y"), strict=True)
             )
             sums = a @ b
-        return sums is not None and bool((np.ldexp(np.abs(widened(sums)), parameters["shift"]) >= 2**31).any())
+        return sums is not None and bool(
+            (np.ldexp(np.abs(widened(sums)), parameters["shift"]) >= 2**31).any()
+        )
 
     def steps_past_the_image(self) -> bool:
         options: Any = self.task.operator.options

@@ -1,5 +1,6 @@
 """Runs a case on a backend, says what went wrong, and shrinks the case while that stays the same."""
 
+import math
 import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ class Fault(Generic[Draft]):
     lines: list[str]
     region: str = ""  # of the wrong values
     is_off_by_one: bool = False
+    answers: Sequence[Sequence[Array]] = ()  # the backend's in each run, if it is their values that are wrong
+    gap: float = math.inf  # the largest difference in them
 
     @property
     def symptom(self) -> Hashable:
@@ -90,7 +93,9 @@ class Examiner:
         for number, (run, outputs) in enumerate(zip(case.runs, answers, strict=False)):
             if not (found := judge(run, outputs)).is_right:
                 cause = "shape or type" if found.mismatch else ""
-                return Fault(trial, "values", cause, found.lines(number), found.region, found.is_off_by_one)
+                gap = max((x.largest for x in found.wrong_outputs.values()), default=math.inf)
+                lines = found.lines(number)
+                return Fault(trial, "values", cause, lines, found.region, found.is_off_by_one, answers, gap)
         return None
 
     def recurrence(self, known: Fault[Draft], trial: Trial[Draft]) -> Fault[Draft] | None:

@@ -58,6 +58,7 @@ class Draw:
 
     def __init__(
         self,
+        op: Key,
         type: Spec,
         chooser: Chooser,
         seed: int,
@@ -67,7 +68,7 @@ class Draw:
         given: Spec | None = None,
         profile: Profile = LITERT,
     ) -> None:
-        self.profile = profile
+        self.profile, self._max_rank = profile, profile.max_ranks.get(op, _MAX_RANK)
         self.given, self._given_quantization = given, given and given.quantization
         self._chooser, self._pins, self._held, self._budget = chooser, pins, held, budget
         self._random, self.rng = Random(seed), np.random.default_rng(seed)
@@ -168,9 +169,10 @@ class Draw:
             self.require(min_rank <= len(shape) <= max_rank and max(shape, default=1) <= most)
             self.require(not shape or shape[-1] % step == 0)
             return shape
+        takes_any, max_rank = max_rank >= _MAX_RANK, min(max_rank, self._max_rank)
         ranks = [*range(min_rank, max_rank + 1), *range(max(min_rank, 1), min(max_rank, 4) + 1)]
         images = [4] if 4 in ranks else []
-        higher = range(max_rank + 1, len(AXES) + 1) if max_rank >= _MAX_RANK else ()
+        higher = range(max_rank + 1, len(AXES) + 1) if takes_any else ()
         names = axis_names(self.pick("rank", *ranks, *images, on_request=higher))
         usual = usual if len(names) <= 4 else min(usual, 3)
         outer = [self.size(name, usual, most) for name in names[:-1]]

@@ -47,7 +47,9 @@ def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) 
         return min(limit, max(_USUAL_VALUES, _ROOM * wanted)) if uses_soft_budget else limit
 
     while True:
-        draw = Draw(type, chooser, seed, request.pins, held, budget, request.given, request.profile)
+        draw = Draw(
+            request.op, type, chooser, seed, request.pins, held, budget, request.given, request.profile
+        )
         try:
             recipe = generator(draw, request.op, type)
             if request.fits(recipe):

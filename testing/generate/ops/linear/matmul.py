@@ -51,9 +51,7 @@ def fully_connected(d: Draw, op: Op, t: Spec) -> Recipe:
     per_channel = weights.type not in (Type.UINT8, Type.FLOAT32) and d.flag("per_channel")
     # Kernels keep a path for these, though converters write none.
     may_offset = t.type == weights.type == Type.INT8 and not (per_channel or d.given)
-    offsets_weights = (
-        may_offset and d.profile.takes_weight_zero_points and d.flag("asymmetric_weights", one_in=3)
-    )
+    offsets_weights = may_offset and d.flag("asymmetric_weights", one_in=3)
     d.offset_int16(t, d.profile.takes_int16_zero_points)
     operands = layer(
         d,
