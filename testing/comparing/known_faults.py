@@ -202,6 +202,11 @@ _XNNPACK = (
         "XNNPACK claims a FULLY_CONNECTED whose input has a rank above 6, and then fails.",
         lambda s: s.x(0).rank > 6,
     ),
+    KnownFault(
+        _PRODUCTS,
+        "XNNPACK claims a quantized layer whose multiplier is 256 or more, and then fails.",
+        lambda s: np.max(s.parameters["real_multiplier"]) >= 256,
+    ),
     KnownFault([Op.EXP], "EXP gives 0 for NaN.", lambda s: s.has_nan),
     KnownFault(
         ["odml.scaled_dot_product_attention"],

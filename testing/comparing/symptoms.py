@@ -45,6 +45,10 @@ class Symptoms:
         return widened(quantization.dequantize(values) if quantization else values)
 
     @cached_property
+    def parameters(self) -> dict[str, Any]:
+        return parameters_of(self.task)
+
+    @cached_property
     def arrays(self) -> list[Array]:
         return [x for x in self.trace.operands(self.task) if x is not None]
 
@@ -78,7 +82,6 @@ class Symptoms:
         return float(self._inputs().max() / 127 * weights.max() * depth)
 
     def overflows_when_shifted(self) -> bool:
-        parameters = parameters_of(self.task)
         sums = accumulators_of(self.task, self.trace.operands(self.task))
         if sums is None and self.task.op == Op.BATCH_MATMUL and self.output.type == TensorType.INT16:
             a, b = (
@@ -87,7 +90,7 @@ class Symptoms:
             )
             sums = a @ b
         return sums is not None and bool(
-            (np.ldexp(np.abs(widened(sums)), parameters["shift"]) >= 2**31).any()
+            (np.ldexp(np.abs(widened(sums)), self.parameters["shift"]) >= 2**31).any()
         )
 
     def steps_past_the_image(self) -> bool:

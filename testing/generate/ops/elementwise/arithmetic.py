@@ -130,7 +130,9 @@ def quantized_product(d: Draw, op: Op, t: Spec) -> Recipe:
     if pattern == NEAR_OVERFLOW:
         steps = 1 / multiplier_near_overflow(d, reach_of(a, x) * reach_of(b, y))
     out = d.quantized(t, scale_of(a) * scale_of(b) * steps, "output")
-    return pair(d, op, a, b, x, y, output=out, activation=d.activation())
+    # LiteRT refuses an activation whose bound is a code beyond 32 bits.
+    activation = d.activation() if scale_of(out) > 2**-28 else d.pick("activation", "NONE", "RELU")
+    return pair(d, op, a, b, x, y, output=out, activation=activation)
 
 
 @generator(Op.MUL, i16)

@@ -213,7 +213,8 @@ def _near_overflow(
 ) -> tuple[Array, Spec | None]:
     """Multipliers and a bias under which sums of products of up to `largest` just fit, once rescaled."""
     multiplier = multiplier_near_overflow(d, largest)
-    if bias or code_size > 1:  # a 16-bit layer's rescale cannot shift far to the left
+    # A bias can fill the sum instead. Neither 16-bit layers nor XNNPACK shift far to the left.
+    if bias or code_size > 1 or d.profile.delegate:
         shift = d.integer(-8 if bias and bias.type == Type.INT64 else 0, 5)
         multiplier = min(multiplier, math.frexp(multiplier)[0] * 2**shift)
     if bias:
