@@ -68,6 +68,8 @@ class Settings:
     def examiner(self, backend: Backend) -> Examiner:
         """Nothing that an earlier search did to the backend carries over."""
         backend.timeout, backend.contract = self.timeout, self.terms.afresh()
+        if not backend.runs_in_place and any(table.get("in_place") for table in self.terms.tables.values()):
+            raise UsageError(f"in_place is for a function or a target; {backend.name} plans its own memory")
         return Examiner(backend, compiles_only=self.compile_only)
 
     def family(self, form: Form) -> Recipes:

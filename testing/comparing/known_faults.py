@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oneop.interpreter.engine.task import Task
+from oneop.kernels.operand import KernelError
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.testing.tracing.runs import Trace
@@ -199,12 +200,12 @@ _XNNPACK = (
     ),
     KnownFault(
         [Op.FULLY_CONNECTED],
-        "XNNPACK claims a FULLY_CONNECTED whose input has a rank above 6, and then fails.",
+        "A FULLY_CONNECTED whose input has a rank above 6 is claimed, and then fails.",
         lambda s: s.x(0).rank > 6,
     ),
     KnownFault(
         _PRODUCTS,
-        "XNNPACK claims a quantized layer whose multiplier is 256 or more, and then fails.",
+        "A quantized layer whose multiplier is 256 or more is claimed, and then fails.",
         lambda s: np.max(s.parameters["real_multiplier"]) >= 256,
     ),
     KnownFault([Op.EXP], "EXP gives 0 for NaN.", lambda s: s.has_nan),
@@ -279,7 +280,7 @@ def known_faults(backend_name: str, trace: Trace, task: Task, gap: float = math.
     for runtime, (names, faults) in KNOWN_FAULTS.items():
         for fault in faults if backend_name in names else ():
             # A model may lack an operand or a scale that the usual form has.
-            with suppress(LookupError, ValueError), np.errstate(all="ignore"):
+            with suppress(LookupError, ValueError, KernelError), np.errstate(all="ignore"):
                 if task.op in fault.ops and fault.applies(Symptoms(trace, task, gap)):
                     yield f"This is known of {runtime}: {fault.text}"
 

@@ -93,7 +93,16 @@ class Recipes(Family[Recipe]):
     def listing(self, draft: Recipe) -> list[str]:
         if draft.verbatim:
             return ["The layer is written as its model has it."]
-        return [f"Its file has {', and '.join(draft.quirks)}."] if draft.quirks else []
+        quirks = self._quirks(draft)
+        return [f"Its file has {', and '.join(quirks)}."] if quirks else []
+
+    def _quirks(self, draft: Recipe) -> list[str]:
+        """Those that change the file. The shrinker has no reason to drop the others."""
+
+        def content(*without: str) -> bytes:
+            return _without_quirks(draft, without).built(self.rounding).to_bytes()
+
+        return [quirk for quirk in draft.quirks if content(quirk) != content()]
 
     def features(self, draft: Recipe, fallback: Collection[int] = ()) -> Mapping[str, Any]:
         return draft.features
@@ -101,7 +110,7 @@ class Recipes(Family[Recipe]):
     def needs(self, smallest: Recipe) -> set[Hashable]:
         """Its options and quirks, and the axes of its outputs that are longer than 1."""
         sizes = [n for output in self.record(smallest).recorded.runs[0].outputs for n in output.shape]
-        quirks = (quirk.replace(" ", "_") for quirk in smallest.quirks)
+        quirks = (quirk.replace(" ", "_") for quirk in self._quirks(smallest))
         return {*_options(smallest), *quirks, *(axis for axis, size in enumerate(sizes) if size > 1)}
 
     def _sums(self, recipe: Recipe) -> Iterator[tuple[int, ...]]:

@@ -125,6 +125,8 @@ def layer(
         bias = bias.constant((offsets - (means if pattern == "cancelling" else 0)).astype(bias.dtype))
     if pattern != NEAR_OVERFLOW:
         multipliers = _multipliers(d, pattern, integer_range(x.type), size, count)
+        # Where padding keeps a wide sum from cancelling, it must still fit 32 bits once rescaled.
+        multipliers = np.minimum(multipliers, 2.0 ** (31 - math.frexp(np.abs(means).max() + size)[1]))
     weights = weights.quantized(multipliers * scale_of(output) / scale_of(x), zero_of(weights), axis)
     return ProductOperands(
         x, weights.constant((gains + zero_of(weights)).astype(weights.dtype)), bias, output, depth

@@ -78,5 +78,6 @@ def product(d: Draw, op: Op, t: Spec) -> Recipe:
     axes = [d.choice(*short) for _ in range(d.integer(0, 2) if short else 0)]
     step = 2.0 ** (1 - 8 * t.dtype.itemsize)  # real values stay near 1, and so do their products
     count = math.prod(shape[axis] for axis in set(axes))
-    x, out = d.quantized(t, step * d.scale(1, 2)), d.quantized(t, step * d.scale(1, 2 * count))
+    reach = 2 ** (1 / count) if t.type == i16.type else 2  # LiteRT's partial products have 32 bits
+    x, out = d.quantized(t, step * d.scale(1, reach)), d.quantized(t, step * d.scale(1, 2 * count))
     return _recipe(d, op, x[shape], axes, out, d.values(x[shape]))
