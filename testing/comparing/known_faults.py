@@ -102,7 +102,7 @@ _LITERT = (
     KnownFault(
         [Op.STABLEHLO_SHIFT_LEFT],
         "STABLEHLO_SHIFT_LEFT by the type's width or more is undefined. oneop gives 0.",
-        lambda s: (s.values(1) >= 8 * s.output.dtype.itemsize).any(),
+        lambda s: (s.values(1) >= max(32, 8 * s.output.dtype.itemsize)).any(),
     ),
     KnownFault(
         [Op.FLOOR_DIV],
