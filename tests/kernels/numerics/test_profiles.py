@@ -30,6 +30,12 @@ def forms(ops, *specs):
 
 
 FLOATS = forms(["QUANTIZE", "HARD_SWISH"], f32)
+# The profile `xnnpack` must give what LiteRT's own kernels give for these.
+LEFT_BY_XNNPACK = (
+    forms(["AVERAGE_POOL_2D", "GELU", "HARD_SWISH", "LOG_SOFTMAX", "PRELU", "SOFTMAX", *RECTIFIERS[:4]], i8)
+    + forms(["DEPTHWISE_CONV_2D", "SOFTMAX"], u8)
+    + forms(["ADD", "SUM", "LOGISTIC", "TANH"], i16)
+)
 
 
 @X86
@@ -41,7 +47,8 @@ FLOATS = forms(["QUANTIZE", "HARD_SWISH"], f32)
     + FLOATS
 )
 def test_check_passes_on_the_runtime(op, type, profile):
-    verdict = check(op, type, profile, rounding=profile, cases=20, tolerance=0)
+    runtime = "litert-optimized" if (op, type) in LEFT_BY_XNNPACK else profile
+    verdict = check(op, type, runtime, rounding=profile, cases=20, tolerance=0)
     assert verdict.status == "passed", verdict
 
 
