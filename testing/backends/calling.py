@@ -34,7 +34,7 @@ def call(function: Callable[..., Any], name: str, *arguments: Any) -> Any:
         reason = " ".join(str(error).split())
         raise DeclinedError(f"{name} does not take it{reason and f': {reason}'}") from error
     except (Exception, SystemExit) as error:  # a fault in the user's code is a finding
-        raise _raised(error, name, arguments) from error
+        raise raised(error, name, arguments) from error
     for buffer in buffers:
         if damage := buffer.damage():
             raise BackendError(f"{name} wrote {damage}", kind="overrun", cause=damage.split()[0])
@@ -119,7 +119,7 @@ def _arguments_needed(function: Callable[..., Any]) -> int:
     return sum(x.kind <= x.POSITIONAL_OR_KEYWORD and x.default is x.empty for x in parameters)
 
 
-def _raised(error: BaseException, name: str, arguments: Sequence[Any]) -> BackendError:
+def raised(error: BaseException, name: str, arguments: Sequence[Any]) -> BackendError:
     frames = traceback.extract_tb(error.__traceback__)[1:]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""

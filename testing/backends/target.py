@@ -7,11 +7,12 @@ from typing import Any
 from oneop.interpreter.interpreter import Interpreter, loaded_model
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.target import resolve_target
-from oneop.schema.errors import InvokeError, PrepareError, UsageError
+from oneop.schema.errors import Error, InvokeError, PrepareError, UsageError
 from oneop.schema.values import Array
 from oneop.testing.models.sources import has_state
 
 from .backend import Answer, Backend, BackendError, DeclinedError, Invoke
+from .calling import raised
 from .in_place import require_same
 
 
@@ -42,6 +43,10 @@ class TargetBackend(Backend):
                 outputs = interpreter.run(*inputs)
             except (PrepareError, InvokeError) as error:
                 raise BackendError(f"{self.name} failed: {error}") from error
+            except Error:
+                raise
+            except Exception as error:  # a fault in a kernel, or in the compiler
+                raise raised(error, self.name, ()) from error
             nodes = interpreter.nodes
             fallback = frozenset(node.index for node in nodes if node.target != self.name)
             if nodes and len(fallback) == len(nodes):
