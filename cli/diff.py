@@ -47,6 +47,10 @@ from .common.terminal import note, print_json, print_table, progress_bars, say
 
 Report = TypeVar("Report", Diff, QuantizationReport)
 _STATUS = {"equal": 0, "differs": 1, "incomplete": 2}
+_SHARED_WITH_REDUCE = (
+    *("signature", "seed", "runs", "values", "pixel_range"),
+    *("contract", "tolerance", "timeout", "rounding", "floats", "max_bytes"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output(parser, "--html", metavar="FILE", help="also write the report as one offline page")
     add_json(parser)
     add_accuracy_arguments(parser)
+    parser.set_defaults(default_of=parser.get_default)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -111,12 +116,11 @@ def _compared(args: argparse.Namespace, model: Model, content: Bytes, inputs: Se
 
 def _reduce_command(args: argparse.Namespace) -> str:
     words = ["oneop", "reduce", args.model, *args.inputs, "--against", args.against]
-    if args.signature is not None:
-        words += ["--signature", args.signature]
-    if args.contract:
-        words += ["--contract", args.contract]
-    if args.seed and not args.inputs:
-        words += ["--seed", args.seed]
+    for name in _SHARED_WITH_REDUCE:
+        if (value := getattr(args, name)) != args.default_of(name):
+            if isinstance(value, dict):
+                value = ",".join(f"{op}={rule}" for op, rule in value.items())
+            words += [f"--{name.replace('_', '-')}", *(value if isinstance(value, list) else [value])]
     return shlex.join(map(str, [*words, "-o", "DIR"]))
 
 

@@ -7,7 +7,7 @@ import signal
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
 from oneop.schema.errors import InvokeError, UsageError
 
@@ -83,6 +83,7 @@ class Backend(ABC):
     timeout = TIMEOUT  # for a backend that runs in another process
     contract: Contract | None = None  # what it claims
     runs_in_place = False  # it follows a contract's `in_place`
+    choice: Any = None  # what the user gave for it
 
     @abstractmethod
     def compile(self, content: bytes) -> Invoke:

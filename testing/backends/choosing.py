@@ -33,6 +33,8 @@ def backend_for(
     """`rounding` is for oneop's targets and for a function's parameters, and `floats` for the targets."""
     backend = _chosen(choice, rounding, timeout, floats)
     backend.contract = contract
+    if backend is not choice:
+        backend.choice = choice
     return backend
 
 

@@ -20,11 +20,11 @@ class TargetBackend(Backend):
     runs_in_place = True
 
     def __init__(self, target: str, rounding: RoundingChoice, floats: str) -> None:
-        self.name, self._rounding, self._floats = resolve_target(target).name, rounding, floats
+        self.name, self._rounding, self.floats = resolve_target(target).name, rounding, floats
 
     def compile(self, content: bytes) -> Invoke:
         rounding = self.contract.rounding_of(content, self._rounding) if self.contract else self._rounding
-        options: dict[str, Any] = {"target": self.name, "rounding": rounding, "floats": self._floats}
+        options: dict[str, Any] = {"target": self.name, "rounding": rounding, "floats": self.floats}
         interpreter = Interpreter(model_content=content, **options)
         model = loaded_model(interpreter).main.context.model
         operators = model.subgraphs[0].operators

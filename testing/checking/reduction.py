@@ -14,25 +14,27 @@ from oneop.schema.reader import load
 from oneop.testing.backends.backend import TIMEOUT, DeclinedError
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.cases.case import Case, is_case
+from oneop.testing.cases.folder import MODEL
 from oneop.testing.generate.claims import contract_of
 from oneop.testing.judging.contracts import ContractSource, usage_lines
 from oneop.testing.models.sources import Source, content_of
 from oneop.testing.models.subgraphs import other_signatures, signature_content
-from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
+from oneop.testing.reducing.faults import CONFIRMING_CALLS, Examiner, Fault, Shrunk, shrunk
 from oneop.testing.reducing.graphs import Graphs
 from oneop.testing.reducing.trials import Trial
 from oneop.testing.tracing.cutting import is_unseeded
 from oneop.testing.tracing.fed_model import FedModel
 from oneop.testing.tracing.runs import Runs, input_runs
 
-from .failures import Failure, described
+from .failures import described
 from .verdict import Verdict
 
 REDUCE_CALLS = 150
-_TRIES = 4  # of the whole model, to tell whether it fails always, never, or now and then
+# These tell whether a fault shows always, never, or now and then.
+_MODEL_TRIES, _PIECE_TRIES = 6, 2
 _CALLS_PER_TRY = 2  # at most: the judge may ask for intermediates
-_LAST_CALLS = 5 * _CALLS_PER_TRY  # kept back, to confirm a crash and the smallest piece
-_FEWEST_CALLS = _TRIES * _CALLS_PER_TRY + _LAST_CALLS + 2
+_LAST_CALLS = 1 + CONFIRMING_CALLS + _PIECE_TRIES * _CALLS_PER_TRY  # that shrinking must leave
+_FEWEST_CALLS = 40
 
 
 class Progress(NamedTuple):
@@ -91,12 +93,12 @@ def reduce(
         raise UsageError(f"the timeout must be positive; got {timeout}")
     if max_calls < _FEWEST_CALLS:
         raise UsageError(f"a reduction needs at least {_FEWEST_CALLS} calls; got {max_calls}")
-    source = Case.load(model) if isinstance(model, str | os.PathLike) and is_case(model) else model
+    source = model
+    if isinstance(model, str | os.PathLike) and is_case(model):
+        source, model = Case.load(model), Path(model, MODEL)
     if isinstance(source, Case):
-        rounding, tolerance = (
-            rounding or source.rounding,
-            source.tolerance if tolerance is None else tolerance,
-        )
+        rounding = rounding or source.rounding
+        tolerance = source.tolerance if tolerance is None else tolerance
         terms = source.contract.afresh() if contract is None else terms
         if not inputs and runs == 1:
             runs = [run.inputs for run in source.runs]
@@ -137,11 +139,11 @@ class _Reducer:
     _saved: Fault[FedModel] | None = None
 
     def reduced(self, whole: FedModel, subject: str) -> Reduction:
-        backend, timeout = self.examiner.backend, self.examiner.backend.timeout
+        backend = self.examiner.backend
         trial = self.family.record(self._repeatable(whole))
         total = len(self.family.traced(whole).origins)
         try:
-            tries = self._tries(trial, _TRIES)
+            tries = self._tries(trial)
         except DeclinedError as error:
             raise UsageError(f"{subject} was not run, so there is nothing to reduce: {error}") from None
         if not (faults := [fault for fault in tries if fault]):
@@ -158,9 +160,10 @@ class _Reducer:
             return self._verdict(Shrunk(first, first), [remark], is_intermittent=True)
         budget = self.max_calls - self.examiner.calls - _LAST_CALLS
         result = shrunk(first, self.family, self.examiner, budget, lambda best: self._keep(first, best))
-        backend.timeout = timeout  # a slow answer may have been taken for a hang
-        again = [] if result.smallest is first else self._tries_of_piece(result.smallest)
-        origins = self.family.traced(result.smallest.trial.draft).origins
+        smallest = result.smallest
+        count = 0 if smallest is first or first.kind == "hang" else _PIECE_TRIES
+        again = [self.examiner.recurrence(smallest, smallest.trial) is not None for _ in range(count)]
+        origins = self.family.traced(smallest.trial.draft).origins
         remarks = [
             f"The case has {len(origins):,} of the {total:,} operators of {subject}"
             + (f" ({_spans(origins)})" if len(origins) < total else "")
@@ -183,20 +186,15 @@ class _Reducer:
             raise UsageError("the model only draws random numbers without a seed, so it has no right answer")
         return piece
 
-    def _tries(self, trial: Trial[FedModel], count: int) -> list[Fault[FedModel] | None]:
+    def _tries(self, trial: Trial[FedModel]) -> list[Fault[FedModel] | None]:
         tries: list[Fault[FedModel] | None] = []
+        first = None
         # Each hang costs a whole timeout.
-        while len(tries) < count and sum(x is not None and x.kind == "hang" for x in tries) < 2:
-            tries.append(self.examiner.fault_in(trial))
-            if first := next(filter(None, tries), None):
+        while len(tries) < _MODEL_TRIES and sum(x is not None and x.kind == "hang" for x in tries) < 2:
+            tries.append(self.examiner.fault_in(trial, first))
+            if first := first or tries[-1]:
                 self._keep(first, first)
         return tries
-
-    def _tries_of_piece(self, smallest: Fault[FedModel]) -> list[bool]:
-        found = []
-        for _ in range(1 if smallest.kind == "hang" else 2):
-            found.append(self.examiner.recurrence(smallest, smallest.trial) is not None)
-        return found
 
     def _keep(self, first: Fault[FedModel], best: Fault[FedModel]) -> None:
         if best is not self._saved and self.folder:
@@ -206,7 +204,7 @@ class _Reducer:
         self.progress(Progress(self.examiner.calls, len(best.trial.trace.graph.tasks)))
 
     def _verdict(self, result: Shrunk[FedModel], remarks: list[str], is_intermittent: bool) -> Reduction:
-        failure: Failure = replace(described(self.examiner.backend, result, self.family), folder=self.folder)
+        failure = replace(described(self.examiner.backend, result, self.family), folder=self.folder)
         if self.folder:
             replace(failure.case, about="\n".join([failure.case.about, *remarks])).save(self.folder)
         return Reduction(

@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
 from typing import Any, Generic
+
+import numpy as np
 
 from oneop.schema.values import Array
 from oneop.testing.backends.backend import (
@@ -22,12 +24,18 @@ from oneop.testing.backends.functions import FunctionBackend
 from oneop.testing.cases.case import Case
 from oneop.testing.generate.claims import Claims
 from oneop.testing.judging.contracts import Contract
+from oneop.testing.judging.judgement import Judgement, are_identical
+from oneop.testing.values.comparing import is_float, widened
 
 from .shrinker import Pass, Shrinker
 from .trials import Draft, Family, Trial
 
 SHRINK_CALLS = 400
 _FATAL = "crash", "overread"  # to the worker
+_MOST_KEPT_OPERATORS = 40  # in a case that is kept to fall back on, as each holds all its tensors
+_MOST_HALVINGS = 4
+CONFIRMING_CALLS = 2 * (3 + _MOST_HALVINGS)  # at most, as the judge may double each
+_CLOSE = 1e-3  # of a float output's largest value
 _MAX_HANG_CALLS = 60  # as each may take a whole timeout
 # After one hang, a call counts as another once it takes this many times the slowest answer, or seconds.
 _HANG_TIMEOUT_FACTOR, _MIN_HANG_TIMEOUT = 10, 1.0
@@ -45,16 +53,39 @@ class Fault(Generic[Draft]):
     is_off_by_one: bool = False
     answers: Sequence[Sequence[Array]] = ()  # the backend's in each run, if it is their values that are wrong
     gap: float = math.inf  # the largest difference in them
+    is_close: bool = False  # off by one, or floats that are off by no more than a rough approximation is
+    run: int = 0  # the one with the wrong values
+
+    @property
+    def outputs(self) -> Sequence[Array]:
+        """The backend's, in the run with the wrong values."""
+        return self.answers[self.run] if self.answers else ()
 
     @property
     def symptom(self) -> Hashable:
         """Faults with the same symptom are taken for one, and only the first of them is shrunk."""
         return self.kind, self.cause, self.is_off_by_one, without_numbers(self.region)
 
+    @cached_property
+    def is_slight(self) -> bool:
+        """Whether rounding could explain it. In a graph, errors of one step in each operator add up."""
+        case, slots = self.trial.recorded, self.trial.trace.graph.slots
+        if (
+            self.is_close
+            or not self.outputs
+            or _size(self) < 2
+            or not any(x.operand.quantization for x in slots)
+        ):
+            return self.is_close
+        judge = replace(case, contract=Contract.of({"steps": 1})).judge()
+        for run in case.runs[: self.run]:
+            judge(run, run.outputs)
+        return judge(case.runs[self.run], self.outputs).is_right
+
     def is_like(self, other: "Fault[Draft]") -> bool:
-        """A large error is not like one of a single step, which may well be a rounding fault."""
-        is_as_large = other.is_off_by_one or not self.is_off_by_one
-        return is_as_large and (self.kind, self.cause) == (other.kind, other.cause)
+        """A large error is not like a slight one, which may well be another fault."""
+        is_same_kind = (self.kind, self.cause) == (other.kind, other.cause)
+        return is_same_kind and (other.is_slight or not self.is_slight)
 
 
 @dataclass
@@ -72,8 +103,19 @@ class Examiner:
     def _claims(self) -> Claims:
         return Claims(self.backend.contract or Contract())
 
-    def fault_in(self, trial: Trial[Draft]) -> Fault[Draft] | None:
-        """Raises `DeclinedError` if the backend does not take the case, or its contract leaves it out."""
+    def __post_init__(self) -> None:
+        self._full_timeout = self.backend.timeout
+
+    def start_afresh(self) -> None:
+        """With a new process, if the backend has one, and with the timeout that a hang has shortened."""
+        self.backend.close()
+        self.backend.timeout = self._full_timeout
+
+    def fault_in(self, trial: Trial[Draft], known: Fault[Draft] | None = None) -> Fault[Draft] | None:
+        """Raises `DeclinedError` if the backend does not take the case, or its contract leaves it out.
+
+        If the same trial has the same wrong values again, the result is `known`, with no call by the judge.
+        """
         self._claims.require_claimed(trial.trace)
         case = trial.recorded.under(self.backend.contract)
         start, self.fallback = time.monotonic(), frozenset()
@@ -89,19 +131,23 @@ class Examiner:
                 self.backend.timeout = min(self.backend.timeout, max(shorter, _MIN_HANG_TIMEOUT))
             return Fault(trial, error.kind, error.cause, [*str(error).splitlines(), *error.details])
         self._slowest = max(self._slowest, time.monotonic() - start)
+        earlier = known.outputs if known and known.trial is trial else ()
+        if known and earlier and are_identical(answers[known.run], earlier):
+            return known
         judge = case.judge(self._open)
         for number, (run, outputs) in enumerate(zip(case.runs, answers, strict=False)):
             if not (found := judge(run, outputs)).is_right:
                 cause = "shape or type" if found.mismatch else ""
                 gap = max((x.largest for x in found.wrong_outputs.values()), default=math.inf)
                 lines = found.lines(number)
-                return Fault(trial, "values", cause, lines, found.region, found.is_off_by_one, answers, gap)
+                fault = Fault(trial, "values", cause, lines, found.region, found.is_off_by_one, answers, gap)
+                return replace(fault, is_close=_is_close(found), run=number)
         return None
 
     def recurrence(self, known: Fault[Draft], trial: Trial[Draft]) -> Fault[Draft] | None:
         """The trial's fault, if it is like the known one. Shrinking must not slip to another."""
         try:
-            fault = self.fault_in(trial)
+            fault = self.fault_in(trial, known)
         except DeclinedError:
             return None
         return fault if fault and fault.is_like(known) else None
@@ -129,6 +175,13 @@ class Examiner:
         return self.backend.open(content)
 
 
+def _is_close(judgement: Judgement) -> bool:
+    wrong = judgement.wrong_outputs.values()
+    if not wrong or not all(is_float(x.expected) for x in wrong):
+        return judgement.is_off_by_one
+    return all(x.largest <= _CLOSE * np.nan_to_num(abs(widened(x.expected)), posinf=0).max() for x in wrong)
+
+
 @dataclass(frozen=True)
 class Shrunk(Generic[Draft]):
     first: Fault[Draft]
@@ -136,6 +189,7 @@ class Shrunk(Generic[Draft]):
     calls: int = 0
     stopped_early: bool = False
     recurs: bool = True  # False for a crash that a new process does not show
+    is_steady: bool = True  # False if a smaller case failed once, but not in the same way in a new process
 
 
 def shrunk(
@@ -145,15 +199,18 @@ def shrunk(
     budget: int = SHRINK_CALLS,
     on_call: Callable[[Fault[Draft]], object] = lambda smallest: None,
 ) -> Shrunk[Draft]:
-    """Starts no case after `budget` calls of the backend, apart from two runs that confirm a crash."""
-    smallest = first
+    """Starts no case after `budget` calls of the backend, apart from `CONFIRMING_CALLS`."""
+    kept = [first]
 
     def fails(trial: Trial[Draft]) -> bool:
-        nonlocal smallest
-        before, smallest = examiner.calls, examiner.recurrence(first, trial) or smallest
+        before = examiner.calls
+        if fault := examiner.recurrence(first, trial):
+            if len(kept) > 1 and _size(kept[-1]) > _MOST_KEPT_OPERATORS:
+                kept.pop()
+            kept.append(fault)
         shrinker.calls += examiner.calls - before - 1  # the judge's call counts too
-        on_call(smallest)
-        return smallest.trial is trial
+        on_call(kept[-1])
+        return fault is not None
 
     # A stray write may kill the process many cases later. A crash has ended that process.
     if first.kind in _FATAL and not examiner.recurrence(first, first.trial):
@@ -167,10 +224,35 @@ def shrunk(
         budget=min(budget, _MAX_HANG_CALLS) if first.kind == "hang" else budget,
     )
     shrinker.run()
-    if first.kind in _FATAL and smallest is not first:
-        examiner.backend.close()
-        smallest = examiner.recurrence(first, smallest.trial) or first
-    return Shrunk(first, smallest, shrinker.calls, shrinker.stopped_early)
+    smallest = _confirmed(kept, examiner) if first.kind in _FATAL or _size(first) > 1 else kept[-1]
+    return Shrunk(first, smallest, shrinker.calls, shrinker.stopped_early, is_steady=smallest is kept[-1])
+
+
+def _confirmed(kept: Sequence[Fault[Draft]], examiner: Examiner) -> Fault[Draft]:
+    """The last of them that a new process shows too.
+
+    A backend that reads stray memory may fail by luck on a case that has lost what made it fail every time.
+    So shapes and values stay shrunk only if the wrong values repeat, and operators only if the fault does.
+    """
+    start = [_size(fault) for fault in kept].index(_size(kept[-1]))
+
+    def is_lost(position: int) -> bool:
+        examiner.start_afresh()
+        again = examiner.recurrence(fault := kept[position], fault.trial)
+        return again is None or (position > start and not are_identical(again.outputs, fault.outputs))
+
+    last = len(kept) - 1
+    if not (last and is_lost(last)):
+        return kept[last]
+    low, high = (0, start) if start == last or (start and is_lost(start)) else (start, last)
+    for _ in range(_MOST_HALVINGS):
+        if (middle := (low + high) // 2) > low:
+            low, high = (low, middle) if is_lost(middle) else (middle, high)
+    return kept[low]
+
+
+def _size(fault: Fault[Draft]) -> int:
+    return len(fault.trial.trace.graph.tasks)
 
 
 def _on_trials(shrink_pass: Pass[Draft], family: Family[Draft]) -> Pass[Trial[Draft]]:

@@ -16,7 +16,7 @@ from oneop.testing.models.subgraphs import content_with_main
 from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.fed_model import FedModel
 from oneop.testing.tracing.runs import Run, Trace
-from oneop.testing.values.comparing import is_float
+from oneop.testing.values.comparing import float_info, is_float, widened
 
 from .showing import shown
 from .tensors import Tensors
@@ -87,16 +87,19 @@ class TracedGraph:
         """One run of a changed copy, with its shapes worked out again. Raises `Error` if it is invalid."""
         fed = FedModel(content_with_main(model, main), inputs, origins=self.origins)
         other = self.of(fed, self.options)
-        if other._is_degenerate and not self._is_degenerate:  # that would invite some other fault
+        if other._degenerate - self._degenerate:  # that would invite some other fault
             return None
         return other.piece([op for op in range(len(self.origins)) if op not in dropped], main.outputs)
 
     @cached_property
-    def _is_degenerate(self) -> bool:
-        """Whether a result is empty, infinite or NaN."""
-        flow = self.trace.dataflow
-        results = self.trace.tensors(i for op in range(len(self.origins)) for i in flow.results([op]))
-        return any(not x.size or (is_float(x) and not np.isfinite(x).all()) for x in results)
+    def _degenerate(self) -> set[int]:
+        """The operators with a result that is empty or NaN, or that overflows, as after a division by 0."""
+
+        def is_degenerate(x: Array) -> bool:
+            return not x.size or (is_float(x) and not (abs(widened(x)) < float(float_info(x).max)).all())
+
+        trace, ops = self.trace, range(len(self.origins))
+        return {op for op in ops if any(map(is_degenerate, trace.tensors(trace.dataflow.results([op]))))}
 
     def listing(self) -> list[str]:
         """A line for each operator."""
@@ -115,8 +118,9 @@ class TracedGraph:
         named = {OMITTED}
         for task in trace.graph.tasks:
             arguments = list(map(operand, task.operator.inputs))
-            options = options_of(trace, task).items()
-            arguments += [f"{k}={v!s:.60}" for k, v in options if k not in ("output", "intermediates") and v]
+            for name, value in options_of(trace, task).items():
+                if name not in ("output", "intermediates") and value and not isinstance(value, memoryview):
+                    arguments.append(f"{name}={value!s:.60}")
             for index in task.operator.outputs:
                 is_output = index in self.table.outputs
                 names[index] = f"output {self.table.outputs.index(index)}" if is_output else f"t{index}"
