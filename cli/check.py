@@ -25,8 +25,9 @@ from oneop.testing.sweeping.result import Sweep, row_result
 from oneop.testing.sweeping.sweep import CASES_IN_A_SURVEY, merge_reports, sweep
 from oneop.testing.sweeping.workers import WorkerPool
 
+from .common.c_kernels import add_c_kernel, implementation
 from .common.golden import IMPLEMENTATIONS, tensor_type
-from .common.options import add_baseline, add_json, add_strict, positive
+from .common.options import add_baseline, add_json, add_strict, byte_size, positive
 from .common.outputs import add_output
 from .common.steering import add_graphs, add_steering, generated_operator, steering
 from .common.terminal import note, print_json, print_table, progress_bars, say
@@ -59,6 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"or {DEFAULT_GRAPHS} graphs)",
     )
     add_steering(parser)
+    parser.add_argument("--max-bytes", type=byte_size, metavar="SIZE", help="for a case's tensors, as in 8K")
+    add_c_kernel(parser)
     parser.add_argument("--keep-going", action="store_true", help="list each distinct failure")
     add_output(parser, "-o", "--save", metavar="DIR", help="save this run's failures as cases")
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
@@ -113,10 +116,11 @@ def _sweep(args: argparse.Namespace, reporting: dict[str, Any]) -> Sweep:
     pool = WorkerPool(args.jobs) if args.jobs > 1 else nullcontext()
     names = ("graphs", "cases", "keep_going", "timeout", "shrink_calls", "compile_only", "save", "shard")
     how = {name: getattr(args, name) for name in names} | reporting | steering(args)
+    how["max_bytes"], against = args.max_bytes, implementation(args, args.against, reports=False)
     try:
         with _terminated_as_interrupted(), pool as executor, bars:
             return sweep(
-                args.against, args.ops, args.type, executor=executor, on_row=show, progress=advance, **how
+                against, args.ops, args.type, executor=executor, on_row=show, progress=advance, **how
             )
     except KeyboardInterrupt:
         for result in so_far:
@@ -155,8 +159,16 @@ def _print(args: argparse.Namespace, result: Sweep) -> None:
     else:
         _print_table(result.gravest_first)
         _say_all(result.summary())
+        _say_all(_remarks(result.rows))
         if result.totals["failed"]:
             say("Name one operator and its --type for the smallest failing case, and for what was covered.")
+
+
+def _remarks(rows: Sequence[Record]) -> list[str]:
+    """What a table has no room for: the limit on cases, and the backend's last words on its work."""
+    limits = {(row["coverage"] or {}).get("max_bytes") for row in rows} - {None}
+    lines = [f"Cases of over {limit:,} bytes were left out." for limit in sorted(limits)]
+    return lines + next((row["remarks"] for row in reversed(rows) if row["remarks"]), [])
 
 
 def _say_all(lines: Sequence[str]) -> None:

@@ -40,6 +40,7 @@ from .common.accuracy import (
     status_of,
     write_recipe,
 )
+from .common.c_kernels import add_c_kernel, c_words, implementation
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_contract, add_json, add_signature, add_strict, interpreter_options, positive
 from .common.outputs import add_output
@@ -70,6 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_contract(parser)
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
     add_output(parser, "--html", metavar="FILE", help="also write the report as one offline page")
+    add_c_kernel(parser)
     add_json(parser)
     add_accuracy_arguments(parser)
     parser.set_defaults(default_of=parser.get_default)
@@ -97,7 +99,7 @@ def _compared(args: argparse.Namespace, model: Model, content: Bytes, inputs: Se
         bar = progress.add_task("comparing", total=args.runs * _operator_count(model, args.signature))
         report = diff(
             content,
-            args.against,
+            implementation(args, args.against),
             *inputs,
             signature=args.signature,
             strict=args.strict,
@@ -115,7 +117,7 @@ def _compared(args: argparse.Namespace, model: Model, content: Bytes, inputs: Se
 
 
 def _reduce_command(args: argparse.Namespace) -> str:
-    words = ["oneop", "reduce", args.model, *args.inputs, "--against", args.against]
+    words = ["oneop", "reduce", args.model, *args.inputs, "--against", args.against, *c_words(args)]
     for name in _SHARED_WITH_REDUCE:
         if (value := getattr(args, name)) != args.default_of(name):
             if isinstance(value, dict):

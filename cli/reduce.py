@@ -14,6 +14,7 @@ from oneop.testing.checking.reduction import REDUCE_CALLS, Progress, reduce
 from oneop.testing.judging.contracts import TOLERANCE
 from oneop.testing.models.sources import content_of
 
+from .common.c_kernels import add_c_kernel, implementation
 from .common.golden import IMPLEMENTATIONS, add_golden_arguments, counted, given_inputs
 from .common.options import add_contract, add_json, add_signature, interpreter_options, positive
 from .common.outputs import add_output
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most models to give the backend (default: %(default)s)",
     )
+    add_c_kernel(parser)
     add_json(parser)
     parser.set_defaults(rounding=None)
 
@@ -64,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         with bars:
             verdict = reduce(
                 args.model if is_saved else content,
-                args.against,
+                implementation(args, args.against),
                 *inputs,
                 signature=args.signature,
                 runs=args.runs,

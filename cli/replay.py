@@ -22,6 +22,7 @@ from oneop.testing.generate.claims import contract_of
 from oneop.testing.judging.contracts import usage_lines
 from oneop.testing.sweeping.replayed import KnownCases, case_behind
 
+from .common.c_kernels import add_c_kernel, implementation
 from .common.golden import IMPLEMENTATIONS, counted
 from .common.options import add_baseline, add_contract, add_floats, add_json, add_strict
 from .common.terminal import print_json, say
@@ -44,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_contract(parser)
     parser.add_argument("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help="for one invoke")
     add_baseline(parser)
+    add_c_kernel(parser)
     add_strict(parser)
     add_json(parser)
 
@@ -58,7 +60,8 @@ def run(args: argparse.Namespace) -> int:
     logs: list[Log] = [sys.stdin.buffer.read() if str(path) == "-" else path for path in files]
     known = KnownCases(args.baseline)
     contract = args.contract and contract_of(args.contract)  # it notes how much of it is used
-    how = {name: getattr(args, name) for name in ("on", "floats", "tolerance", "timeout")}
+    how = {name: getattr(args, name) for name in ("floats", "tolerance", "timeout")}
+    how["on"] = implementation(args, args.on)
     outcomes = replay(*folders, contract=contract, log=logs or None, **how)
     records = [_record(outcome, known, args.json or bool(args.baseline)) for outcome in outcomes]
     if args.json:

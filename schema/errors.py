@@ -19,3 +19,14 @@ class PrepareError(Error, RuntimeError):
 
 class InvokeError(Error, RuntimeError):
     """Running failed: an operator rejects its values, or the interpreter is not ready."""
+
+
+class ToolError(Error, RuntimeError):
+    """A compiler, an emulator or a board failed. `output` has further lines, such as what it printed."""
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message, output)
+        self.message, self.output = message, output
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.output}".strip()

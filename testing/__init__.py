@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .backends.native import Delegate
     from .backends.objects import isolated
     from .boards.exporting import export
+    from .boards.live.backend import Board, CKernel
     from .boards.replaying import replay
     from .cases.case import Case
     from .cases.extraction import extract
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from .values.data import cast, iota
 
 __all__ = [
+    "Board",
+    "CKernel",
     "Case",
     "Delegate",
     "all_named",
@@ -58,6 +61,7 @@ _HOMES = {
     "comparing.comparison": ["diff"],
     "values.data": ["cast", "iota"],
     "generate.search.registry": ["recipes"],
+    "boards.live.backend": ["Board", "CKernel"],
     "boards.exporting": ["export"],
     "cases.extraction": ["extract"],
     "checking.graphs": ["check_graphs", "generate_graphs"],

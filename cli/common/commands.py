@@ -10,11 +10,11 @@ import warnings
 from typing import NoReturn
 
 from oneop import __version__
-from oneop.schema.errors import Error, UsageError
+from oneop.schema.errors import Error, ToolError, UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
 
 from .outputs import guard_outputs
-from .terminal import note
+from .terminal import note, plain
 
 _REFUSED = 2
 _PACKAGE = "oneop.cli"
@@ -39,6 +39,10 @@ def run_command(arguments: list[str]) -> int:
         return status
     except BrokenPipeError:
         raise
+    except ToolError as error:
+        note(f"error: {error.message}")
+        for line in error.output.expandtabs().splitlines():
+            print(plain(line), file=sys.stderr)
     except Error as error:
         note(f"error: {error}")
     except OSError as error:

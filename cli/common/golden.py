@@ -12,7 +12,7 @@ from .inputs import add_inputs, read_inputs
 from .options import add_interpreter_options, add_model
 
 IMPLEMENTATIONS = (
-    f"{', '.join(RUNTIMES)}, reference, jit, a LiteRT delegate's library, FILE.py:NAME, "
+    f"{', '.join(RUNTIMES)}, reference, jit, a LiteRT delegate's library, FILE.py:NAME, FILE.c, serial:PORT, "
     "or a command that takes MODEL INPUT... OUTPUT..."
 )
 

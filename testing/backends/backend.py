@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeVar
 
-from oneop.schema.errors import InvokeError, UsageError
+from oneop.schema.errors import InvokeError, ToolError, UsageError
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
+    from oneop.kernels.numerics.rounding import RoundingChoice
+    from oneop.schema.enums import TensorType
     from oneop.schema.tables import Model
     from oneop.schema.values import Array
     from oneop.testing.judging.contracts import Contract
@@ -45,6 +47,14 @@ class DeclinedError(BackendError):
 
 class LoadError(DeclinedError):
     """A runtime cannot load or allocate the model. It never said that it would leave it to another."""
+
+
+class BuildError(ToolError):
+    """The user's code does not compile."""
+
+
+class LostError(ToolError):
+    """The other side cannot be reached any more, so the work ends. It is no verdict on a model."""
 
 
 class Answer(NamedTuple):
@@ -84,6 +94,8 @@ class Backend(ABC):
     contract: Contract | None = None  # what it claims
     runs_in_place = False  # it follows a contract's `in_place`
     choice: Any = None  # what the user gave for it
+    usual_max_bytes: int | None = None  # for a case, if larger ones would make a search too slow
+    is_exclusive = False  # only one of its kind can be open, as with a port
 
     @abstractmethod
     def compile(self, content: bytes) -> Invoke:
@@ -115,6 +127,14 @@ class Backend(ABC):
             return default
         return max((self.contract.term(key, form, default) for form in forms_in(model)), default=default)
 
+    def prepare(self, op: str, type: TensorType) -> int | None:
+        """Gets ready for a search. Gives the most bytes that a case may have, if there is a limit."""
+        return None
+
+    def remarks(self) -> list[str]:
+        """What a report should say of the work so far, such as the instruction set that really ran."""
+        return []
+
     def open(self, content: bytes) -> Session:
         return Session(self, content)
 
@@ -126,6 +146,13 @@ class Backend(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class BackendSpec(ABC):
+    """Describes a backend of a higher layer, such as a kernel in C. It can be sent to another process."""
+
+    @abstractmethod
+    def backend(self, rounding: RoundingChoice, timeout: float) -> Backend: ...
 
 
 def failure(name: str, status: int, log: bytes) -> BackendError:

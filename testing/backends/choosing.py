@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import pkgutil
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from oneop.kernels.registry import target_names
 from oneop.schema.errors import UsageError
 from oneop.testing.judging.contracts import Contract
 
-from .backend import TIMEOUT, Backend
+from .backend import TIMEOUT, Backend, BackendSpec
 from .command import CommandBackend, split_command
 from .functions import FunctionBackend
 from .native import RUNTIMES, Delegate, NativeBackend
@@ -20,7 +21,12 @@ from .remote import RemoteBackend
 from .target import TargetBackend
 from .worker import Deferred, Worker
 
-Implementation = str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any] | Compiler | Backend
+Implementation = (
+    str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any] | Compiler | Backend | BackendSpec
+)
+SERIAL_PREFIX = "serial:"
+# These need saved cases and their C form, which lie above this layer.
+_C_KERNEL, _BOARD = "oneop.testing:CKernel", "oneop.testing:Board"
 
 
 def backend_for(
@@ -41,6 +47,8 @@ def backend_for(
 def _chosen(choice: Implementation, rounding: RoundingChoice, timeout: float, floats: str) -> Backend:
     if isinstance(choice, Backend):
         return choice
+    if isinstance(choice, BackendSpec):
+        return choice.backend(rounding, timeout)
     if isinstance(choice, Delegate):
         return NativeBackend(choice, timeout)
     if isinstance(choice, str | os.PathLike):
@@ -60,6 +68,11 @@ def _chosen(choice: Implementation, rounding: RoundingChoice, timeout: float, fl
     return subject if isinstance(subject, Backend) else FunctionBackend(subject, name, rounding)
 
 
+def is_c_file(text: str) -> bool:
+    """As against a command whose last word is one."""
+    return text.endswith(".c") and (os.path.isfile(text) or " " not in text)
+
+
 def _named(choice: str | os.PathLike[str], rounding: RoundingChoice, timeout: float, floats: str) -> Backend:
     text = os.fspath(choice)
     if choice in RUNTIMES:
@@ -67,6 +80,12 @@ def _named(choice: str | os.PathLike[str], rounding: RoundingChoice, timeout: fl
     if choice in ("auto", *target_names()):
         return TargetBackend(text, rounding, floats)
     is_file = os.path.isfile(text)
+    if is_c_file(text):
+        return _chosen(pkgutil.resolve_name(_C_KERNEL)(text), rounding, timeout, floats)
+    if text.startswith(SERIAL_PREFIX):
+        return _chosen(
+            pkgutil.resolve_name(_BOARD)(text.removeprefix(SERIAL_PREFIX)), rounding, timeout, floats
+        )
     if re.search(r"\.(so(\.\d+)*|dylib|dll)$", text) and (is_file or " " not in text):
         return NativeBackend(Delegate(text), timeout)
     if (python := re.fullmatch(r"(.+\.py):(\w+)", text)) and (os.path.isfile(python[1]) or " " not in text):

@@ -35,7 +35,10 @@ def run_cases(
         for folder in folders:
             try:
                 case = prepare(Case.load(folder))
-                if (key := str(case.rounding)) not in backends:
+                key = str(case.rounding)
+                for other in (x for k, x in backends.items() if k != key and x.is_exclusive):
+                    other.close()
+                if key not in backends:
                     backends[key] = stack.enter_context(backend_for(on, case.rounding, timeout, floats))
                 backends[key].contract = case.contract
                 outcomes.append(_outcome(folder, case, backends[key]))

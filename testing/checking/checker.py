@@ -12,7 +12,14 @@ from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.spec import Spec
-from oneop.testing.backends.backend import TIMEOUT, Backend, DeclinedError, LoadError, without_numbers
+from oneop.testing.backends.backend import (
+    TIMEOUT,
+    Backend,
+    DeclinedError,
+    LoadError,
+    LostError,
+    without_numbers,
+)
 from oneop.testing.backends.choosing import Implementation
 from oneop.testing.backends.refusals import is_honest_refusal
 from oneop.testing.generate import search
@@ -54,6 +61,7 @@ def check(
     save: str | os.PathLike[str] | None = None,
     timeout: float = TIMEOUT,
     shrink_calls: int = SHRINK_CALLS,
+    max_bytes: int | None = None,
     progress: Callable[[], object] = lambda: None,
 ) -> Verdict:
     """Compares up to `cases` models, and shrinks the first that disagrees. `save` is a folder for that case.
@@ -64,13 +72,15 @@ def check(
     With `keep_going` the search goes on, and each distinct failure is shrunk and saved in a subfolder.
     `tolerance` is for floats, in place of the operator's own. `progress` is called for each model compared.
     `contract` says what the implementation claims. With `compile_only`, no model is run.
+    `max_bytes` bounds a case's inputs, constants and outputs together.
     """
     steering = cases, seed, pin, like, rounding, floats, tolerance, contract
-    settings = Settings(*steering, compile_only, where, keep_going, timeout, shrink_calls)
+    settings = Settings(*steering, compile_only, where, keep_going, timeout, shrink_calls, max_bytes)
     form = form_of(op, type)
-    recipes = settings.recipes(form)
+    settings.recipes(form)  # its refusals need no backend
     with settings.backend(implementation) as backend:
-        coverage = Coverage(search.feature_space(*form))
+        coverage = Coverage(search.feature_space(*form), settings.max_bytes_on(backend, form))
+        recipes = settings.recipes(form, max_bytes=coverage.max_bytes)
         verdict = verdict_on(
             form, recipes, settings.family(form), coverage, backend, settings, save, progress
         )
@@ -94,6 +104,7 @@ def verdict_on(
 ) -> Verdict:
     """The search, for any family of cases. It gives up if its first `most_declined` are all declined."""
     examiner, compared, reason = settings.examiner(backend), 0, ""
+    lost: LostError | None = None
     unloadable: Counter[str] = Counter()
     triage = triage or Triage(family, settings.keep_going, settings.shrink_calls)
     firsts: dict[Hashable, Sorted[Draft]] = {}
@@ -101,6 +112,9 @@ def verdict_on(
     for draft in drafts:
         try:
             fault = examiner.fault_in(family.record(draft))
+        except LostError as error:
+            lost = error
+            break
         except UnclaimedError as error:
             reason = reason or str(error)
             continue
@@ -131,7 +145,7 @@ def verdict_on(
         clear_failures(folder, row_name(form).__eq__)
     used = dict(backend.contract.used) if backend.contract else {}  # shrinking would fill them
     failures = distinct_failures(
-        form, faults, family, examiner, settings.shrink_calls, folder, settings.keep_going
+        form, faults, family, examiner, settings.shrink_calls, folder, settings.keep_going, lost
     )
     return Verdict(
         compared=compared,
@@ -142,6 +156,7 @@ def verdict_on(
         failures=failures,
         coverage=coverage,
         is_cut_short=bool(failures) and not settings.keep_going,
+        remarks=tuple(backend.remarks()),
         unloadable=dict(unloadable),
         allowances_used=used,
         was_run=not settings.compile_only,

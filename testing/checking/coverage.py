@@ -14,6 +14,7 @@ _LISTED = 8  # values of a feature, or reasons, in the text
 @dataclass
 class Coverage:
     aims: Mapping[str, Iterable[Any]]  # by feature, the values that the search tries to reach
+    max_bytes: int | None = None  # of a case
     # By feature, how many of the compared cases had each value.
     tried: dict[str, Counter[Any]] = field(default_factory=lambda: defaultdict(Counter))
     reasons: Counter[str] = field(default_factory=Counter)  # of the declined cases
@@ -37,14 +38,27 @@ class Coverage:
     @property
     def never_reached(self) -> Values:
         """What the search aims at and never drew."""
-        return self._missed(was_drawn=False)
+        return self._missed(was_drawn=False, is_too_large=False)
 
-    def _missed(self, was_drawn: bool) -> Values:
+    @property
+    def left_out(self) -> Values:
+        """The sizes that the search aims at, but which are above any that it reached within `max_bytes`."""
+        return self._missed(was_drawn=False, is_too_large=True)
+
+    def _is_too_large(self, name: str, aim: Any) -> bool:
+        sizes = [x for x in (*self.tried.get(name, ()), *self._declined.get(name, ())) if isinstance(x, int)]
+        return bool(self.max_bytes) and isinstance(aim, range) and aim.start > max(sizes, default=0)
+
+    def _missed(self, was_drawn: bool, is_too_large: bool = False) -> Values:
         missed: Values = {}
         for name, aims in self.aims.items():
             for aim in aims:
                 is_tried = _meets(self.tried.get(name, ()), aim)
-                if not is_tried and _meets(self._declined.get(name, ()), aim) == was_drawn:
+                if (
+                    not is_tried
+                    and _meets(self._declined.get(name, ()), aim) == was_drawn
+                    and self._is_too_large(name, aim) == is_too_large
+                ):
                     missed.setdefault(name, []).append(aim)
         return {name: _joined(aims) for name, aims in missed.items()}
 
@@ -58,6 +72,12 @@ class Coverage:
             "Only in declined models": _table({k: _listed(aims) for k, aims in self.only_declined.items()}),
             "Never reached": _table({name: _listed(aims) for name, aims in self.never_reached.items()}),
         }
+        if self.max_bytes:
+            sizes = _table({name: _listed(aims) for name, aims in self.left_out.items()})
+            sections[f"Left out by the limit of {self.max_bytes:,} bytes for a case"] = [
+                *sizes,
+                "any sizes that are too large together",
+            ]
         lines = []
         for title, rows in sections.items():
             lines += [f"{title}:", *(f"  {row}" for row in rows)] if rows else []
@@ -69,6 +89,8 @@ class Coverage:
             "declined": [{"reason": reason, "count": n} for reason, n in self.reasons.most_common()],
             "only_declined": _as_json(self.only_declined),
             "never_reached": _as_json(self.never_reached),
+            "max_bytes": self.max_bytes,
+            "left_out": _as_json(self.left_out),
         }
 
 

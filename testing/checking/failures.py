@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from oneop.testing.backends.backend import Backend, Kind
+from oneop.testing.backends.backend import Backend, Kind, LostError
 from oneop.testing.cases.case import Case
 from oneop.testing.models.forms import Form
 from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
@@ -75,8 +75,12 @@ def distinct_failures(
     budget: int,
     folder: Path | None,
     is_numbered: bool,
+    lost: LostError | None = None,
 ) -> tuple[Failure, ...]:
-    """From the first fault of each symptom, and the count of its cases."""
+    """From the first fault of each symptom, and the count of its cases.
+
+    Once the backend is `lost`, the faults are saved as they are, and then that error is raised.
+    """
     failures: list[Failure] = []
     smallest: list[Fault[Draft]] = []  # for each of them
 
@@ -92,7 +96,11 @@ def distinct_failures(
         home = folder / f"failure_{len(failures) + 1}" if folder and is_numbered else folder
         if home and not failures:  # shrinking may be interrupted, or killed by a kernel in this process
             keyed(Shrunk(first, first)).case.save(home)
-        result = shrunk(first, family, examiner, budget)
+        steps, result = [first], Shrunk(first, first, stopped_early=True)
+        try:
+            result = result if lost else shrunk(first, family, examiner, budget, steps.append)
+        except LostError as error:
+            lost, result = error, Shrunk(first, steps[-1], len(steps) - 1, stopped_early=True)
         known = next((k for k, x in enumerate(smallest) if _explains(x, result.smallest, family)), None)
         if known is not None:
             failures[known] = replace(failures[known], count=failures[known].count + count)
@@ -101,6 +109,9 @@ def distinct_failures(
         failures.append(replace(keyed(result), count=count, folder=home))
         if home:
             failures[-1].case.save(home)
+    if lost:
+        reports = [x.case.about + (f"\nSaved {x.folder}" if x.folder else "") for x in failures]
+        raise LostError(lost.message, "\n\n".join(["The findings so far:", *reports]) if reports else "")
     return tuple(failures)
 
 

@@ -128,7 +128,7 @@ def verdict_on_graphs(
     verdict = verdict_on(
         form, graphs, family, Coverage(search.aims), backend, settings, save, progress, _MOST_DECLINED, triage
     )
-    return replace(verdict, remarks=triage.remarks())
+    return replace(verdict, remarks=(*triage.remarks(), *verdict.remarks))
 
 
 def _family(search: GraphSearch, settings: Settings) -> GeneratedGraphs:

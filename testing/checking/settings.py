@@ -38,6 +38,7 @@ class Settings:
     keep_going: bool = False
     timeout: float = TIMEOUT
     shrink_calls: int = SHRINK_CALLS
+    max_bytes: int | None = None
 
     def __post_init__(self) -> None:
         Rounding.of(self.rounding)
@@ -48,6 +49,8 @@ class Settings:
             raise UsageError(f"the timeout must be positive; got {self.timeout}")
         if self.shrink_calls < 0:
             raise UsageError(f"shrink_calls must be 0 or more; got {self.shrink_calls}")
+        if self.max_bytes is not None and self.max_bytes < 1:
+            raise UsageError(f"max_bytes must be positive; got {self.max_bytes}")
         # It is read once, as another process may not see the file.
         object.__setattr__(self, "contract", contract_of(self.contract, self.rounding, self.tolerance))
 
@@ -71,6 +74,11 @@ class Settings:
         if not backend.runs_in_place and any(table.get("in_place") for table in self.terms.tables.values()):
             raise UsageError(f"in_place is for a function or a target; {backend.name} plans its own memory")
         return Examiner(backend, compiles_only=self.compile_only)
+
+    def max_bytes_on(self, backend: Backend, form: Form) -> int | None:
+        """The user's limit replaces the backend's usual one, but not what it has room for."""
+        limits = backend.prepare(str(form[0]), form[1]), self.max_bytes or backend.usual_max_bytes
+        return min(filter(None, limits), default=None)
 
     def family(self, form: Form) -> Recipes:
         return Recipes(self.rounding_for([form]), self.floats, self.tolerance, self.where)

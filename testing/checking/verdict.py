@@ -22,7 +22,7 @@ class Verdict:
     failures: tuple[Failure, ...] = ()  # the distinct ones
     coverage: Coverage | None = None
     is_cut_short: bool = True  # if it failed: the search ended there
-    remarks: tuple[str, ...] = ()  # on the failures
+    remarks: tuple[str, ...] = ()  # on the failures, and on the backend
     # Of the declined models, those that a runtime could not load, and did not say that it lacks. By reason.
     unloadable: dict[str, int] = field(default_factory=dict)
     allowances_used: dict[str, float] = field(default_factory=dict)  # the largest share, for each clause
@@ -45,7 +45,7 @@ class Verdict:
             declined += f", of which {sum(self.unloadable.values())} could not be loaded"
         if not self.case:
             result = "agree" if self.was_run else "compile, and none was run"
-            return "\n".join([f"{self.compared} models {result}; {declined}", *coverage])
+            return "\n".join([f"{self.compared} models {result}; {declined}", *self.remarks, *coverage])
         lines = [f"{self.failed} of {self.compared} models fail; {declined}"]
         for number, failure in enumerate(self.failures, 1):
             lines += ["", f"Failure {number}, in {failure.count} of them:", failure.case.about]

@@ -89,17 +89,20 @@ def _search(
 ) -> Verdict | str:
     """Or why no case could be drawn: the form has no generator, or none of its cases meets the pins."""
     settings = job.settings
+    if form[0] == GRAPHS and settings.max_bytes:
+        raise UsageError("a limit on a case's bytes is for single operators, and not for graphs")
+    max_bytes = None if form[0] == GRAPHS else settings.max_bytes_on(backend, form)
     try:
         if form[0] == GRAPHS:
             search = graph_search(form[1], job.graph_ops or None, settings)
         else:
-            recipes = settings.recipes(form)
+            recipes = settings.recipes(form, max_bytes=max_bytes)
             recipes = chain([next(recipes)], recipes)
     except UsageError as error:
         return str(error)
     if form[0] == GRAPHS:
         return verdict_on_graphs(search, backend, settings, folder, progress)
-    family, coverage = settings.family(form), Coverage(feature_space(*form))
+    family, coverage = settings.family(form), Coverage(feature_space(*form), max_bytes)
     most_declined = max(settings.cases, _LEAST_DECLINED)
     return verdict_on(form, recipes, family, coverage, backend, settings, folder, progress, most_declined)
 
