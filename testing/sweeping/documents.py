@@ -3,10 +3,12 @@
 from xml.etree import ElementTree
 
 from oneop.testing.reports.pages import printable, render_page
+from oneop.testing.reports.tables import Cell, Row, Table
 
 from .records import Record, new_failures
 from .result import Sweep, row_result
 
+_HEADERS = ("operator", "type", "result", "passed", "failed", "declined", "failure, or reason")
 _COLOURS = {
     "failed": "differs",
     "known": "failed",
@@ -61,12 +63,24 @@ def to_html(sweep: Sweep) -> str:
         "sweeping/sweep.html.jinja",
         title=f"oneop check against {sweep.against}",
         status={"passed": "equal", "failed": "differs"}.get(sweep.status, sweep.status),
-        summary=sweep.summary(),
+        summary=sweep.summary(with_keys=True),
         links={failure["key"]: anchors[id(failure)] for _, failure in reversed(failures)},
         grid=grid,
         types=sorted(set(types), key=lambda type: (-types.count(type), type)),
         failures=failures,
         anchor=lambda failure: anchors[id(failure)],
         result=row_result,
-        colour=lambda row: _COLOURS.get(row_result(row), "skipped"),
+        colour=_colour,
+        rows=Table(_HEADERS, [_table_row(*each) for each in enumerate(sweep.gravest_first)], name_column=0),
     )
+
+
+def _colour(row: Record) -> str:
+    return _COLOURS.get(row_result(row), "skipped")
+
+
+def _table_row(number: int, row: Record) -> Row:
+    counts = row["compared"] - row["failed"], row["failed"], row["declined"]
+    cells = [Cell(row["op"]), Cell(row["type"].lower()), Cell(row_result(row), is_status=True)]
+    cells += [*(Cell(f"{count:,}", value=count) for count in counts), Cell(note=row["remark"])]
+    return Row(f"row-{number}", cells, _colour(row))

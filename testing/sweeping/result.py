@@ -73,17 +73,22 @@ class Sweep:
             *(f"Fixed: {key}" for row in rows for key in row["fixed"]),
         ]
 
-    def summary(self) -> list[str]:
+    def summary(self, with_keys: bool = False) -> list[str]:
         was_run = all(row["was_run"] for row in self.rows)
         counts = [f"{n:,} {result_of(status, was_run)}" for status, n in self.totals.items() if n]
         models = sum(row["compared"] for row in self.rows)
         extent = f"{models:,} model{'s' * (models != 1)} {'compared' if was_run else 'tried, and none run'}"
         totals = f"Against {self.against}, with {extent}. Rows: {', '.join(counts) or 'none'}."
-        return [*self.news(), totals, *usage_lines(self.allowances_used)]
+        # A gap is the gravest finding only if nothing fails.
+        lines = [*self.news(), totals]
+        if self.totals["failed"] and not self.has_baseline:
+            failures = (x for row in self.gravest_first for x in row["failures"])
+            keys = ", ".join(dict.fromkeys(failure["key"] for failure in failures))
+            lines = [totals, *[f"Failures: {keys}"] * with_keys, *self.news()]
+        return [*lines, *usage_lines(self.allowances_used)]
 
     def __repr__(self) -> str:
-        failures = [] if self.has_baseline else [x for row in self.gravest_first for x in row["failures"]]
-        return "\n".join([*(f"{x['key']}: {x['summary']}" for x in failures), *self.summary()])
+        return "\n".join(self.summary(with_keys=True))
 
     def to_dict(self) -> dict[str, Any]:
         head = {
