@@ -43,8 +43,8 @@ def origin_of(backend: Backend) -> Origin:
         return {"delegate": os.fspath(library), "options": {k: str(v) for k, v in delegate.options.items()}}
     if isinstance(choice, str | os.PathLike):
         file, _, name = os.fspath(choice).rpartition(":")
-        return {"file": os.path.abspath(file), "name": name}
-    return _origin_of_object(unwrapped(choice))
+        return {"file": os.path.abspath(file), "name": name} if file.endswith(".py") else {}
+    return _origin_of_object(unwrapped(choice)) if hasattr(choice, "compile") else {}
 
 
 def versions_for(origin: Origin) -> dict[str, str]:

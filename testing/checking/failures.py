@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from oneop.testing.backends.backend import Backend, Kind, LostError
+from oneop.testing.backends.origins import origin_of, versions_for
 from oneop.testing.cases.case import Case
+from oneop.testing.cases.evidence import Evidence
 from oneop.testing.models.forms import Form
 from oneop.testing.reducing.faults import Examiner, Fault, Shrunk, shrunk
 from oneop.testing.reducing.showing import shown
@@ -28,6 +30,7 @@ _HEADLINES: dict[Kind, str] = {
     "exception": "raises an exception on",
 }
 gravity = list(_HEADLINES).index
+_LONGEST_TIMEOUT = 1e6  # seconds that a saved case records, as JSON has no infinity
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,11 +142,13 @@ def described(backend: Backend, result: Shrunk[Draft], family: Family[Draft]) ->
         lines.append(
             f"Shrinking stopped early, after {result.calls:,} calls, so a smaller case may fail too."
         )
+    if not result.is_steady:
+        lines.append("A smaller case failed too, but only now and then, or with other values each time.")
     if not result.recurs:
         lines.append("It does not crash in a new process, so an earlier case may have written out of bounds.")
     elif smallest is not first and first.kind == "values":
         shapes = ", ".join(str(list(output.shape)) for output in first.trial.recorded.runs[0].outputs)
-        region = f", in {first.region}" if first.region and first.region not in summary else ""
+        region = f", in {first.region}" if first.region.partition(" of output")[0] not in summary else ""
         lines.append(f"Before shrinking, with an output of {shapes}: {summary.partition(': ')[2]}{region}")
     roundings, known = passing_roundings(backend.name, result), known_causes(backend.name, smallest)
     if roundings:
@@ -153,7 +158,12 @@ def described(backend: Backend, result: Shrunk[Draft], family: Family[Draft]) ->
     elif known:
         summary += "; the cause is known"
     lines += known
-    case, features = replace(case, about="\n".join(lines)), dict(family.features(first.trial.draft))
+    origin, timeout = origin_of(backend), min(backend.timeout, _LONGEST_TIMEOUT)
+    evidence = Evidence(
+        backend.name, smallest.kind, origin, versions_for(origin), timeout, smallest.run, (*smallest.outputs,)
+    )
+    case = replace(case, about="\n".join(lines), evidence=evidence)
+    features = dict(family.features(first.trial.draft))
     failure = Failure(
         smallest.kind, summary, case, first.region, features, stopped_early=result.stopped_early
     )
