@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from operator import itemgetter
 from random import Random
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import numpy as np
+
+from oneop.schema.values import Array
 
 from .sizes import SizeRange
 
@@ -14,6 +17,8 @@ _BY_CHANCE = 0.15  # of the choices, so that balancing pairs does not lock large
 _FIRST_STRETCH = 0.2  # each extent's chance in the first case of a kind, so that a short search has some
 _LARGEST_OF_TWO = 300
 _COSTLY = 1024
+_FIRST_LEVELS = 64  # that the tables have room for, and by which they grow
+_UNMET = 2.0
 
 
 class Chooser:
@@ -46,12 +51,12 @@ class PairwiseChooser(Chooser):
     def __init__(self, random: Random, *, stretches: bool = True) -> None:
         super().__init__(random)
         self._stretches = stretches
-        # By feature, kind of layer, earlier choice and level: 1 / (the times that they have met + 0.5).
-        self._novelty: Any = defaultdict(
-            lambda: defaultdict(lambda: defaultdict(lambda: defaultdict(lambda: 2.0)))
-        )
-        self._numbers: dict[Hashable, int] = {}  # of the choices, as numbers are quicker to look up
-        self._contexts: dict[int, None] = {0: None}  # those of this case so far, and 0 for any case
+        self._numbers: dict[Hashable, int] = {None: 0}  # of each feature's levels. Every case has 0.
+        # For all cases and for each kind of layer: 1 / (the times that two levels have met + 0.5).
+        self._novelty: dict[Hashable, Array] = {None: np.full((_FIRST_LEVELS, _FIRST_LEVELS), _UNMET)}
+        self._in_use: list[Array] = []  # those that count in this case
+        self._chosen = [0]  # in this case
+        self._gains = np.zeros(_FIRST_LEVELS)  # for each level, its novelty beside those, added up
         self._extents: dict[Hashable, dict[str, SizeRange]] = defaultdict(dict)
         self._sizes: Counter[tuple[str, int]] = Counter()
         self._earlier: dict[str, Hashable] = {}
@@ -60,35 +65,45 @@ class PairwiseChooser(Chooser):
         self._is_first = False
 
     def start(self) -> int:
-        self._earlier, self._contexts, self._stretched = {}, {0: None}, None
+        pairs = np.ix_(self._chosen, self._chosen)
+        for table in self._in_use:
+            table[pairs] = 1 / (1 / table[pairs] + 1)
+        self._earlier, self._chosen, self._stretched = {}, [0], None
+        self._sum_gains()
         return super().start()
 
     def choose(self, name: str, weights: Mapping[Level, int]) -> Level:
         if len(weights) == 1:
-            return self._chosen(name, next(iter(weights)))
-        # Each row has the novelty of the levels beside one earlier choice, which falls as they meet.
-        table, layer = self._novelty[name], self._earlier.get("layer")
-        rows = list(map(table[None].__getitem__, self._contexts))
-        if layer is not None:
-            rows += map(table[layer].__getitem__, self._contexts)
+            self._earlier[name] = level = next(iter(weights))
+            return level
+        numbers = {level: self._numbers.setdefault((name, level), len(self._numbers)) for level in weights}
+        if len(self._numbers) > len(self._gains):
+            self._grow()
         if self._random.random() < _BY_CHANCE:
             level = super().choose(name, weights)
         else:
-            novelties = map(sum, zip(*map(itemgetter(*weights), rows), strict=True))
-            jitter = self._random.random
-            gains = [
-                x * weight * (1 + jitter() / 50)
-                for x, weight in zip(novelties, weights.values(), strict=True)
-            ]
-            level = list(weights)[gains.index(max(gains))]
-        for row in rows:
-            row[level] = 1 / (1 / row[level] + 1)
-        return self._chosen(name, level)
-
-    def _chosen(self, name: str, level: Level) -> Level:
+            gain, jitter = self._gains.item, self._random.random
+            level = max(weights, key=lambda x: gain(numbers[x]) * weights[x] * (1 + jitter() / 50))
         self._earlier[name] = level
-        self._contexts[self._numbers.setdefault((name, level), len(self._numbers) + 1)] = None
+        self._chosen.append(numbers[level])
+        if name == "layer":
+            self._sum_gains()
+        else:
+            for table in self._in_use:
+                self._gains += table[numbers[level]]
         return level
+
+    def _sum_gains(self) -> None:
+        layer = self._earlier.get("layer")
+        if layer not in self._novelty:
+            self._novelty[layer] = np.full_like(self._novelty[None], _UNMET)
+        self._in_use = [self._novelty[key] for key in dict.fromkeys([None, layer])]
+        self._gains = np.sum([table[self._chosen].sum(0) for table in self._in_use], 0)
+
+    def _grow(self) -> None:
+        more = len(self._numbers) + _FIRST_LEVELS - len(self._gains)
+        self._novelty = {k: np.pad(x, (0, more), constant_values=_UNMET) for k, x in self._novelty.items()}
+        self._sum_gains()
 
     def stretched(self, name: str, extent: SizeRange) -> int | None:
         if self._stretched is None:
