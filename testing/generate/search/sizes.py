@@ -65,6 +65,7 @@ class SizeRange(NamedTuple):
         inside = (tuple(n for n in sizes if low <= n <= high) for sizes in _EDGES.values())
         return [sizes for sizes in inside if sizes]
 
+    @lru_cache(4096)  # noqa: B019
     def bands(self) -> list[range]:
         aimed = [n for sizes in (*self.classes(), *self.edges()) for n in sizes]
         return [band for band in _EDGES if any(n in band for n in aimed)]
