@@ -14,8 +14,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from oneop import __version__
-
 from .backend import Backend
 from .command import CommandBackend
 from .functions import FunctionBackend
@@ -54,7 +52,8 @@ def versions_for(origin: Origin) -> dict[str, str]:
     tops = dict.fromkeys(module.partition(".")[0] for module in modules)
     found = {name: version for name in tops if (version := _version(name))}
     system = f"{platform.system()} {platform.machine()}"
-    return {"oneop": __version__, "python": platform.python_version(), "system": system, **found}
+    own = sys.modules["oneop"].__version__  # an import would make this layer depend on all the others
+    return {"oneop": own, "python": platform.python_version(), "system": system, **found}
 
 
 def _origin_of_object(code: object) -> Origin:
