@@ -166,7 +166,7 @@ def _print(args: argparse.Namespace, result: Sweep) -> None:
 
 def _remarks(rows: Sequence[Record]) -> list[str]:
     """What a table has no room for: the limit on cases, and the backend's last words on its work."""
-    limits = {(row["coverage"] or {}).get("max_bytes") for row in rows} - {None}
+    limits = {limit for row in rows if (limit := (row["coverage"] or {}).get("max_bytes"))}
     lines = [f"Cases of over {limit:,} bytes were left out." for limit in sorted(limits)]
     return lines + next((row["remarks"] for row in reversed(rows) if row["remarks"]), [])
 

@@ -101,9 +101,7 @@ def c_names(op: str, key: str) -> tuple[str, str]:
 @cache
 def surveyed() -> dict[str, dict[str, str | Types]]:
     """Each operator's fields. Where a field's type follows the output's, it is given for each of those."""
-    found: dict[str, dict[str, str | Types]]
-    found = json.loads(resources.files(__package__).joinpath("fields.json").read_bytes())
-    return found
+    return dict(json.loads(resources.files(__package__).joinpath("fields.json").read_bytes()))
 
 
 def _surveyed_types(op: str, output_types: Collection[str]) -> Types:

@@ -41,6 +41,8 @@ def names_model(choice: object) -> bool:
     path = Path(choice)
     if not os.path.isfile(path):
         return path.suffix == ".tflite" and " " not in str(path) and not os.path.isdir(path)
+    if path.suffix == ".c":  # a kernel, or a model as an array
+        return b"oneop_runner.h" not in (text := path.read_bytes()) and b"oneop_kernel" not in text
     if path.suffix.lower() in _MODEL_SUFFIXES:
         return True
     with path.open("rb") as file:

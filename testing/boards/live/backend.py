@@ -142,10 +142,9 @@ class _BuiltBackend(_LiveBackend):
         structs = [Struct.of([entry], self._named)]
         if self._named and entry.op not in self._named:
             structs.insert(0, Struct.of([], self._named, entry.output_type))
-        for struct in structs:
-            if isinstance(built := self._built(struct), Runner):
-                break
-        else:
+        built = self._built(structs[0])
+        built = built if isinstance(built, Runner) else self._built(structs[-1])
+        if isinstance(built, BuildError):
             raise built
         for older in self._runners[:-_MOST_RUNNING]:
             if older is not built:

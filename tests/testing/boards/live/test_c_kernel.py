@@ -87,6 +87,7 @@ def test_a_wrong_value_is_shrunk_and_replays(tmp_path, capsys):
     assert "was built for" in json.dumps(json.loads(capsys.readouterr().out))
     assert Case.load(tmp_path / "found").runs[0].inputs[0].size in range(5, 9)
     assert [x.status for x in replay(tmp_path / "found", on=source)] == ["differs"]
+    assert main(["diff", str(tmp_path / "found/model.tflite"), "--against", str(source), "-DX=1"]) == 1
 
 
 def test_the_manuals_kernel_passes_beside_an_old_export_and_with_a_main(tmp_path):
