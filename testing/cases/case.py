@@ -14,6 +14,7 @@ from oneop.kernels.numerics.rounding import Rounding, RoundingChoice
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.reader import load
+from oneop.schema.tables import Model
 from oneop.schema.values import Array, encode, type_of
 from oneop.testing.backends.backend import DeclinedError, Session
 from oneop.testing.backends.choosing import Implementation, backend_for
@@ -80,9 +81,9 @@ class Case:
         trace = Trace(self.content, rounding=rounding)
         return replace(case, runs=tuple(Run(x, trace.run(x)) for x, _ in self.runs), rounding=rounding)
 
-    def require_repeatable(self) -> None:
-        """A backend may still crash on such a case, so run it first."""
-        model = load(self.content)
+    def require_repeatable(self, model: Model | None = None) -> None:
+        """A backend may still crash on such a case, so run it first. `model` spares reading the file."""
+        model = model or load(self.content)
         if draws_unseeded(model, model.subgraphs[0].operators):
             raise DeclinedError(f"the case's outputs cannot be repeated: {UNSEEDED}")
 

@@ -134,7 +134,7 @@ class Examiner:
         earlier = known.outputs if known and known.trial is trial else ()
         if known and earlier and are_identical(answers[known.run], earlier):
             return known
-        case.require_repeatable()
+        case.require_repeatable(trial.trace.model)
         judge = case.judge(self._open)
         for number, (run, outputs) in enumerate(zip(case.runs, answers, strict=False)):
             if not (found := judge(run, outputs)).is_right:
