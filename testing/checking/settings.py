@@ -23,6 +23,10 @@ DRAWS = 10  # for each case that is asked for, as some are declined
 _MOST_UNCLAIMED = 500  # recipes in a row, after which the contract counts as claiming no more
 
 
+class NothingClaimedError(UsageError):
+    """The contract leaves out every case of an operator and type."""
+
+
 @dataclass(frozen=True)
 class Settings:
     cases: int
@@ -91,7 +95,7 @@ class Settings:
             )
         claims, count = self.claims, count or DRAWS * self.cases
         if reason := claims.why_unclaimed(form):
-            raise UsageError(reason)
+            raise NothingClaimedError(reason)
         drawn = search.cases(
             *form,
             count=count * _MOST_UNCLAIMED,
@@ -112,5 +116,5 @@ def _claimed(recipes: Iterable[Recipe], claims: Claims, form: Form) -> Iterator[
             yield recipe
         elif (in_a_row := in_a_row + 1) == _MOST_UNCLAIMED:
             if not has_any:
-                raise UsageError(f"found no case that is claimed: {reason}")
+                raise NothingClaimedError(reason)
             return

@@ -109,9 +109,18 @@ class Recipes(Family[Recipe]):
 
     def needs(self, smallest: Recipe) -> set[Hashable]:
         """Its options and quirks, and the axes of its outputs that are longer than 1."""
-        sizes = [n for output in self.record(smallest).recorded.runs[0].outputs for n in output.shape]
+        case = self.record(smallest).recorded
+
+        def differs_from_default(option: str) -> bool:
+            try:
+                return self.record(_without_option(smallest, option)).recorded.content != case.content
+            except DeclinedError:
+                return True
+
+        options = filter(differs_from_default, _options(smallest))
+        sizes = [n for output in case.runs[0].outputs for n in output.shape]
         quirks = (quirk.replace(" ", "_") for quirk in self._quirks(smallest))
-        return {*_options(smallest), *quirks, *(axis for axis, size in enumerate(sizes) if size > 1)}
+        return {*options, *quirks, *(axis for axis, size in enumerate(sizes) if size > 1)}
 
     def _sums(self, recipe: Recipe) -> Iterator[tuple[int, ...]]:
         """A fault in a rescale needs one exact sum, which the bias alone can supply."""

@@ -16,7 +16,7 @@ from oneop.testing.checking.checker import verdict_on
 from oneop.testing.checking.coverage import Coverage
 from oneop.testing.checking.failures import Failure, gravity
 from oneop.testing.checking.graphs import GRAPHS, graph_search, verdict_on_graphs
-from oneop.testing.checking.settings import Settings
+from oneop.testing.checking.settings import NothingClaimedError, Settings
 from oneop.testing.checking.verdict import Verdict
 from oneop.testing.generate.search import feature_space
 from oneop.testing.models.forms import Form
@@ -56,10 +56,9 @@ def run_row(
 ) -> Record:
     """`earlier` are the baseline's rows for this form. Their cases are tried first."""
     retried = retry(form, earlier, backend, job.settings)
-    if remark := "" if form[0] == GRAPHS else job.settings.claims.why_unclaimed(form):
-        verdict, status = Verdict(0, 0), "unclaimed"
-    elif isinstance(found := _search(job, form, backend, folder, progress), str):
-        verdict, status, remark = Verdict(0, 0), "skipped", found
+    if isinstance(found := _search(job, form, backend, folder, progress), UsageError):
+        status = "unclaimed" if isinstance(found, NothingClaimedError) else "skipped"
+        verdict, remark = Verdict(0, 0), str(found)
     else:
         verdict, status, remark = found, found.status, _commonest_reason(found)
     verdict = _with_failures(verdict, retried.failures)
@@ -86,8 +85,8 @@ def run_row(
 
 def _search(
     job: Job, form: Form, backend: Backend, folder: Path | None, progress: Callable[[], object]
-) -> Verdict | str:
-    """Or why no case could be drawn: the form has no generator, or none of its cases meets the pins."""
+) -> Verdict | UsageError:
+    """Or why no case could be drawn: the form has no generator, or no case meets the pins and the contract."""
     settings = job.settings
     if form[0] == GRAPHS and settings.max_bytes:
         raise UsageError("a limit on a case's bytes is for single operators, and not for graphs")
@@ -99,7 +98,7 @@ def _search(
             recipes = settings.recipes(form, max_bytes=max_bytes)
             recipes = chain([next(recipes)], recipes)
     except UsageError as error:
-        return str(error)
+        return error
     if form[0] == GRAPHS:
         return verdict_on_graphs(search, backend, settings, folder, progress)
     family, coverage = settings.family(form), Coverage(feature_space(*form), max_bytes)

@@ -3,6 +3,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -79,6 +80,24 @@ def test_a_row_that_is_now_declined_is_listed_and_not_fixed():
     result = run(Mock(ABS=NotImplementedError(), NEG=NotImplementedError()), baseline="old.jsonl")
     assert result
     assert result.news()[1:] == ["Now declined: ABS/float32", "Now declined: NEG/float32"]
+
+
+def test_a_known_fault_hides_no_other_in_its_row():
+    def pool(*faults):
+        def compile(content):
+            options = load(content).subgraphs[0].operators[0].options
+            has = {"stride": options.stride_w > 1, "activation": bool(options.fused_activation_function)}
+            run = Interpreter(model_content=content, target="reference").run
+            return lambda x: [run(x)[0] + np.float32(any(has[fault] for fault in faults))]
+
+        return SimpleNamespace(compile=compile)
+
+    how = {"cases": 8, "shrink_calls": 40, "pin": {"batch": 1, "channels": 1, "height": 2, "width": 2}}
+    assert set(keys(sweep(pool("stride"), "MAX_POOL_2D", f32, report="old.jsonl", **how))) == {
+        "MAX_POOL_2D/float32/values/filter+stride"
+    }
+    result = sweep(pool("stride", "activation"), "MAX_POOL_2D", f32, baseline="old.jsonl", **how)
+    assert "New: MAX_POOL_2D/float32/values/activation" in str(result)
 
 
 def test_a_known_failure_covers_only_its_like():
