@@ -112,6 +112,8 @@ class Recipes(Family[Recipe]):
         case = self.record(smallest).recorded
 
         def differs_from_default(option: str) -> bool:
+            if option in GROUPS and np.all(np.equal(smallest.options[option], 1)):
+                return False  # a pool's stride has another default, and its filter has none
             try:
                 return self.record(_without_option(smallest, option)).recorded.content != case.content
             except DeclinedError:

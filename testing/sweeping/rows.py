@@ -86,7 +86,7 @@ def run_row(
 def _search(
     job: Job, form: Form, backend: Backend, folder: Path | None, progress: Callable[[], object]
 ) -> Verdict | UsageError:
-    """Or why no case could be drawn: the form has no generator, or no case meets the pins and the contract."""
+    """Or why no case could be drawn: it has no generator, or no case meets the pins and the contract."""
     settings = job.settings
     if form[0] == GRAPHS and settings.max_bytes:
         raise UsageError("a limit on a case's bytes is for single operators, and not for graphs")

@@ -92,12 +92,13 @@ def test_a_known_fault_hides_no_other_in_its_row():
 
         return SimpleNamespace(compile=compile)
 
-    how = {"cases": 8, "shrink_calls": 40, "pin": {"batch": 1, "channels": 1, "height": 2, "width": 2}}
-    assert set(keys(sweep(pool("stride"), "MAX_POOL_2D", f32, report="old.jsonl", **how))) == {
-        "MAX_POOL_2D/float32/values/filter+stride"
-    }
+    pin = {"batch": 1, "channels": 1, "stride": [1, 2], "activation": ["NONE", "RELU"]}
+    how = {"cases": 30, "shrink_calls": 40, "pin": pin | {"height": 2, "width": 2, "filter": 1}}
+    sweep(pool("stride"), "MAX_POOL_2D", f32, report="old.jsonl", **how)
     result = sweep(pool("stride", "activation"), "MAX_POOL_2D", f32, baseline="old.jsonl", **how)
-    assert "New: MAX_POOL_2D/float32/values/activation" in str(result)
+    news = {x["key"].split("/")[-1]: x["is_new"] for x in result.rows[0]["failures"]}
+    assert {is_new for needs, is_new in news.items() if "stride" in needs} == {False}
+    assert {is_new for needs, is_new in news.items() if "activation" in needs} == {True}
 
 
 def test_a_known_failure_covers_only_its_like():
