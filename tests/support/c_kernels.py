@@ -38,7 +38,7 @@ class MockBoard:
         self.terminal, self.other_end = os.openpty()
         self.port = os.ttyname(self.other_end)
         self.dropped = self.boots = 0
-        self.is_powered, self.must_reset, self.is_done = True, False, False
+        self.must_reset = self.is_done = False
 
     def relay(self):
         while not self.is_done:
@@ -64,8 +64,7 @@ class MockBoard:
                     return
                 kept = bytes(byte for byte in data if self.random.random() >= self.loss)
                 self.dropped += len(data) - len(kept)
-                if self.is_powered:
-                    os.write(ends[source], kept)
+                os.write(ends[source], kept)
 
 
 @contextmanager

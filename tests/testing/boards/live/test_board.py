@@ -1,13 +1,16 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from boards import STRICT, needs_gcc, needs_m55
 from c_kernels import mock_board, relu
 
-from oneop import Error, UsageError, f32
+from oneop import Error, SingleOpModel, UsageError, f32
 from oneop.cli.main import main
 from oneop.testing import Board, Case, CKernel, check
+from oneop.testing.backends.backend import BackendError
+from oneop.testing.backends.choosing import backend_for
 from oneop.testing.boards.fields import Struct
 from oneop.testing.boards.live.building import Builder
 
@@ -72,6 +75,18 @@ def test_a_board_that_stays_silent_is_an_error_and_the_findings_are_saved(tmp_pa
     assert "gave no answer in 1 s" in capsys.readouterr().err
     saved = " ".join(Case.load(folder).about for folder in (tmp_path / "found").iterdir())
     assert ("disagrees" in saved, "never answered again" in saved) == (True, True)
+
+
+def test_a_command_resets_a_board_that_hangs(tmp_path):
+    script = ["sh", "-c", 'echo $$ > "$0.pid"; exec "$0"', *firmware(tmp_path, "while (n > 1) {}")]
+    reset = ["sh", "-c", 'kill $(cat "$0.pid")', script[-1]]
+    with mock_board(script) as board, backend_for(Board(board.port, baud=FAST, reset=reset)) as backend:
+        backend.timeout = 0.3
+        with pytest.raises(BackendError, match="gave no answer"):
+            backend.open(SingleOpModel("RELU", f32[2]).to_bytes())([np.float32([1, 2])])
+        backend.timeout = 60
+        assert backend.open(SingleOpModel("RELU", f32[1]).to_bytes())([np.float32([-1])])[0] == 0
+        assert board.boots == 3
 
 
 def test_a_port_that_is_not_there(tmp_path):
