@@ -117,7 +117,6 @@ class Examiner:
         If the same trial has the same wrong values again, the result is `known`, with no call by the judge.
         """
         self._claims.require_claimed(trial.trace)
-        case = trial.recorded.under(self.backend.contract)
         start, self.fallback = time.monotonic(), frozenset()
         try:
             answers = self._compile(trial.case) if self.compiles_only else self._answers(trial)
@@ -134,6 +133,10 @@ class Examiner:
         earlier = known.outputs if known and known.trial is trial else ()
         if known and earlier and are_identical(answers[known.run], earlier):
             return known
+        contract, pairs = self.backend.contract, zip(answers, trial.runs, strict=False)
+        if not (contract and contract.tables) and all(are_identical(x, run.outputs) for x, run in pairs):
+            return None
+        case = trial.recorded.under(contract)
         case.require_repeatable(trial.trace.model)
         judge = case.judge(self._open)
         for number, (run, outputs) in enumerate(zip(case.runs, answers, strict=False)):
@@ -154,11 +157,14 @@ class Examiner:
         return fault if fault and fault.is_like(known) else None
 
     def _answers(self, trial: Trial[Draft]) -> list[Sequence[Array]]:
-        runs = trial.recorded.runs
+        runs = trial.runs
         if isinstance(self.backend, FunctionBackend) and len(runs) == 1:
             self.calls += 1
-            with self.backend.declining(trial.recorded.content):
+            try:
                 return [self.backend.repeat(trial.trace, runs[0].outputs)]  # it needs no file, so is faster
+            except BackendError:
+                with self.backend.declining(trial.recorded.content):
+                    raise
         session = self._open(trial.case.content)
         answers = list(starmap(session, trial.case.runs))
         self.fallback = session.fallback

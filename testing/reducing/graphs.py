@@ -44,7 +44,7 @@ class Graphs(Family[FedModel]):
             raise DeclinedError(f"oneop has no answer under this rounding: {error}") from error
         tolerance = TOLERANCE if self.tolerance is None else self.tolerance
         case = Case(draft.content, graph.runs, self.rounding, tolerance=tolerance)
-        return Trial(draft, graph.trace, case, keeps_file=True)
+        return Trial(draft, graph.trace, graph.runs, lambda: case, keeps_file=True)
 
     def passes(self, first: FedModel) -> Sequence[Pass[FedModel]]:
         """Those that can drop most come first, as the calls may run out."""

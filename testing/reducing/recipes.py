@@ -55,8 +55,11 @@ class Recipes(Family[Recipe]):
         if self.where and not all(self.where(SimpleNamespace(**parameters_of(x))) for x in trace.graph.tasks):
             raise DeclinedError("`where` turned it down")
         tolerance = draft.tolerance if self.tolerance is None else self.tolerance
-        case = Case(built.to_bytes(), runs, self.rounding, tolerance=tolerance)
-        return Trial(draft, trace, case, keeps_file=_has_real_shapes(trace))
+
+        def case() -> Case:
+            return Case(built.to_bytes(), runs, self.rounding, tolerance=tolerance)
+
+        return Trial(draft, trace, runs, case, keeps_file=_has_real_shapes(trace))
 
     def passes(self, first: Recipe) -> Sequence[Pass[Recipe]]:
         keeps_pins = _pin_test(first)

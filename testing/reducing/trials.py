@@ -1,14 +1,14 @@
 """What the search and the shrinker need from a kind of case, such as one operator or a graph."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from oneop.testing.cases.case import Case
 from oneop.testing.tracing.cutting import cut, why_inseparable
-from oneop.testing.tracing.runs import Trace
+from oneop.testing.tracing.runs import Run, Trace
 
 from .shrinker import Pass
 
@@ -21,8 +21,13 @@ class Trial(Generic[Draft]):
 
     draft: Draft
     trace: Trace  # of the last run
-    recorded: Case
+    runs: tuple[Run, ...]
+    record: Callable[[], Case]  # writes the file, which a function that is right never needs
     keeps_file: bool = False  # the backend gets it as it is
+
+    @cached_property
+    def recorded(self) -> Case:
+        return self.record()
 
     @cached_property
     def case(self) -> Case:

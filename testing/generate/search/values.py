@@ -66,7 +66,13 @@ def with_special_values(rng: np.random.Generator, x: Array) -> Array:
     if not (is_float(x) and x.size):
         return x
     info = float_info(x)
-    kinds = [[np.nan], [np.inf], [0], [info.smallest_subnormal, info.tiny / 2, info.tiny], [info.max]]
+    kinds: list[list[float]] = [
+        [np.nan],
+        [np.inf],
+        [0],
+        [info.smallest_subnormal, info.tiny / 2, info.tiny],
+        [info.max],
+    ]
     chosen = np.concatenate(kinds) if rng.random() < 0.3 else kinds[rng.integers(len(kinds))]
     specials = rng.choice(np.array(chosen, np.float64), x.shape) * rng.choice([1, -1], x.shape)
     places = np.asarray(rng.random(x.shape) < rng.choice([0, 0.03, 0.3, 1], p=[0.3, 0.3, 0.3, 0.1]))

@@ -24,7 +24,8 @@ class Chains(Family):
             x = graph.op(op, x)
         graph.output(x)
         trace, inputs = Trace(graph), (np.float32([1, -2]),)
-        return Trial(draft, trace, Case(trace.content, (Run(inputs, trace.run(inputs)),)))
+        runs = (Run(inputs, trace.run(inputs)),)
+        return Trial(draft, trace, runs, lambda: Case(trace.content, runs))
 
     def passes(self, first):
         return [Pass("drop operators", chunks, lambda draft, part: [x for x in draft if x not in part])]
