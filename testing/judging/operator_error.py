@@ -52,7 +52,7 @@ def operator_bounds(
     allowances = [contract.allowance_for(trace.model, task.operator, i) for i in indices]
     tolerances = list(map(_tolerance, results, allowances))
     errors: list[Any] = [0.0] * len(results)
-    # No disturbance reaches an operator that was folded, so its reader stands in for it.
+    # No disturbance reaches weights that were unpacked once, so their reader stands in for that operator.
     writers = (trace.dataflow.writers.get(index) for index in task.operator.inputs)
     is_fused |= any(writer is not None and trace.graph.tasks[writer].is_folded for writer in writers)
     needs_operands = any(tolerances) and (is_fused or task.definition.float_error != "rounded once")

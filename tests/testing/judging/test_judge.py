@@ -151,3 +151,24 @@ def test_values_that_a_kernel_need_not_write_may_hold_anything():
         contexts = {"stacker_left_context": 0, "stacker_right_context": right_context}
         stacker = SingleOpModel("SignalStacker", i16[8], num_channels=8, stacker_step=1, **contexts)
         assert is_right(stacker, x, lambda y: y + 1) != is_valid
+
+
+@pytest.mark.parametrize("between", [[], ["NEG"], ["ABS", "NEG"]])
+def test_constants_that_cancel_keep_their_error(between):
+    graph = GraphBuilder()
+    power = graph.op("EXP", f32.constant([2.0]))
+    small = graph.op("SUB", graph.op("ABS", power), f32.constant([7.389]))
+    for op in between:
+        small = graph.op(op, small)
+    graph.output(graph.op("MUL", f32[1], small))
+    assert [is_right(graph, [[1]], lambda y, k=k: y + k) for k in (5e-7, 1e-3)] == [True, False]
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize(("zero_point", "expected"), [(-100, [True, False]), (0, [False, False])])
+def test_a_dequantized_zero_hands_on_its_error(is_constant, zero_point, expected):
+    graph, codes = GraphBuilder(), i8.quantized(0.01, zero_point)
+    zero = graph.op("DEQUANTIZE", codes.constant([0.0]) if is_constant else codes[1])
+    graph.output(graph.op("MUL", zero, f32[1]))
+    inputs = [[2]] if is_constant else [[0.0], [2]]
+    assert [is_right(graph, inputs, lambda y, k=k: y + k) for k in (1e-7, 1e-3)] == expected
