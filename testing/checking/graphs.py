@@ -100,14 +100,18 @@ def generate_graphs(
 
 def graph_search(type: Spec | TensorType, ops: Collection[Key] | None, settings: Settings) -> GraphSearch:
     type = type.type if isinstance(type, Spec) else type
+    is_any = ops is None
     if any("claimed" in table for table in settings.terms.tables.values()):
         named = [ops] if isinstance(ops, str | Op) else Op if ops is None else ops
         ops = [op for op in map(key_of, named) if definition(op) or ops is not None]
         ops = [op for op in ops if settings.terms.term("claimed", (op, type), True)]
     rounding = settings.rounding_for((op, type) for op in Op)
-    return GraphSearch(
+    search = GraphSearch(
         type, seed=settings.seed, ops=ops, pin=settings.pin, like=settings.like, rounding=rounding
     )
+    if is_any:
+        search.named = []  # a contract's operators were not asked for one by one
+    return search
 
 
 def verdict_on_graphs(
@@ -125,10 +129,15 @@ def verdict_on_graphs(
     family, form = _family(search, settings), (GRAPHS, search.type)
     triage = GraphTriage(family, settings.keep_going, settings.shrink_calls)
     graphs = islice(search, max(DRAWS * settings.cases, _MOST_DECLINED))
+    coverage = Coverage(search.aims)
     verdict = verdict_on(
-        form, graphs, family, Coverage(search.aims), backend, settings, save, progress, _MOST_DECLINED, triage
+        form, graphs, family, coverage, backend, settings, save, progress, _MOST_DECLINED, triage
     )
-    return replace(verdict, remarks=(*triage.remarks(), *verdict.remarks))
+    # Coverage accounts only for the operators that the search aims at.
+    known = {*search.aims["operator"], *coverage.tried.get("operator", ())}
+    left_out = ", ".join(op for op in dict.fromkeys(map(str, search.named)) if op not in known)
+    remarks = [f"Asked for, but in no graph that was compared: {left_out}."] if left_out else []
+    return replace(verdict, remarks=(*triage.remarks(), *remarks, *verdict.remarks))
 
 
 def _family(search: GraphSearch, settings: Settings) -> GeneratedGraphs:

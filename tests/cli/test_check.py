@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -99,3 +100,10 @@ def test_graphs(oneop):
     assert outcome.status == 1
     assert Case.load("found").replay("mine")
     assert oneop("generate", "NEG", "ADD", "--type", "f32", "-o", "cases").status == 2
+
+
+@pytest.mark.parametrize(("op", "types"), [("ADD", {"float32", "int8"}), ("ATAN2", {"float32"})])
+def test_graphs_are_generated_on_the_types_that_check_tries(oneop, op, types):
+    assert oneop("generate", "--graphs", op, "--cases", 1, "-o", "cases").status == 0
+    assert {path.name.split("_")[1].lower() for path in Path("cases").glob("graph_*")} == types
+    assert "--type" in oneop("generate", op, "-o", "cases").refusal

@@ -1,6 +1,7 @@
 """Small connected pieces of a user's models: as they are, and written anew with variations."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key
-from oneop.schema.enums import TensorType
-from oneop.schema.errors import UsageError
-from oneop.schema.tables import OMITTED
+from oneop.schema.enums import Op, TensorType
+from oneop.schema.errors import Error, UsageError
+from oneop.schema.options.base import subgraph_fields
+from oneop.schema.tables import OMITTED, Buffer, Model
 from oneop.testing.generate.search.like import options_of, spec_in, traces_of
 from oneop.testing.models.sources import Source
+from oneop.testing.models.subgraphs import content_with_main, with_callees
 from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace
 
@@ -27,6 +30,8 @@ _SIZES = (2, 2, 3, 3, 4, 5, 6, 8, 12)  # operators
 _ROUNDS = 8  # of pieces as they are, around every operator
 _SIDES = (4, 6, 7, 8, 12)  # to which a variation crops a large image or a long sequence
 _SMALL = 4000  # values in an input that needs no cropping
+_CALLERS = Op.WHILE, Op.IF, Op.STABLEHLO_COMPOSITE  # their last operands are their subgraphs' inputs
+_DEPTH = 3  # of calls, as a subgraph may call itself
 
 
 class Pieces:
@@ -43,7 +48,7 @@ class Pieces:
         self._random = Random(seed)
         self._usable: dict[Trace, set[int]] = {}
         self._starts: list[tuple[Trace, int]] = []
-        for trace in traces_of(models, rounding, seed):
+        for trace in (each for main in traces_of(models, rounding, seed) for each in _with_bodies(main)):
             tasks = [x for x in trace.graph.tasks if ops is None or x.op in ops]
             tasks = [x for x in tasks if not why_inseparable(trace, [x.index])]
             self._usable[trace] = {x.index for x in tasks}
@@ -110,6 +115,26 @@ class Pieces:
         if miss in g.offered:
             draft.labels.append(("near_miss", miss[1], list(draft.steps)))
         return results[0]
+
+
+def _with_bodies(trace: Trace, depth: int = _DEPTH) -> Iterator[Trace]:
+    """The trace, and one of each subgraph that it calls: for a loop, of the first turn."""
+    yield trace
+    callers = [x for x in trace.graph.tasks if x.op in _CALLERS and not why_inseparable(trace, [x.index])]
+    called = {index: x for x in callers for index in subgraph_fields(x.operator.options).values()}
+    for index, task in called.items() if depth else ():
+        graphs = with_callees(trace.model, trace.model.subgraphs[index])
+        model = replace(trace.model, subgraphs=graphs, signature_defs=[], metadata=[], metadata_buffer=[])
+        operands = task.operator.inputs[len(task.operator.inputs) - len(graphs[0].inputs) :]
+        with suppress(Error):  # a branch that was not taken may refuse these values
+            body = Trace(content_with_main(_without_unused(model), graphs[0]), rounding=trace.rounding)
+            body.run(trace.given(operands))
+            yield from _with_bodies(body, depth - 1)
+
+
+def _without_unused(model: Model) -> Model:
+    used = {tensor.buffer for graph in model.subgraphs for tensor in graph.tensors}
+    return replace(model, buffers=[x if k in used else Buffer() for k, x in enumerate(model.buffers)])
 
 
 def _operand(g: Writer, trace: Trace, index: int, side: int) -> Value:

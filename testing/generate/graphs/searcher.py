@@ -16,7 +16,7 @@ from oneop.schema.spec import Spec
 from oneop.schema.values import Shape
 from oneop.testing.generate.search import feature_space
 from oneop.testing.generate.search.draw import UnsuitableError
-from oneop.testing.generate.search.features import axis_names
+from oneop.testing.generate.search.features import AXES, axis_names
 from oneop.testing.generate.search.pins import Allowed, Pins
 from oneop.testing.generate.search.registry import generated_forms
 from oneop.testing.models.sources import Source
@@ -33,6 +33,7 @@ from .writer import AFTER_A_STEP, MISSES, PATTERNS, Miss, Pattern, Writer
 DEFAULT_GRAPHS = 3000
 _SIZES = (2, 3, 4, 6, 8, 8, 10, 12, 14)  # operators, after which a graph takes no new pattern or chain
 _RANKS = (*[4] * 17, 3, 3, 3, 3, 2, 2, 2, 1, 5)
+_MOST_RANKS = 32  # to choose from, as a pin may be any range
 _INVENTED_SHARE = 0.08  # of the graphs: the first operator invents its input, as some fit few tensors
 _MOST_PINNED_VALUES = 2**22  # in an input
 _PIECE_SHARE = 0.95  # of the graphs, with `like`; the others only have the same operators
@@ -65,6 +66,7 @@ class GraphSearch:
         wanted = _known(ops)
         self._pieces = None if like is None else Pieces(like, self.type, wanted, rounding, seed)
         self.ops = _joinable(self._pieces.ops if self._pieces else wanted, self.type)
+        self.named = wanted or []
         self._pins = Pins(pin or {}, self._pinnable() if pin else {}, f"the search of {self.name}")
         self._chains = Chains(self.ops, is_quantized=self.type in QUANTIZED)
         self._misses: dict[str, Counter[Miss]] = defaultdict(Counter)  # by pattern, the tries of each
@@ -107,16 +109,20 @@ class GraphSearch:
         raise UsageError(f"found no {self.name}{pinned} that are made of {', '.join(map(str, self.ops))}")
 
     def _start(self, draft: Draft) -> Value:
+        pinned = draft.pins.keys() & set(AXES)
+        ranks = [x for x in draft.pins.get("rank", _RANKS)[:_MOST_RANKS] if pinned <= set(axis_names(x))]
+        if not ranks:
+            raise UnsuitableError
         if self._pieces and self._random.random() < _PIECE_SHARE:
             return self._pieces.write(draft, self._chains)
         if self._random.random() < _INVENTED_SHARE:
             return graft(draft, self._random.choice(self.ops), self._like).results[0]
-        return draft.input(self._like, self._shape(draft.pins))
+        return draft.input(self._like, self._shape(ranks, draft.pins))
 
-    def _shape(self, pins: Mapping[str, Allowed]) -> Shape:
+    def _shape(self, ranks: Sequence[int], pins: Mapping[str, Allowed]) -> Shape:
         """Axes are often of one size, so that a rewrite can mix them up and still give a valid graph."""
         choice = self._random.choice
-        rank = choice(pins.get("rank", _RANKS))
+        rank = choice(ranks)
         side = choice((2, 3, 4) if rank == 5 else (3, 4, 4, 5, 6, 6, 7, 8))
         inner = [choice((side, side, side, side, 1, 2, 3, 4, 5, 6)) for _ in range(rank - 2)]
         channels = choice((side, side, side, 1, 2, 3, 4, 4, 8, 8, 12, 16, 17, 20, 32))

@@ -116,3 +116,35 @@ def test_generated_cases_are_those_of_the_check(tmp_path):
     assert not Case.load(tmp_path / "graph_int8_0002").replay()
     for case in generate_graphs(f32, cases=2, max_bytes=2000):
         assert sum(x.nbytes for x in (*case.runs[0].inputs, *case.runs[0].outputs)) <= 2000
+
+
+def test_an_operator_that_no_graph_holds_is_named():
+    verdict = check_graphs(f32, Compiler(), ops=["ADD", "WHILE", "LOGICAL_AND"], cases=3)
+    assert "in no graph that was compared: WHILE, LOGICAL_AND." in str(verdict)
+    assert "in no graph" not in str(check_graphs(f32, Compiler(), ops=["ADD"], cases=3))
+
+
+def test_a_pinned_axis_is_in_every_first_input():
+    for case in generate_graphs(f32, ops=["TANH"], cases=25, pin={"height": 7}):
+        assert case.runs[0].inputs[0].shape[-3:-2] == (7,)
+    with pytest.raises(UsageError, match="found no graphs"):
+        generate_graphs(f32, ops=["TANH"], cases=1, pin={"height": 7, "rank": 2})
+
+
+@pytest.mark.parametrize("op", ["WHILE", "IF"])
+def test_pieces_come_from_called_subgraphs(op):
+    body, condition, main = (oneop.GraphBuilder() for _ in range(3))
+    i, x = body.input("i", oneop.i32[()]), body.input("x", f32[2, 4])
+    body.output(body.op("ADD", i, 1))
+    body.output(body.op("MUL", body.op("TANH", x), 3.0))
+    i, x = condition.input("i", oneop.i32[()]), condition.input("x", f32[2, 4])
+    condition.output(condition.op("LESS", i, 2))
+    operands = main.constant("i", np.int32(0)), main.input("x", f32[2, 4])
+    if op == "WHILE":
+        results = main.op(op, *operands, cond_subgraph_index=condition, body_subgraph_index=body)
+    else:
+        flag = main.constant("flag", np.array([True]))
+        results = main.op(op, flag, *operands, then_subgraph_index=body, else_subgraph_index=body)
+    main.output(results[1])
+    verdict = check_graphs(f32, Compiler(skips_tanh_before_mul), like=main.build(), cases=5, shrink_calls=5)
+    assert verdict.case == oneop.testing.has_ops("TANH", "MUL")
