@@ -97,16 +97,13 @@ def explain(cause: Cause, tally: Tally, source: Tally | None, source_name: str) 
 
 
 def worst_constant(tally: Tally) -> Constant:
-    return min(tally.constants, key=_harm)
+    def harm(constant: Constant) -> tuple[bool, float]:
+        """A small bias may round to nothing and do no harm, so it counts only if it explains the error."""
+        is_bias = constant.name == "bias"
+        is_slight = 4 * constant.likeness.mean_error * tally.values < tally.weights_error
+        return (is_bias and is_slight) or constant.likeness.snr == math.inf, constant.likeness.snr
 
-
-def _harm(constant: Constant) -> tuple[bool, float]:
-    """A small bias may round to nothing and do no harm, so a 32-bit one counts only if its scale is wrong."""
-    _, _, operand, likeness = constant
-    is_fine = (
-        operand.dtype.itemsize >= 4 and likeness.cosine > OTHER_WEIGHTS and not _has_wrong_gain(likeness)
-    )
-    return is_fine or likeness.snr == math.inf, likeness.snr
+    return min(tally.constants, key=harm)
 
 
 def _has_wrong_gain(likeness: Likeness) -> bool:

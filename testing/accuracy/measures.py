@@ -91,17 +91,22 @@ class Likeness:
     snr: float
     cosine: float  # which a wrong scale leaves near 1, and other weights bring near 0
     gain: float  # the ratio of their sizes
+    mean_error: float  # squared
 
     @classmethod
     def of(cls, values: Array, reference: Array) -> "Likeness":
         signal, expected, noise = power(values), power(reference), squared_error(values, reference)
+        mean_error = noise / max(values.size, 1)
         if not (signal and expected):
             return cls(
-                decibels(expected, noise), float(signal == expected), float(signal > 0 or not expected)
+                decibels(expected, noise),
+                float(signal == expected),
+                float(signal > 0 or not expected),
+                mean_error,
             )
         x, y = (_errors(np.zeros(()), each) for each in (values, reference))
         cosine = float(np.vdot(x, y)) / (math.sqrt(signal) * math.sqrt(expected))
-        return cls(decibels(expected, noise), cosine, math.sqrt(signal / expected))
+        return cls(decibels(expected, noise), cosine, math.sqrt(signal / expected), mean_error)
 
 
 @dataclass

@@ -129,6 +129,7 @@ class Tally:
             error = squared_error(self._in_range(self._bounded(ideal), reference), self._bounded(reference))
             self.error_by_input[index] = self.error_by_input.get(index, 0) + error
 
+    @np.errstate(all="ignore")
     def _in_range(self, real: Array, reference: Array) -> Array:
         """A result that leaves the range only through the error of its operands is not the range's fault."""
         if real.shape != reference.shape or not (codes := code_range(self.operand)):

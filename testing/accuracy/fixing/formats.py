@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from oneop.interpreter.engine.task import Task
 from oneop.schema.enums import TensorType
 from oneop.schema.quantization import Quantization
 from oneop.schema.spec import Spec
 from oneop.testing.accuracy.matching import Side
-from oneop.testing.accuracy.measures import Format, Span, code_range, scales_of
+from oneop.testing.accuracy.measures import Format, Span, code_range, scales_of, to_stored
 from oneop.testing.tracing.parameters import operand_names
 
 
@@ -51,6 +53,11 @@ def new_formats(side: Side, task: Task, recalibrated: Mapping[int, Spec], is_wid
             TensorType.INT64 if is_wide else TensorType.INT32, None, replace(old, scales=scales)
         )
     return formats
+
+
+def fits_int32(side: Side, index: int, spec: Spec) -> bool:
+    """The quantizer stores an int64 bias, but saturates it to 32 bits first. One is left to spare."""
+    return bool(np.abs(to_stored(side.real(index), spec)).max(initial=0) < 2**30)
 
 
 def _widened(x: Format) -> Spec:

@@ -26,7 +26,7 @@ from oneop.testing.accuracy.measures import (
     squared_error,
 )
 
-from .formats import calibrated, has_fixed_range, new_formats
+from .formats import calibrated, fits_int32, has_fixed_range, new_formats
 from .twins import twins_of
 
 Precision = Literal["float32", "int16"]
@@ -97,10 +97,12 @@ class Mixer:
         return values
 
     def takes_int16(self, op: int) -> bool:
-        """Whether it has int8 activations, and a kernel for int16 ones."""
+        """Whether it has int8 activations, and can have int16 ones."""
         task = self.model.tasks[op]
         formats = new_formats(self.model, task, {}, is_wide=True)
         if formats.keys().isdisjoint(task.operator.outputs):
+            return False
+        if not all(fits_int32(self.model, i, x) for i, x in formats.items() if x.type == TensorType.INT64):
             return False
         try:
             IsolatedOperator(self.model, [task], self.measurement.options, formats=formats).allocate()

@@ -37,6 +37,7 @@ class Search:
         self.stopped_early = False
         self.effects: dict[int, float] = {}  # by operator
         self._tried: dict[Hashable, float] = {}
+        self._failed = False  # the last new mixture did not run
 
     def snr(self, moves: Moves, rounded: Collection[int] | None = None) -> float:
         """A mixture that does not run, or that the budget does not cover, is the worst there is."""
@@ -45,12 +46,12 @@ class Search:
             if not self.left:
                 self.stopped_early = True
                 return -math.inf
-            self.left -= 1
+            self.left, self._failed = self.left - 1, False
             self._progress()
             try:
                 self._tried[key] = self.mixer.snr(self.mixer.run(moves, rounded))
             except (PrepareError, InvokeError, UsageError):
-                self._tried[key] = -math.inf
+                self._tried[key], self._failed = -math.inf, True
         return self._tried[key]
 
     def in_float(self, ops: Iterable[int], rounded: Collection[int] | None = None) -> float:
@@ -81,7 +82,7 @@ class Search:
 
     def _effect(self, group: Ops) -> float:
         snr = self.in_float(set(self.mixer.movable) - set(group), rounded=())
-        if len(group) == 1:
+        if len(group) == 1 and not self._failed:
             self.effects[group[0]] = snr
         return snr
 

@@ -97,3 +97,12 @@ def test_a_result_that_only_rounded_inputs_push_out_of_range_is_not_clipping():
     x = np.float32([0.0008, *np.linspace(0.2, 0.4, 63)])
     layer = quantization_error(model, SingleOpModel("RSQRT", f32[64]), x).layers[-1]
     assert (layer.clipped, layer.cause in ("sensitive", "inherited")) == (0, True)
+
+
+def test_a_saturated_bias_is_blamed_and_not_the_weights():
+    matrix, bias = np.random.default_rng(0).normal(size=(16, 16)) / 100, np.linspace(-1, 1, 16)
+    model = SingleOpModel(
+        "FULLY_CONNECTED", f32[4, 16], i8.symmetric(matrix), f32.constant(bias.clip(-0.8, 0.8))
+    )
+    reference = SingleOpModel("FULLY_CONNECTED", f32[4, 16], f32.constant(matrix), f32.constant(bias))
+    assert "'bias'" in quantization_error(model, reference).worst[0].explanation

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from quantized_pairs import RUNS, SAMPLES, by_name, network, weights
 
-from oneop import GraphBuilder, UsageError, f32, i8, i16
+from oneop import GraphBuilder, UsageError, f32, i8, i16, i32
 from oneop.testing import quantization_error
 
 WIDE, UNIT = i8.range(-5, 5), i8.range(-1, 1)
@@ -148,3 +148,23 @@ def test_what_stops_a_search_or_a_recipe_is_named():
         tensor.name = ""
     with pytest.raises(UsageError, match="no unique one for op"):
         quantization_error(network(i8, b=80), nameless).recipe()
+
+
+@pytest.mark.parametrize(("bias", "precision"), [(0.001, "int16"), (1.0, "float32")])
+def test_a_bias_that_the_quantizer_would_saturate_stays_out_of_16_bits(bias, precision):
+    def model(x, hidden, y, matrix):
+        graph = GraphBuilder()
+        operands = x[4, 16], matrix(weights()[0] / 1000), (f32 if x is f32 else i32).constant([bias] * 16)
+        graph.output(
+            graph.op(
+                "SUB",
+                graph.op("FULLY_CONNECTED", *operands, output=hidden),
+                hidden.constant([bias]),
+                output=y,
+            )
+        )
+        return graph
+
+    int8 = model(UNIT, i8.range(-1.1, 1.1), i8.range(-0.003, 0.003), i8.symmetric)
+    fix = quantization_error(int8, model(f32, f32, f32, f32.constant), SAMPLES, min_snr=25).fix
+    assert fix.moves[0].precision == precision
