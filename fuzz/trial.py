@@ -48,7 +48,8 @@ def try_model(content: bytes, target: str, **limits: int) -> bool:
         if random.random() < 0.1:
             _edit(model, random)
         if random.random() < 0.1:
-            str(quantization_error(content, content, target=target, max_bytes=MAX_BYTES // 8, **limits))
+            against = random.choice([content, "float16"])
+            str(quantization_error(content, against, target=target, max_bytes=MAX_BYTES // 8, **limits))
     return ran
 
 

@@ -19,7 +19,7 @@ from oneop.testing.backends.native import RUNTIMES
 from oneop.testing.generate.claims import Claims, contract_of
 from oneop.testing.judging.contracts import TOLERANCE, Contract, ContractSource
 from oneop.testing.judging.judge import Judge
-from oneop.testing.models.sources import Source, content_of, names_model
+from oneop.testing.models.sources import FLOAT16, Source, content_of, names_model
 from oneop.testing.models.subgraphs import main_signature, other_signatures
 from oneop.testing.tracing.cutting import UNSEEDED, is_unseeded
 from oneop.testing.tracing.runs import Run, Runs, Trace
@@ -60,6 +60,8 @@ def diff(
     """
     if not timeout > 0:
         raise UsageError(f"the timeout must be positive; got {timeout}")
+    if isinstance(against, str) and against == FLOAT16:
+        raise UsageError('float16 is no runtime: use oneop.testing.quantization_error(model, "float16")')
     if names_model(against):
         raise UsageError(f"{against} is a model: use oneop.testing.quantization_error to compare two")
     content, rounding = content_of(model), options.get("rounding", "litert")

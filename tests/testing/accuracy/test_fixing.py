@@ -150,21 +150,15 @@ def test_what_stops_a_search_or_a_recipe_is_named():
         quantization_error(network(i8, b=80), nameless).recipe()
 
 
-@pytest.mark.parametrize(("bias", "precision"), [(0.001, "int16"), (1.0, "float32")])
-def test_a_bias_that_the_quantizer_would_saturate_stays_out_of_16_bits(bias, precision):
-    def model(x, hidden, y, matrix):
+@pytest.mark.parametrize(("size", "precision"), [(0.1, "int16"), (1e-4, "float32")])
+def test_a_bias_that_the_quantizer_would_saturate_stays_out_of_16_bits(size, precision):
+    def model(x, hidden, y, matrix, bias):
         graph = GraphBuilder()
-        operands = x[4, 16], matrix(weights()[0] / 1000), (f32 if x is f32 else i32).constant([bias] * 16)
-        graph.output(
-            graph.op(
-                "SUB",
-                graph.op("FULLY_CONNECTED", *operands, output=hidden),
-                hidden.constant([bias]),
-                output=y,
-            )
-        )
+        operands = x[4, 16], matrix(weights()[0] * size), bias.constant(np.linspace(-1, 1, 16))
+        total = graph.op("FULLY_CONNECTED", *operands, output=hidden)
+        graph.output(graph.op("ADD", total, total, output=y))
         return graph
 
-    int8 = model(UNIT, i8.range(-1.1, 1.1), i8.range(-0.003, 0.003), i8.symmetric)
-    fix = quantization_error(int8, model(f32, f32, f32, f32.constant), SAMPLES, min_snr=25).fix
-    assert fix.moves[0].precision == precision
+    int8 = model(UNIT, i8.range(-40, 40), i8.range(-2.5, 2.5), i8.symmetric, i32)
+    fix = quantization_error(int8, model(f32, f32, f32, f32.constant, f32), SAMPLES).fix
+    assert (fix.moves[0].op, fix.moves[0].precision) == ("FULLY_CONNECTED", precision)

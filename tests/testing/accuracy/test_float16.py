@@ -5,7 +5,7 @@ import pytest
 from quantized_pairs import SAMPLES, network, weights
 
 from oneop import GraphBuilder, SingleOpModel, UsageError, f32, i8
-from oneop.testing import quantization_error
+from oneop.testing import diff, quantization_error
 
 
 def half(x):
@@ -73,3 +73,5 @@ def test_an_overflow_inside_a_call():
 def test_refusals():
     with pytest.raises(UsageError, match="give a float model"):
         quantization_error(network(i8), "float16")
+    with pytest.raises(UsageError, match="quantization_error"):
+        diff(network(), "float16")
