@@ -22,6 +22,7 @@ from .triage import Sorted, Triage
 # The search goes on past minor faults while they cost no more than this, and a share of the graphs so far.
 _MINOR_BUDGET, _MINOR_SHARE = 30, 0.25
 _RESTART_COST = 10  # of a crash or a hang, each of which takes a new process
+_REPEATS = 5  # of the first graph that fails between operators
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class GraphTriage(Triage[FedModel]):
 
     alone: Counter[str] = field(default_factory=Counter)  # the graphs that each operator spoilt by itself
     stray_crashes: int = 0
+    recurrences: int | None = None  # of `_REPEATS`
     _spent: int = 0
 
     def __call__(self, fault: Fault[FedModel], examiner: Examiner, number: int) -> Sorted[FedModel]:
@@ -55,6 +57,8 @@ class GraphTriage(Triage[FedModel]):
             key, fault = found
             self.alone[key] += 1
         else:
+            if self.recurrences is None and fault.kind not in ("crash", "hang"):
+                self.recurrences = sum(bool(_fault_in(fault.trial, examiner)) for _ in range(_REPEATS))
             return Sorted(fault, (fault.kind, self.needs(fault, examiner)))
         self._spent += _RESTART_COST if fault.kind in ("crash", "hang") else 1
         is_minor = self.keep_going or self._spent <= _MINOR_BUDGET + _MINOR_SHARE * number
@@ -68,6 +72,11 @@ class GraphTriage(Triage[FedModel]):
             remarks.append(f"Operators that fail even alone, and in how many graphs: {counts}.")
         if self.stray_crashes:
             remarks.append(f"Crashes that did not recur in a new process: {self.stray_crashes}.")
+        if self.recurrences not in (None, _REPEATS):
+            remarks.append(
+                f"A fault comes and goes: its graph failed in {self.recurrences} of {_REPEATS} more tries, "
+                "so one replay that passes proves no fix."
+            )
         return tuple(remarks)
 
     def _single(self, fault: Fault[FedModel], examiner: Examiner) -> tuple[str, Fault[FedModel]] | None:

@@ -121,7 +121,9 @@ def _with_bodies(trace: Trace, depth: int = _DEPTH) -> Iterator[Trace]:
     """The trace, and one of each subgraph that it calls: for a loop, of the first turn."""
     yield trace
     callers = [x for x in trace.graph.tasks if x.op in _CALLERS and not why_inseparable(trace, [x.index])]
-    called = {index: x for x in callers for index in subgraph_fields(x.operator.options).values()}
+    called = {
+        i: x for x in callers for i in subgraph_fields(x.operator.options).values() if isinstance(i, int)
+    }
     for index, task in called.items() if depth else ():
         graphs = with_callees(trace.model, trace.model.subgraphs[index])
         model = replace(trace.model, subgraphs=graphs, signature_defs=[], metadata=[], metadata_buffer=[])

@@ -148,3 +148,15 @@ def test_pieces_come_from_called_subgraphs(op):
     main.output(results[1])
     verdict = check_graphs(f32, Compiler(skips_tanh_before_mul), like=main.build(), cases=5, shrink_calls=5)
     assert verdict.case == oneop.testing.has_ops("TANH", "MUL")
+
+
+@pytest.mark.parametrize("period", [1, 3])
+def test_a_fault_that_comes_and_goes_is_called_so(period):
+    def now_and_then(model, before, op):
+        if len(compiler.models) % period == 0:
+            skips_tanh_before_mul(model, before, op)
+
+    compiler = Compiler(now_and_then)
+    verdict = check_graphs(f32, compiler, ops=["TANH", "MUL"], cases=100, shrink_calls=1)
+    assert not verdict
+    assert ("comes and goes" in str(verdict)) == (period > 1)
