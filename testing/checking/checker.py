@@ -79,7 +79,7 @@ def check(
     form = form_of(op, type)
     settings.recipes(form)  # its refusals need no backend
     with settings.backend(implementation) as backend:
-        coverage = Coverage(search.feature_space(*form), settings.max_bytes_on(backend, form))
+        coverage = Coverage(search.LazyFeatureSpace(form), settings.max_bytes_on(backend, form))
         recipes = settings.recipes(form, max_bytes=coverage.max_bytes)
         verdict = verdict_on(
             form, recipes, settings.family(form), coverage, backend, settings, save, progress

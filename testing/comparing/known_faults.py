@@ -32,6 +32,7 @@ class KnownFault(NamedTuple):
 _CONVOLUTIONS = Op.CONV_2D, Op.DEPTHWISE_CONV_2D, Op.TRANSPOSE_CONV
 _PRODUCTS = *_CONVOLUTIONS, Op.FULLY_CONNECTED, Op.BATCH_MATMUL
 _LSTMS = Op.LSTM, Op.UNIDIRECTIONAL_SEQUENCE_LSTM, Op.BIDIRECTIONAL_SEQUENCE_LSTM
+_RNNS = Op.RNN, Op.UNIDIRECTIONAL_SEQUENCE_RNN, Op.BIDIRECTIONAL_SEQUENCE_RNN
 _COMPARISONS = Op.EQUAL, Op.NOT_EQUAL, Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL
 
 _WRAPS = KnownFault(
@@ -72,7 +73,7 @@ _LITERT = (
         lambda s: s.is_dynamic_range and any(x.dtype == np.int8 and (x == -128).any() for x in s.arrays),
     ),
     KnownFault(
-        _PRODUCTS,
+        (*_PRODUCTS, *_LSTMS, *_RNNS, Op.SVDF),
         "A dynamic-range row that is not finite, or whose range is below about 1e-36, overflows the gain "
         "and gives values of either sign. oneop gives NaN for the first, and quantizes the second with the "
         "finest step that float32 can invert.",

@@ -2,6 +2,6 @@
 
 from .draw import Recipe
 from .pins import parse_pins
-from .searcher import DEFAULT_CASES, cases, feature_space
+from .searcher import DEFAULT_CASES, LazyFeatureSpace, cases, feature_space
 
-__all__ = ["DEFAULT_CASES", "Recipe", "cases", "feature_space", "parse_pins"]
+__all__ = ["DEFAULT_CASES", "LazyFeatureSpace", "Recipe", "cases", "feature_space", "parse_pins"]

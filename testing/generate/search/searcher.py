@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
 from typing import Any
@@ -68,6 +68,22 @@ def feature_space(op: Key, type: Spec | TensorType) -> dict[str, tuple[Any, ...]
     One that takes too many values to list has none.
     """
     return dict(_survey(form_of(op, type)))
+
+
+@dataclass(frozen=True)
+class LazyFeatureSpace(Mapping[str, tuple[Any, ...]]):
+    """Learning the features takes many cases, which a search that nobody prints can do without."""
+
+    form: Form
+
+    def __getitem__(self, name: str) -> tuple[Any, ...]:
+        return _survey(self.form)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_survey(self.form))
+
+    def __len__(self) -> int:
+        return len(_survey(self.form))
 
 
 @cache
