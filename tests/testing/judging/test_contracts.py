@@ -103,7 +103,7 @@ def test_an_allowance_holds_everywhere_and_its_use_is_reported():
     report = diff(addition(), Off(), contract=contract)
     assert (report.status, f"50% of {clause}" in str(report)) == ("equal", True)
     assert reduce(addition(), Off(), contract=contract)
-    assert not reduce(addition(), Off(3), contract=contract, max_calls=20)
+    assert not reduce(addition(), Off(3), contract=contract, max_calls=40)
     assert check_graphs(i8, Off(), ops=["ADD"], cases=2, contract={"steps": 1})
 
 
