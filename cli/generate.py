@@ -42,9 +42,9 @@ def run(args: argparse.Namespace) -> int:
     how = {"max_bytes": args.max_bytes, **steering(args)}
     if not args.graphs and len(args.ops) != 1:
         raise UsageError(f"name one operator, or ask for --graphs; got {counted(len(args.ops), 'operator')}")
-    if not (args.graphs or args.type):
+    if not args.graphs and args.type is None:
         raise UsageError(f"give the --type of {args.ops[0]}, as in int8 or f32")
-    for type in [args.type] if args.type else _graph_types(args):
+    for type in _graph_types(args) if args.type is None else [args.type]:
         if args.graphs:
             count, what = args.cases or DEFAULT_GRAPHS, "graphs"
             cases = generate_graphs(type, args.output, ops=args.ops or None, cases=count, **how)
