@@ -33,10 +33,10 @@ def test_renamed_siblings_are_told_apart_by_their_weights():
 
 
 def test_a_name_that_moved_to_a_neighbour_is_not_believed():
-    ours = chain(CODES, "t", dense(0, True), dense(1, True), dense(2, True)).build()
-    first, second = (x for x in ours.subgraphs[0].tensors if x.name in ("t0", "t1"))
+    model = chain(CODES, "t", dense(0, True), dense(1, True), dense(2, True)).build()
+    first, second = (x for x in model.subgraphs[0].tensors if x.name in ("t0", "t1"))
     first.name, second.name = "t1", "t0"
-    found = pairs(quantization_error(ours, chain(f32, "t", dense(0), dense(1), dense(2))))
+    found = pairs(quantization_error(model, chain(f32, "t", dense(0), dense(1), dense(2))))
     assert (found["t1"], found["t0"], found["t2"]) == (
         ("t0", "structure"),
         ("t1", "structure"),
@@ -53,26 +53,26 @@ def test_float_ends_are_looked_through():
 
 def test_an_activation_that_only_one_side_fused():
     relu, fused = ("RELU", [], {}), {"fused_activation_function": "RELU"}
-    ours, theirs = (
+    model, reference = (
         chain(CODES, "q", dense(0, True, **fused), dense(1, True)),
         chain(f32, "f", dense(0), relu, dense(1)),
     )
-    report = quantization_error(ours, theirs, runs=RUNS)
+    report = quantization_error(model, reference, runs=RUNS)
     assert [layer.partner for layer in report.layers] == ["x", "f1", "f2"]
     assert report.not_compared() == ["the reference's op 0 (FULLY_CONNECTED): no partner in the model"]
-    ours, theirs = (
+    model, reference = (
         chain(CODES, "q", dense(0, True), relu, dense(1, True)),
         chain(f32, "f", dense(0, **fused), dense(1)),
     )
-    report = quantization_error(ours, theirs, runs=RUNS)
+    report = quantization_error(model, reference, runs=RUNS)
     assert [layer.partner for layer in report.layers] == ["x", None, "f0", "f1"]
     assert min(layer.own_snr for layer in report.layers if layer.partner) > 25
 
 
 def test_matching_resumes_after_operators_with_no_partner():
     neg = ("MUL", [i8.symmetric([-1.0])], {})
-    ours = chain(CODES, "q", neg, neg, dense(0, True), dense(1, True))
-    report = quantization_error(ours, chain(f32, "f", dense(0), dense(1)), runs=RUNS)
+    model = chain(CODES, "q", neg, neg, dense(0, True), dense(1, True))
+    report = quantization_error(model, chain(f32, "f", dense(0), dense(1)), runs=RUNS)
     assert [layer.partner for layer in report.layers] == ["x", None, None, "f0", "f1"]
     assert report.not_compared() == ["op 0 (MUL), op 1 (MUL): no partner in the reference"]
     assert "2 found no partner" in str(report)
@@ -106,8 +106,8 @@ def test_models_that_take_different_inputs_are_refused():
 
 
 def test_an_output_with_no_partner_is_incomplete():
-    ours = chain(CODES, "t", dense(0, True), ("MEAN", [np.int32([0])], {}))
-    assert quantization_error(ours, chain(f32, "t", dense(0))).status == "incomplete"
+    model = chain(CODES, "t", dense(0, True), ("MEAN", [np.int32([0])], {}))
+    assert quantization_error(model, chain(f32, "t", dense(0))).status == "incomplete"
 
 
 def test_a_model_against_itself_is_exact():
