@@ -20,7 +20,7 @@ def test_the_profile_decides_whether_a_convolution_may_lack_its_bias():
 
 @pytest.mark.parametrize("layer", ["pointwise", "3x3", "1xN"])
 def test_a_kind_of_layer_meets_steps_that_it_usually_lacks(layer):
-    drawn = features("CONV_2D", i8, 60, pin={"layer": layer})
+    drawn = features("CONV_2D", i8, pin={"layer": layer})
     assert any(x["stride_h"] > x["stride_w"] == 1 for x in drawn)
     assert any(x["dilation_h_factor"] > x["dilation_w_factor"] for x in drawn)
 
