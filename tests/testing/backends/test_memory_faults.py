@@ -1,9 +1,10 @@
 import ctypes
+from functools import partial
 
 import numpy as np
 import pytest
 
-from oneop import SingleOpModel, UsageError, f32, i8
+from oneop import SingleOpModel, UsageError, f32, i8, kernel, temporary_kernels
 from oneop.testing import Case, check, isolated
 
 PLAIN = {"activation": "NONE"}
@@ -101,3 +102,15 @@ def test_in_place_never_passes_untried():
     with pytest.raises(UsageError, match="plans its own memory"):
         check("NEG", f32, Runtime(-1), contract={"in_place": True})
     assert check("NEG", f32, "reference", cases=5, contract={"in_place": True})
+
+
+def test_a_registered_kernel_runs_in_place_where_it_says_that_it_may():
+    with temporary_kernels():
+
+        @kernel("ADD", [f32], in_place=(0, 1), target="hasty")
+        def add(plan, a, b, out):
+            return [partial(np.copyto, out, a), partial(np.add, out, b, out)]
+
+        assert check("ADD", f32, "hasty", cases=10, pin=PLAIN)
+        verdict = check("ADD", f32, "hasty", pin=PLAIN, contract={"in_place": True}, shrink_calls=0)
+    assert "the buffer of operand 1" in str(verdict)
