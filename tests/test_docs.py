@@ -9,6 +9,7 @@ A `toml` block with a title is a file in that folder.
 
 import contextlib
 import doctest
+import functools
 import re
 import runpy
 import shlex
@@ -23,6 +24,7 @@ import pytest
 
 from oneop import temporary_kernels
 from oneop.cli.main import main
+from oneop.cli.reference.oddities import sections
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -114,11 +116,23 @@ def status_of(arguments):
         return leaving.code
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@functools.cache
+def anchors(page):
+    return {section.anchor for section in sections(page.read_text(encoding="utf-8"))}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r'(?:\]\(|src=")(?!\w+:)([^)#"]*)#?([^)"]*)', prose):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{target.name} has no #{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    table = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Documentation")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in table] == []
 
 
 @pytest.mark.parametrize(

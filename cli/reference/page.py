@@ -1,8 +1,9 @@
 """The manual's page of operators."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from . import wording
+from . import oddities, wording
 from .entries import Entry, OptionEntry
 
 _INTRODUCTION = """\
@@ -13,6 +14,7 @@ oneop runs {builtins} builtin operators and {custom} custom ones. `oneop ops NAM
 
 Operands are in the file's order, with the optional ones in brackets. Builders take them by position or by
 keyword, and errors and exports use the same names. Each option shows the default that builders give it.
+An entry links to each part of [Oddities](oddities.md) that speaks of the operator.
 
 The types are those of the operand that picks the kernel. An integer type includes its quantized form where
 the operator has one. On the jit target, a type or a form with no jit kernel runs on the reference kernel;
@@ -37,15 +39,19 @@ These choices serve many operators:
 | `filter_height`, `filter_width` | `filter` | Likewise |
 | `dilation_h_factor` and its kin | `dilation` | Likewise |"""
 _EXPLAINED_ABOVE = ("fused_activation_function", "padding")
+_ODDITIES = Path(__file__).parents[2] / "docs" / "oddities.md"
 
 
 def page(entries: Sequence[Entry]) -> str:
     custom = sum(entry.custom for entry in entries)
     introduction = _INTRODUCTION.format(builtins=len(entries) - custom, custom=custom)
-    return "\n\n".join([introduction, *("\n".join(_section(entry)) for entry in entries)])
+    # An installed package has no manual to link to.
+    known = _ODDITIES.read_text(encoding="utf-8") if _ODDITIES.exists() else ""
+    links = oddities.links(known, [str(entry.op) for entry in entries])
+    return "\n\n".join([introduction, *("\n".join(_section(x, links[str(x.op)])) for x in entries)])
 
 
-def _section(entry: Entry) -> Iterator[str]:
+def _section(entry: Entry, links: Sequence[str]) -> Iterator[str]:
     yield f"## {wording.title(entry)}\n"
     yield f"- Operands: `{wording.operand_list(entry.inputs)}` to `{wording.operand_list(entry.outputs)}`"
     for form in entry.other_forms:
@@ -60,6 +66,8 @@ def _section(entry: Entry) -> Iterator[str]:
         yield f"- Other types: {'; '.join(typed)}"
     if entry.example:
         yield f"- Example: `{entry.example}`"
+    if links:
+        yield f"- Oddities: {', '.join(links)}"
 
 
 def _option(option: OptionEntry) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import oneop as package
+from oneop.cli.reference.oddities import links
 from oneop.kernels.machine.host import has_jit
 
 
@@ -53,6 +54,20 @@ def test_a_new_operator_needs_nothing_but_its_definition(oneop, tmp_path):
         assert "blend_backdrop[4]" in (tmp_path / "blend.h").read_text()
         with pytest.raises(package.PrepareError, match=r"backdrop .* must have shape \[2\]"):
             package.SingleOpModel("BLEND", backdrop=package.f32[3], image=package.f32[2])
+
+
+def test_an_operator_links_to_the_sections_that_speak_of_it():
+    page = (
+        "## LiteRT's way\n### Sums\nADD_N and all pools wrap.\n## Ours\n### Sums\nSo does ADD.\n"
+        "### Faults of XNNPACK\nNo name is needed here.\n"
+        "## Groups of operators\n| pools | `*_POOL_2D` |\n"
+    )
+    assert links(page, ["ADD", "MAX_POOL_2D", "EXP", "NEG"]) == {
+        "ADD": ["[Ours](oddities.md#sums-1)"],
+        "MAX_POOL_2D": ["[LiteRT's way](oddities.md#sums)"],
+        "EXP": ["[Faults of XNNPACK](oddities.md#faults-of-xnnpack)"],
+        "NEG": [],
+    }
 
 
 @pytest.mark.skipif(not has_jit(), reason="llvmlite is not installed")
