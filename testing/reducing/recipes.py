@@ -2,12 +2,13 @@
 
 The generator first draws the case again with smaller sizes, which keeps its operands consistent. That gives
 fresh values and may lose a rare fault, so the other passes keep the values that matter: they drop options,
-crop tensors and clear the rest.
+crop tensors, merge their axes and clear the rest.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from math import prod
 from types import SimpleNamespace
 from typing import Any
 
@@ -76,18 +77,20 @@ class Recipes(Family[Recipe]):
             Pass("draw smaller sizes", _resizes, pinned(_resized)),
             Pass("drop options", _options, pinned(_without_option)),
             Pass("crop tensors", _crops, pinned(_cropped)),
+            Pass("merge axes", _merges if _has_free_rank(first) else lambda _: (), pinned(_merged)),
             Pass("fold sums into the bias", self._sums, pinned(_folded)),
             Pass("clear values", lambda recipe: clearings(_tensors(recipe)), pinned(_cleared)),
         ]
 
     def order(self, draft: Recipe) -> tuple[Any, ...]:
-        """By values, by sizes, by options and quirks, and then by each operand's values that are not 0."""
+        """By values, axes, sizes, options and quirks, and then by each operand's values that are not 0."""
         tensors = _tensors(draft).values()
         sizes = sum(draft.features[name] for name in draft.origin.sizes) if draft.origin else 0
         counts = [nonzero(*tensor).size for tensor in tensors]
         extents = sum(sum(array.shape) for _, array in tensors)  # which tell empty tensors apart
         settings = len(draft.options) + len(draft.quirks)
-        return sum(array.size for _, array in tensors), sizes + extents, settings, counts
+        axes = sum(array.ndim for _, array in tensors)
+        return sum(array.size for _, array in tensors), axes, sizes + extents, settings, counts
 
     def title(self, draft: Recipe) -> str:
         arguments = [*map(shown, draft.operands), *(f"{k}={shown(v)}" for k, v in draft.options.items())]
@@ -204,6 +207,30 @@ def _crops(recipe: Recipe) -> Iterator[Crop]:
 
 def _cropped(recipe: Recipe, crop: Crop) -> Recipe:
     return _with(recipe, cropped(_tensors(recipe), crop))
+
+
+def _has_free_rank(first: Recipe) -> bool:
+    """A kernel may rely on the rank where the search never varies it, or keeps to a user's layers."""
+    return "rank" in first.features and not (first.origin and "layer" in first.origin.pins)
+
+
+def _merges(recipe: Recipe) -> Iterator[tuple[int, int, int]]:
+    """A rank, and the start and the stop of the axes that become one in each tensor of that rank."""
+    rank = max((array.ndim for _, array in _tensors(recipe).values()), default=0)
+    if rank > 2:
+        yield rank, 0, rank
+    yield from ((rank, axis, axis + 2) for axis in range(rank - 1))
+
+
+def _merged(recipe: Recipe, merge: tuple[int, int, int]) -> Recipe | None:
+    tensors, (rank, start, stop) = _tensors(recipe), merge
+    for position, (spec, array) in tensors.items():
+        if array.ndim == rank:
+            if spec.quantization and not spec.quantization.per_tensor:
+                return None
+            shape = *array.shape[:start], prod(array.shape[start:stop]), *array.shape[stop:]
+            tensors[position] = spec, array.reshape(shape)
+    return _with(recipe, tensors)
 
 
 def _folded(recipe: Recipe, sums: tuple[int, ...]) -> Recipe:

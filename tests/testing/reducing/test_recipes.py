@@ -35,6 +35,22 @@ def test_a_crop_finds_a_limit_above_half_by_bisection():
     assert (smallest.inputs[0].size, result.calls < 100) == (65_537, True)
 
 
+@pytest.mark.parametrize(
+    ("pin", "is_faulty", "shape"),
+    [
+        (["broadcast"], lambda a, b: a.size > 6, (7,)),
+        ([], lambda a, b: a.ndim > 2, (1, 1, 1)),
+        (["rank"], lambda a, b: True, (1, 1, 1, 1)),
+        (["broadcast", "height"], lambda a, b: True, (4, 1, 1)),
+    ],
+)
+def test_the_rank_falls_as_far_as_the_fault_and_the_pins_allow(pin, is_faulty, shape):
+    (first,) = cases("ADD", i8, count=1, pin={"rank": 4, "broadcast": "none", "height": 4, "width": 4})
+    first = replace(first, origin=replace(first.origin, pins={k: first.origin.pins[k] for k in pin}))
+    smallest, _ = shrink(first, is_faulty)
+    assert [x.shape for x in smallest.operands] == [shape, shape]
+
+
 def test_pinned_sizes_and_options_stay():
     pin = {"filter": 3, "channels": range(20, 41), "stride": 2, "activation": "RELU6"}
     (first,) = cases("DEPTHWISE_CONV_2D", i8, count=1, pin=pin)

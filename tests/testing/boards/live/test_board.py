@@ -71,7 +71,7 @@ def test_a_kernel_that_resets_the_board_is_shrunk(tmp_path):
 def test_a_board_that_stays_silent_is_an_error_and_the_findings_are_saved(tmp_path, capsys):
     with mock_board(firmware(tmp_path, "y[0] += 1; while (oneop_current == 3) {}")) as board:
         arguments = f"check RELU --type float32 --against serial:{board.port} --keep-going --timeout 1 -o"
-        assert main([*arguments.split(), str(tmp_path / "found")]) == 2
+        assert main([*arguments.split(), str(tmp_path / "found"), "--shrink-calls", "0"]) == 2
     assert "gave no answer in 1 s" in capsys.readouterr().err
     saved = " ".join(Case.load(folder).about for folder in (tmp_path / "found").iterdir())
     assert ("disagrees" in saved, "never answered again" in saved) == (True, True)
