@@ -39,7 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a case or a folder of cases; a file, or - for standard input, is the exported runner's log",
     )
-    parser.add_argument("--on", "--target", default="reference", metavar="X", help=IMPLEMENTATIONS)
+    parser.add_argument(
+        "--on", "--against", "--target", default="reference", metavar="X", help=IMPLEMENTATIONS
+    )
     add_floats(parser, default="exact")
     parser.add_argument("--tolerance", type=float, help="for floats (default: each case's own)")
     add_contract(parser)

@@ -16,6 +16,7 @@ _VERSION, _DECLINED = 1, 77
 _HELLO, _RESULT = struct.Struct("<IQ5I"), struct.Struct("<IiIi4I")
 _OVERRUN, _CHANGED_INPUT, _SCRATCH_OVERRUN, _WILD_WRITE = 1, 2, 3, 4
 _ATTEMPTS = 8  # at one case, on a board that keeps resetting
+_NEGATIVE_SIZES = 3 << 30  # from here on, a size_t's low word is a negative int and no real need
 # A board may reset or go quiet by chance. The kernel is to blame once that happens so often in one case.
 _PROOF = {RestartError: 3, SilenceError: 2}
 
@@ -148,11 +149,15 @@ class Runner:
 
     def _require_scratch(self, layout: Layout) -> None:
         """Whatever a kernel does with NULL for its scratch, the case was too large to judge it by."""
-        if self._refused_scratch is not None:
-            raise DeclinedError(
-                f"oneop_scratch({self._refused_scratch}) does not fit in the runner's "
-                f"{layout.memory_bytes:,} bytes of RAM, or in its 16 blocks"
-            ) from None
+        if (size := self._refused_scratch) is None:
+            return
+        if size >= _NEGATIVE_SIZES:
+            cause = f"{self.name} asked for scratch of a negative size"
+            raise BackendError(f"{cause}: {size - 2**32:,} bytes", cause=cause) from None
+        raise DeclinedError(
+            f"oneop_scratch({size}) does not fit in the runner's "
+            f"{layout.memory_bytes:,} bytes of RAM, or in its 16 blocks"
+        ) from None
 
     def _stray_write(self, result: _Result, image: Image) -> BackendError:
         region = image.regions[result.region]

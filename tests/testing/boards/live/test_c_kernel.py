@@ -26,6 +26,8 @@ FAULTS = {
     8: ("return -3;", "error", "returned -3"),
     9: ("exit(0);", "crash", "exited with status 0"),
     10: ("for (int i = 0; i <= n; i++) y[i] = x[i];", "over", "outside"),
+    14: ("oneop_scratch((size_t)(int16_t)(3000 * n));", "error", "negative size: -23,536 bytes"),
+    15: ("*(volatile char *)oneop_scratch((size_t)-1) = 1;", "error", "negative size: -1 bytes"),
 }
 ON_THE_HOST = {11: ("y[0] += 0 * ((volatile float *)x)[n];", "overread", "read outside input: at offset 44")}
 LOCKUP = '*(volatile uint32_t *)0xe000ed08 = 0x3ff00000; __asm__ volatile("dsb\\n udf 0");'
@@ -85,8 +87,9 @@ def test_a_wrong_value_is_shrunk_and_replays(tmp_path, capsys):
     ]
     assert main([*arguments, "--json"]) == 1
     assert "was built for" in json.dumps(json.loads(capsys.readouterr().out))
-    assert Case.load(tmp_path / "found").runs[0].inputs[0].size in range(5, 9)
+    assert Case.load(tmp_path / "found").runs[0].inputs[0].shape == (5,)
     assert [x.status for x in replay(tmp_path / "found", on=source)] == ["differs"]
+    assert main(["replay", str(tmp_path / "found"), "--against", str(source)]) == 1
     assert main(["diff", str(tmp_path / "found/model.tflite"), "--against", str(source), "-DX=1"]) == 1
 
 
