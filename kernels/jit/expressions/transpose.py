@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, Pointer, Work, tiles
+from oneop.kernels.jit.codegen.shuffles import transposed
 from oneop.kernels.jit.codegen.sizes import Size
-from oneop.kernels.jit.codegen.values import Index, Value, concatenate, minimum
+from oneop.kernels.jit.codegen.values import Index, concatenate, minimum
 from oneop.kernels.jit.runtime.program import Native
 from oneop.schema.values import ceil_div
 
@@ -71,12 +72,3 @@ def _move_tile(source: Pointer, step: Index, out: Pointer, pitch: Index, height:
         return
     for k, row in enumerate(transposed(columns)):
         (out + k * pitch).store(row)
-
-
-def transposed(square: list[Value]) -> list[Value]:
-    """Interleaves the upper rows with the lower ones, until each row holds one lane of all of them."""
-    side, half = len(square), len(square) // 2
-    zips = [[start + k // 2 + k % 2 * side for k in range(side)] for start in (0, half)]
-    for _ in range(half.bit_length()):
-        square = [square[k].pick(lanes, square[k + half]) for k in range(half) for lanes in zips]
-    return square
