@@ -10,7 +10,7 @@ from oneop.kernels.jit.codegen.language import Memory, Work, when
 from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import I64, Value, select
 from oneop.kernels.jit.movement.copies import native_copy
-from oneop.kernels.jit.runtime.program import Block, Native, Row, rows_of
+from oneop.kernels.jit.runtime.program import Block, Native, ProgramRow, rows_of
 from oneop.kernels.jit.runtime.scheduler import hand_back, jump
 from oneop.kernels.machine.limits import Meter
 from oneop.kernels.machine.scratch import private
@@ -87,12 +87,12 @@ def _bound(context: Context, index: int) -> BoundGraph:
     return graph
 
 
-def _pass(arguments: Sequence[Array], graph: BoundGraph) -> list[Row]:
+def _pass(arguments: Sequence[Array], graph: BoundGraph) -> list[ProgramRow]:
     places = zip(arguments, graph.inputs, graph.is_read, strict=True)
     return _copies((argument, place) for argument, place, is_read in places if is_read)
 
 
-def _copies(pairs: Iterable[tuple[Array, Array]]) -> list[Row]:
+def _copies(pairs: Iterable[tuple[Array, Array]]) -> list[ProgramRow]:
     steps = (native_copy(Copy(source, out)) for source, out in pairs if _needs_copy(source, out))
     return [row for step in steps for row in step.rows]
 
@@ -102,7 +102,7 @@ def _needs_copy(source: Array, out: Array) -> bool:
     return out.size > 0 and not np.may_share_memory(source, out)
 
 
-def _copies_at_once(results: Sequence[Array], values: Sequence[Array]) -> list[Row]:
+def _copies_at_once(results: Sequence[Array], values: Sequence[Array]) -> list[ProgramRow]:
     """A body may swap its values, so a result that is itself one of them is set aside first."""
     moves = [
         (result, value) for result, value in zip(results, values, strict=True) if _needs_copy(result, value)
@@ -117,7 +117,7 @@ def _copies_at_once(results: Sequence[Array], values: Sequence[Array]) -> list[R
     return aside + _copies((source, value) for (_, value), source in zip(moves, sources, strict=True))
 
 
-def _branch(selector: Array, distances: Sequence[int]) -> list[Row]:
+def _branch(selector: Array, distances: Sequence[int]) -> list[ProgramRow]:
     """Jumps by the distance that the selector picks. Out of range, it picks the last."""
     table = Memory(np.array(distances, np.int64))
     return Native(_pick, Memory(selector.reshape(1).view(f"u{selector.itemsize}")), table).rows
@@ -128,11 +128,11 @@ def _pick(work: Work, selector: Memory, distances: Memory) -> None:
     jump(work, (distances + select(index < last, index, last)).load())
 
 
-def _jump(distance: int) -> list[Row]:
+def _jump(distance: int) -> list[ProgramRow]:
     return Native(jump, Size(distance)).rows
 
 
-def _count(meter: Meter, work: int) -> list[Row]:
+def _count(meter: Meter, work: int) -> list[ProgramRow]:
     return Native(_count_turn, Memory(meter.words), Size(work), fallback=meter.charge).rows
 
 

@@ -10,7 +10,7 @@ from oneop.kernels.jit.expressions.tables import look_up
 from oneop.kernels.jit.fusion.roles import Tensor, always, elementwise
 from oneop.kernels.node import Node
 from oneop.kernels.ops.elementwise.cast import Cast
-from oneop.kernels.ops.elementwise.comparisons import Comparison
+from oneop.kernels.ops.elementwise.comparisons import ComparisonPlan
 from oneop.kernels.registry.op_definition import Key
 from oneop.kernels.types import BOOL
 from oneop.schema.enums import Op
@@ -45,7 +45,7 @@ class _Compare:
 
 
 @elementwise(_TESTS, NUMBERS | BOOL)
-def compare(plan: Comparison, a: Tensor, b: Tensor, out: Tensor) -> Function:
+def compare(plan: ComparisonPlan, a: Tensor, b: Tensor, out: Tensor) -> Function:
     return _Compare(_TESTS[plan.op], tuple(map(Memory, plan.levels or ())), a.dtype == BOOLEAN)
 
 

@@ -15,7 +15,7 @@ from oneop.schema.values import Array
 
 from .bound import BoundExpression, Function
 from .pointwise import compute
-from .tree import Apply, Constant, Expression, Load, Result, nodes, numbered, substituted, type_of
+from .tree import Apply, Constant, Expression, HeadResult, Load, nodes, numbered, substituted, type_of
 
 _PERMUTE_BYTES = "llvm.x86.avx512.vpermi2var.qi.512"
 
@@ -128,7 +128,7 @@ def _scalar_constant(node: Expression) -> Array | None:
 def _lookup(term: Apply, key: Expression) -> Function:
     """The terms' own code fills the table, so the two cannot differ."""
     assert not isinstance(key, Constant)
-    (_, *constants), terms = numbered(substituted(term, {key: Result(key.tensor)}))
+    (_, *constants), terms = numbered(substituted(term, {key: HeadResult(key.tensor)}))
     codes, table = all_codes(type_of(key)).astype(type_of(key)), private((256,), type_of(term))
     operands = [codes, *(x for x in map(_scalar_constant, constants) if x is not None)]
     for step in compute(BoundExpression(terms, operands, table.shape), table):

@@ -34,7 +34,7 @@ class Apply:
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class HeadResult:
     """What the head of the kernel computed for this point."""
 
     tensor: Slot
@@ -54,7 +54,7 @@ class Select:
     otherwise: Constant
 
 
-Leaf = Load | Result | Constant | Select
+Leaf = Load | HeadResult | Constant | Select
 Expression = Leaf | Apply
 
 
@@ -107,6 +107,6 @@ def reindexed(expression: Expression, view: View) -> Expression | None:
 def numbered(expression: Expression) -> tuple[list[Leaf], list[Term]]:
     """The form from which code is written. The head's result, if there is one, is the first operand."""
     leaves, terms = nodes(expression)
-    leaves.sort(key=lambda leaf: not isinstance(leaf, Result))
+    leaves.sort(key=lambda leaf: not isinstance(leaf, HeadResult))
     numbers = {node: number for number, node in enumerate([*leaves, *terms])}
     return leaves, [Term(term.function(), tuple(numbers[x] for x in term.arguments)) for term in terms]

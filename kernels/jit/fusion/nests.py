@@ -20,13 +20,13 @@ _MAX_TERMS = 24  # of one expression, which bounds the time that a kernel takes 
 Nest = Feed | Store
 
 
-class DeclinedError(Exception):
+class FusionDeclinedError(Exception):
     """A fusion that cannot or should not happen, with the reason. Nothing has changed when it is raised."""
 
 
 def decline_if(condition: object, reason: str) -> None:
     if condition:
-        raise DeclinedError(reason)
+        raise FusionDeclinedError(reason)
 
 
 class Rewrite(NamedTuple):
@@ -89,7 +89,7 @@ def reindexed(expression: Expression, view: View, tensor: Slot) -> Expression:
     """An expression that has a point for each element of `tensor`, at the points that `view` lists."""
     moved = expression if view == View.whole(tensor.operand.size) else tree.reindexed(expression, view)
     if moved is None:
-        raise DeclinedError(NO_STRIDES)
+        raise FusionDeclinedError(NO_STRIDES)
     return moved
 
 
@@ -98,7 +98,7 @@ def _loop_shape(loads: Sequence[Load], shape: Shape) -> Shape:
     views = [view for _, view in loads if len(view.axes) > 1]
     refined = _common_shape(shape, *views) if views else shape
     if refined is None:
-        raise DeclinedError(NO_STRIDES)
+        raise FusionDeclinedError(NO_STRIDES)
     return refined
 
 

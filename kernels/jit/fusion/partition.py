@@ -14,7 +14,7 @@ from functools import partial
 
 from oneop.kernels.index_maps import Joined, Padded, Rearranged
 from oneop.kernels.jit.expressions import tree
-from oneop.kernels.jit.expressions.tree import Apply, Constant, Expression, Load, Result, Select
+from oneop.kernels.jit.expressions.tree import Apply, Constant, Expression, HeadResult, Load, Select
 from oneop.kernels.target import KernelCall, Slot
 from oneop.kernels.views import View
 
@@ -22,7 +22,7 @@ from .groups import Feed, Group, Head, Store
 from .nests import (
     NEEDS_MEMORY,
     NO_STRIDES,
-    DeclinedError,
+    FusionDeclinedError,
     Nest,
     Readers,
     Rewrite,
@@ -60,7 +60,7 @@ class _Partition:
             self._writer.update(dict.fromkeys(call.outputs, call))
             try:
                 self._joined[call] = self._join_readers(call, role, is_pinned)
-            except DeclinedError as reason:
+            except FusionDeclinedError as reason:
                 self._joined[call] = [self._start_group(call, role, turn, str(reason))]
         for call in calls:
             for group in dict.fromkeys(self._joined[call]):
@@ -75,7 +75,7 @@ class _Partition:
     def _join_readers(self, call: KernelCall, role: Role | None, is_pinned: bool) -> list[Group]:
         for x in call.outputs:
             if x in self._stored:
-                raise DeclinedError(self._stored[x])
+                raise FusionDeclinedError(self._stored[x])
         most = max([len(self._readers.of[x]) for x in call.outputs], default=0)
         decline_if(not most, "nothing reads it")
         decline_if(most > _MAX_READERS, "it has too many readers")
@@ -90,8 +90,8 @@ class _Partition:
             case TakesEpilogue():
                 return self._join_as_head(call, role)
             case Joined():
-                raise DeclinedError("its parts are stored side by side")
-        raise DeclinedError("its kernel takes no part in fusion")
+                raise FusionDeclinedError("its parts are stored side by side")
+        raise FusionDeclinedError("its kernel takes no part in fusion")
 
     def _join_as_views(self, call: KernelCall, layout: Rearranged) -> list[Group]:
         source, pairs = data_of(call), zip(call.outputs, layout.outputs, strict=True)
@@ -127,8 +127,10 @@ class _Partition:
         decline_if(is_wasteful, "its rows are too short to fill the vectors of an epilogue")
         inverse = view.inverse(out.operand.size)
         if inverse is None:
-            raise DeclinedError("its reader leaves out or repeats some of its values")
-        epilogue = tree.substituted(reindexed(nest.expression, inverse, out), {Load.whole(out): Result(out)})
+            raise FusionDeclinedError("its reader leaves out or repeats some of its values")
+        epilogue = tree.substituted(
+            reindexed(nest.expression, inverse, out), {Load.whole(out): HeadResult(out)}
+        )
         loads = tree.loads(epilogue)
         decline_if(any(x is out for x, _ in loads), NO_STRIDES)
         place = inverse.through(nest.place) if isinstance(nest, Store) else None
@@ -147,7 +149,7 @@ class _Partition:
     def _split_off_terms(self, nest: Nest, read: Load, epilogue: Expression, reason: str) -> Group:
         """Moves all terms of a nest to a new group just before it, whose output the nest then loads."""
         if not isinstance(epilogue, Apply):
-            raise DeclinedError(reason)
+            raise FusionDeclinedError(reason)
         between = _temporary(read.tensor, typed_as=epilogue.tensor)
         store = storing(epilogue, Load.whole(between).view)
         rewrite = Rewrite.checked(nest, Load(between, read.view))
@@ -160,10 +162,10 @@ class _Partition:
 
     def _start_group(self, call: KernelCall, role: Role | None, turn: int, reason: str) -> Group:
         stores: list[Store] = []
-        with suppress(DeclinedError):
+        with suppress(FusionDeclinedError):
             if isinstance(role, Elementwise) and (view := self._common_transposition(call.outputs[0])):
                 return self._start_transposed(_term(call, role), view, turn, reason)
-        with suppress(DeclinedError):
+        with suppress(FusionDeclinedError):
             stores = _stores_of(call, role)
         group = self._add_group(call.outputs, reason, turn, stores)
         if isinstance(role, TakesEpilogue):
@@ -189,7 +191,7 @@ class _Partition:
         out, transposed = term.tensor, _temporary(term.tensor, typed_as=term.tensor)
         inverse = view.inverse(out.operand.size)
         if inverse is None:
-            raise DeclinedError(NO_STRIDES)
+            raise FusionDeclinedError(NO_STRIDES)
         store = storing(reindexed(term, view, out), Load.whole(out).view)
         self._commit(*self._readers.computing({out: Load(transposed, inverse)}))
         group = self._add_group([transposed], reason, turn, [store])
@@ -238,7 +240,7 @@ def _stores_of(call: KernelCall, role: Role | None) -> list[Store]:
         case Elementwise():
             return [storing(_term(call, role), whole)]
         case TakesEpilogue():
-            return [storing(Result(out), whole)]
+            return [storing(HeadResult(out), whole)]
         case Rearranged():
             return [storing(Load(data_of(call), role.outputs[0]), whole)]
         case Joined():

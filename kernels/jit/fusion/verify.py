@@ -13,7 +13,7 @@ import numpy as np
 
 from oneop.kernels.index_maps import Joined, Padded, Rearranged
 from oneop.kernels.jit.expressions import tree
-from oneop.kernels.jit.expressions.tree import Constant, Load, Result, Select
+from oneop.kernels.jit.expressions.tree import Constant, HeadResult, Load, Select
 from oneop.kernels.target import KernelCall, Slot
 from oneop.kernels.views import View
 from oneop.schema.values import Array
@@ -118,7 +118,7 @@ def _evaluate(
                 _elements(values[leaf], leaf.mask.view).flat[:] = memory[leaf.tensor]
             case Constant():
                 values[leaf] = np.full(size, _constant(leaf.value))
-            case Result():
+            case HeadResult():
                 assert result is not None, f"no head computes {leaf.tensor.operand}"
                 values[leaf] = result
     for term in terms:

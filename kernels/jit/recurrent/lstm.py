@@ -21,7 +21,7 @@ from oneop.kernels.operand import Operand
 from oneop.kernels.ops.recurrent.lstm_float import LSTMS, FloatLstm
 from oneop.kernels.ops.recurrent.lstm_integer import IntegerLstm, state_codes
 from oneop.kernels.ops.recurrent.lstm_layer import Layer
-from oneop.kernels.ops.recurrent.recurrence import Sweep, Values
+from oneop.kernels.ops.recurrent.recurrence import TimeSweep, Values
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.types import FLOAT32
 from oneop.schema.enums import Activation, Op, TensorType
@@ -79,7 +79,7 @@ def _saturated(x: Value) -> Value:
     return clamp(x, -(2**15), 2**15 - 1)
 
 
-def _is_plain(layer: Layer, sweep: Sweep) -> bool:
+def _is_plain(layer: Layer, sweep: TimeSweep) -> bool:
     operands = [x for gate in layer.gates.values() for x in (gate.weights, gate.recurrent, gate.bias)]
     is_fixed = all(x.constant is not None for x in operands) and operands[0].type == sweep.x.type
     has_work = sweep.has_work and bool(sweep.x.size)
@@ -131,7 +131,7 @@ def integer_lstm(plan: IntegerLstm, *arrays: Array) -> Steps:
 def _sweep(
     update: CellUpdate,
     layer: Layer,
-    sweep: Sweep,
+    sweep: TimeSweep,
     values: Values,
     zero_points: Sequence[int] = (0, 0),
 ) -> Iterator[Step]:
@@ -158,7 +158,7 @@ def _sweep(
 def time_steps(
     update: CellUpdate,
     layer: Layer,
-    sweep: Sweep,
+    sweep: TimeSweep,
     values: Values,
     *,
     fed: Array,

@@ -15,7 +15,7 @@ from oneop.kernels.ops.recurrent import activations
 from oneop.kernels.ops.recurrent.lstm_float import LSTMS, FloatLstm, unvectorized_gates
 from oneop.kernels.ops.recurrent.lstm_layer import GATES, Layer
 from oneop.kernels.ops.recurrent.products import LARGEST_FLOAT
-from oneop.kernels.ops.recurrent.recurrence import Sweep, Values
+from oneop.kernels.ops.recurrent.recurrence import TimeSweep, Values
 from oneop.kernels.ops.recurrent.sum_orders import eigen_regions
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.types import FLOAT32
@@ -90,7 +90,7 @@ def exact_lstm(plan: FloatLstm, *arrays: Array) -> Steps:
     return [step for layer, sweep in plan.passes for step in _sweep(plan, layer, sweep, values)]
 
 
-def _sweep(plan: FloatLstm, layer: Layer, sweep: Sweep, values: Values) -> Iterator[Step]:
+def _sweep(plan: FloatLstm, layer: Layer, sweep: TimeSweep, values: Values) -> Iterator[Step]:
     def product(x: Array, weights: Sequence[Array]) -> tuple[Array, Steps]:
         sums = scratch((*x.shape[:2], len(GATES), layer.cells), F32)
         regions = eigen_regions(sweep.rows_at_once, layer.cells, x.shape[-1])

@@ -23,7 +23,7 @@ from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.reductions import Reducer
 from oneop.kernels.ops.reduction.float32_total import Float32Total
 from oneop.kernels.ops.reduction.normalization import SMALLEST_NORM, L2Norm
-from oneop.kernels.ops.reduction.reduce import Reduction
+from oneop.kernels.ops.reduction.reduce import ReductionPlan
 from oneop.kernels.steps import Steps
 from oneop.kernels.types import BOOL, FLOAT32, INDICES, QUANTIZED
 from oneop.schema.enums import Op
@@ -42,14 +42,14 @@ def _is_unmasked(plan: object, expression: Expression) -> bool:
 _folding = partial(TakesEpilogue, prologues=[_is_unmasked], by_rows=False)
 
 
-def _is_supported(plan: Reduction, node: Node) -> bool:
+def _is_supported(plan: ReductionPlan, node: Node) -> bool:
     x = node.inputs[0]
     if not x.size or plan.initial is None or abs(plan.output_zero_point) > 2**14:  # in 16-bit lanes
         return False
     return plan.rescale is not None or plan.reducer.is_extreme or x.type not in QUANTIZED
 
 
-def _fold_for(plan: Reduction, dtype: DType) -> Fold:
+def _fold_for(plan: ReductionPlan, dtype: DType) -> Fold:
     if plan.reducer.is_logical:
         return Fold(logic.both, 1, U8) if plan.reducer == Reducer.ALL else Fold(logic.either, 0, U8)
     initial = float(plan.initial) if dtype == F32 else int(plan.initial)
@@ -59,7 +59,7 @@ def _fold_for(plan: Reduction, dtype: DType) -> Fold:
 
 
 def _reduce(
-    plan: Reduction,
+    plan: ReductionPlan,
     x: Prologue,
     axes: Array,
     out: Array,
@@ -86,7 +86,7 @@ def _expression_axes(x: Prologue, axes: Shape) -> list[int]:
     return [k for k in range(len(shape)) if any(a < math.prod(shape[k:]) <= b for a, b in spans)]
 
 
-_register = partial(kernel, target="jit", plan=Reduction, when=_is_supported)
+_register = partial(kernel, target="jit", plan=ReductionPlan, when=_is_supported)
 _register((Op.SUM, Op.REDUCE_MAX, Op.REDUCE_MIN), _TYPES | INDICES)(_folding(_reduce))
 _register((Op.REDUCE_ALL, Op.REDUCE_ANY), BOOL)(_folding(_reduce))
 _register(Op.MEAN, _TYPES)(_folding(partial(_reduce, divides=True)))

@@ -56,11 +56,11 @@ class Native:
         return join(self.rows, threads=1)
 
     @property
-    def rows(self) -> "list[Row]":
-        return [Row(self, self.fallback)]
+    def rows(self) -> "list[ProgramRow]":
+        return [ProgramRow(self, self.fallback)]
 
 
-class Row(NamedTuple):
+class ProgramRow(NamedTuple):
     """A row of the scheduler's table."""
 
     step: Native
@@ -71,7 +71,7 @@ class Row(NamedTuple):
 class Block:
     """Rows that jump among themselves, and so stay together."""
 
-    rows: Sequence[Row]
+    rows: Sequence[ProgramRow]
 
     def __call__(self) -> object:
         return self._alone()
@@ -81,16 +81,18 @@ class Block:
         return join(self.rows, threads=1)
 
 
-def rows_of(steps: Iterable[OwnedStep]) -> list[Row]:
+def rows_of(steps: Iterable[OwnedStep]) -> list[ProgramRow]:
     """Any other step than a native one becomes a row that hands back to it."""
-    rows: list[Row] = []
+    rows: list[ProgramRow] = []
     for owner, step in steps:
         native = step if isinstance(step, Native | Block) else Native(scheduler.hand_back, fallback=step)
-        rows += (Row(each, fallback and partial(owner.attempt, fallback)) for each, fallback in native.rows)
+        rows += (
+            ProgramRow(each, fallback and partial(owner.attempt, fallback)) for each, fallback in native.rows
+        )
     return rows
 
 
-def join(rows: Sequence[Row], threads: int) -> Step:
+def join(rows: Sequence[ProgramRow], threads: int) -> Step:
     steps, threads = [row.step for row in rows], min(threads, cores())
     if sum(step.cost for step in steps if step.items > 1) < _WAKING_COST:
         threads = 1

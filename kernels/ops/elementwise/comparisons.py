@@ -30,7 +30,7 @@ _EQUALITIES = (Op.EQUAL, Op.NOT_EQUAL)
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison(Plan):
+class ComparisonPlan(Plan):
     op: Op | str
     levels: tuple[Array, Array] | None  # for quantized operands, a LUT each from codes to what is compared
 
@@ -46,7 +46,7 @@ class Comparison(Plan):
 )
 @prepare(Op.LESS, Op.GREATER_EQUAL, inputs=OPERANDS, versions={3: Type.INT16, 2: Type.INT8}, example=EXAMPLE)
 @prepare(Op.GREATER, Op.LESS_EQUAL, inputs=OPERANDS, versions={2: Type.INT8}, example=EXAMPLE)
-def comparison(node: Node) -> Comparison:
+def comparison(node: Node) -> ComparisonPlan:
     a, b = node.inputs
     same_type(a, b)
     node.output(broadcast(a.shape, b.shape), Type.BOOL)
@@ -54,7 +54,7 @@ def comparison(node: Node) -> Comparison:
     orders_codes = a.type == Type.INT16 and node.op not in _EQUALITIES
     needs_scales = a.type == Type.INT16 and node.op == Op.NOT_EQUAL  # or else LiteRT gives garbage
     scaled = (a.is_quantized or b.is_quantized or needs_scales) and not orders_codes
-    return Comparison(node.op, _levels(node, a, b) if scaled else None)
+    return ComparisonPlan(node.op, _levels(node, a, b) if scaled else None)
 
 
 def _levels(node: Node, a: Operand, b: Operand) -> tuple[Array, Array]:
@@ -66,7 +66,7 @@ def _levels(node: Node, a: Operand, b: Operand) -> tuple[Array, Array]:
 
 @kernel(_UFUNCS, NUMBERS | BOOL)
 @kernel(_EQUALITIES, STRING)
-def compare(plan: Comparison, a: Array, b: Array, out: Array) -> Steps:
+def compare(plan: ComparisonPlan, a: Array, b: Array, out: Array) -> Steps:
     ufunc = _UFUNCS[plan.op]
     if plan.levels is None:
         return [partial(ufunc, a, b, out)]

@@ -14,7 +14,7 @@ from oneop.schema.values import Array
 from .activations import activate, logistic, unvectorized_places
 from .lstm_layer import Layer
 from .products import FloatGemm, Products, is_nonzero, real_weights
-from .recurrence import Recurrent, Sweep, Values, tensors_of
+from .recurrence import Recurrent, TimeSweep, Values, tensors_of
 from .sum_orders import IN_ORDER, ordered_sum
 
 LSTMS = (Op.LSTM, Op.UNIDIRECTIONAL_SEQUENCE_LSTM, Op.BIDIRECTIONAL_SEQUENCE_LSTM)
@@ -25,7 +25,7 @@ _BUFFER_ORDER = ("input", "cell", "forget", "output")  # of the gates in LiteRT'
 
 @dataclass(frozen=True, eq=False)
 class FloatLstm(Recurrent):
-    passes: tuple[tuple[Layer, Sweep], ...]  # one for each direction
+    passes: tuple[tuple[Layer, TimeSweep], ...]  # one for each direction
     activation: Activation  # of the cell gate, and of the cell on its way out
     cell_clip: float  # 0 for none
     projection_clip: float
@@ -34,7 +34,7 @@ class FloatLstm(Recurrent):
     exact: bool
 
 
-def float_lstm(node: Node, *passes: tuple[Layer, Sweep]) -> FloatLstm:
+def float_lstm(node: Node, *passes: tuple[Layer, TimeSweep]) -> FloatLstm:
     options, weights = node.options, passes[0][0].gates["output"].weights
     return FloatLstm(
         tensors=tensors_of(node),
@@ -48,7 +48,7 @@ def float_lstm(node: Node, *passes: tuple[Layer, Sweep]) -> FloatLstm:
     )
 
 
-def unvectorized_gates(layer: Layer, sweep: Sweep) -> dict[str, Array]:
+def unvectorized_gates(layer: Layer, sweep: TimeSweep) -> dict[str, Array]:
     """The `unvectorized_places` of each gate that has a logistic."""
     names = [name for name in _BUFFER_ORDER if name in layer.gates]
     size = sweep.batch * layer.cells
@@ -69,7 +69,7 @@ def float_cell(plan: FloatLstm, *arrays: Array) -> Steps:
 class _Pass:
     """One direction, bound to its arrays."""
 
-    def __init__(self, plan: FloatLstm, layer: Layer, sweep: Sweep, values: Values) -> None:
+    def __init__(self, plan: FloatLstm, layer: Layer, sweep: TimeSweep, values: Values) -> None:
         self.plan, self.layer, self.sweep, self.values = plan, layer, sweep, values
         self.hidden = values[layer.output_state].reshape(sweep.batch, layer.outputs)
         self.cell = values[layer.cell_state].reshape(sweep.batch, layer.cells)

@@ -30,7 +30,7 @@ from .lstm_tables import (
 from .products import Accumulators
 from .recurrence import (
     Recurrent,
-    Sweep,
+    TimeSweep,
     named_parameters,
     rescale_in_float32,
     saturate,
@@ -57,7 +57,7 @@ class IntegerGate:
 @dataclass(frozen=True, eq=False)
 class IntegerLstm(Recurrent):
     layer: Layer
-    sweep: Sweep
+    sweep: TimeSweep
     gates: dict[str, IntegerGate]
     saturates_terms: bool  # the recurrent term and the cell's update saturate to int16 before they are added
     input_zero_point: int
@@ -122,7 +122,7 @@ def _effective_bias(name: str, weights: Operand, zero_point: int, bias: Operand 
     return {f"{name}_effective_bias": folded.astype(start.dtype)}
 
 
-def integer_lstm(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
+def integer_lstm(node: Node, layer: Layer, sweep: TimeSweep) -> IntegerLstm:
     is_wide = sweep.x.type == TensorType.INT16
     require(layer.is_plain or not is_wide, f"on {sweep.x} it takes four gates, and no optional part")
     is_plain_sequence = node.op == Op.UNIDIRECTIONAL_SEQUENCE_LSTM and layer.is_plain
@@ -132,7 +132,7 @@ def integer_lstm(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
     return _fixed_point_plan(node, layer, sweep)
 
 
-def _fixed_point_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
+def _fixed_point_plan(node: Node, layer: Layer, sweep: TimeSweep) -> IntegerLstm:
     """LiteRT's cell, whose activations are gemmlowp's fixed-point functions."""
     count, state = len(node.intermediates), layer.output_state
     require(count == _INTERMEDIATES, f"on {sweep.x} it needs {_INTERMEDIATES} intermediates; got {count}")
@@ -182,7 +182,7 @@ def _fixed_point_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
     )
 
 
-def _interpolated_plan(node: Node, layer: Layer, sweep: Sweep) -> IntegerLstm:
+def _interpolated_plan(node: Node, layer: Layer, sweep: TimeSweep) -> IntegerLstm:
     """tflite-micro's cell, whose activations are interpolated from a short table."""
     x, state, cell, exponent = sweep.x, layer.output_state, layer.cell_state, _cell_exponent(layer)
     activation, clip = node.options.fused_activation_function, node.options.cell_clip
@@ -239,7 +239,7 @@ def clipped(codes: Array, limit: int | None) -> Array:
     return codes if limit is None else np.asarray(np.minimum(np.maximum(codes, -limit), limit))
 
 
-def state_codes(layer: Layer, sweep: Sweep, state: Array) -> Array:
+def state_codes(layer: Layer, sweep: TimeSweep, state: Array) -> Array:
     """The output state, in the input's type whichever one it declares."""
     codes = state.reshape(-1).view(sweep.x.dtype)
     return codes[: sweep.batch * layer.outputs].reshape(sweep.batch, layer.outputs)

@@ -5,7 +5,7 @@ from oneop.kernels.operand import Operand, require
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.records import dataclass
 
-from .recurrence import Sweep, require_matrix, require_state, require_vector
+from .recurrence import TimeSweep, require_matrix, require_state, require_vector
 
 GATES = ("input", "forget", "cell", "output")
 
@@ -120,7 +120,7 @@ def layer_named(node: Node, names: LayerNames) -> Layer:
     )
 
 
-def check_layer(node: Node, layer: Layer, sweep: Sweep) -> None:
+def check_layer(node: Node, layer: Layer, sweep: TimeSweep) -> None:
     x, cells, outputs = sweep.x, layer.cells, layer.outputs
     is_float = x.type == TensorType.FLOAT32
     layer.gates["output"].weights.require_type(TensorType.FLOAT32, TensorType.INT8, TensorType.UINT8)

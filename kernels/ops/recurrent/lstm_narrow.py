@@ -28,7 +28,7 @@ from .lstm_tables import look_up
 from .products import Accumulators
 from .recurrence import (
     Recurrent,
-    Sweep,
+    TimeSweep,
     named_parameters,
     rescale_in_float32,
     saturate,
@@ -56,7 +56,7 @@ class Term:
 @dataclass(frozen=True, eq=False)
 class NarrowLstm(Recurrent):
     layer: Layer
-    sweep: Sweep
+    sweep: TimeSweep
     terms: dict[str, tuple[Term, Term]]  # the input's and the state's, for each gate
     input_zero_point: int
     state_zero_point: int
@@ -79,7 +79,7 @@ class NarrowLstm(Recurrent):
         return found | named_parameters("projection", self.projection_rescale)
 
 
-def narrow_lstm(node: Node, layer: Layer, sweep: Sweep) -> NarrowLstm:
+def narrow_lstm(node: Node, layer: Layer, sweep: TimeSweep) -> NarrowLstm:
     x, state, options = sweep.x, layer.output_state, node.options
     x.require_type(TensorType.INT8)
     require(

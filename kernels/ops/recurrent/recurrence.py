@@ -41,7 +41,7 @@ def hybrid_versions(weights: str, symmetric: int = 2, asymmetric: int = 3) -> di
 
 
 @dataclass(frozen=True, eq=False)
-class Sweep:
+class TimeSweep:
     """One pass of a cell over a sequence. An input of rank 2 is a sequence of one step."""
 
     x: Operand
@@ -91,17 +91,17 @@ class Sweep:
             budget.charge(products=repeats * sums * outputs, turns=turns)
 
 
-def sweep_forward(node: Node, x: Operand, width: int, state: Operand) -> Sweep:
+def sweep_forward(node: Node, x: Operand, width: int, state: Operand) -> TimeSweep:
     """Adds the output, which is the state after each step."""
     is_sequence = node.op not in (Op.LSTM, Op.RNN)
     x.require_rank(3 if is_sequence else 2)
     out = node.output((*x.shape[:-1], width), x.type, state.quantization)
-    return Sweep(x, out, slice(0, width), not is_sequence or node.options.time_major)
+    return TimeSweep(x, out, slice(0, width), not is_sequence or node.options.time_major)
 
 
 def sweep_both_ways(
     node: Node, aux_weights: Sequence[Operand | None], widths: Sequence[int]
-) -> tuple[Sweep, Sweep]:
+) -> tuple[TimeSweep, TimeSweep]:
     """Adds the outputs. A second input without weights of its own is what the backward pass reads."""
     x, aux = node.operand("input"), node.optional("aux_input")
     x.require_rank(3)
@@ -118,7 +118,9 @@ def sweep_both_ways(
     else:
         out, backward_out = (node.output((*x.shape[:2], width), x) for width in widths)
         columns = slice(0, second)
-    forward = Sweep(x, out, slice(0, first), node.options.time_major, aux=aux if any(aux_weights) else None)
+    forward = TimeSweep(
+        x, out, slice(0, first), node.options.time_major, aux=aux if any(aux_weights) else None
+    )
     source = aux if aux and not forward.aux else x
     return forward, replace(forward, x=source, out=backward_out, columns=columns, backward=True)
 

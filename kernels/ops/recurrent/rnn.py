@@ -16,7 +16,7 @@ from .activations import activate
 from .products import FloatGemm, Products
 from .recurrence import (
     Recurrent,
-    Sweep,
+    TimeSweep,
     Values,
     hybrid_versions,
     require_matrix,
@@ -47,7 +47,7 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Rnn(Recurrent):
-    passes: tuple[tuple[Cell, Sweep], ...]  # one for each direction
+    passes: tuple[tuple[Cell, TimeSweep], ...]  # one for each direction
     activation: Activation
     asymmetric: bool  # how rows are quantized to meet 8-bit weights
     repeats: int  # how often the sequence is gone through
@@ -120,7 +120,7 @@ def _cell_named(node: Node, names: Sequence[str], aux: Operand | None = None) ->
     return Cell(weights, recurrent, bias, state, aux)
 
 
-def _plan(node: Node, *passes: tuple[Cell, Sweep], repeats: int = 1) -> Rnn:
+def _plan(node: Node, *passes: tuple[Cell, TimeSweep], repeats: int = 1) -> Rnn:
     for cell, sweep in passes:
         units, type = cell.units, cell.weights.type
         require_matrix(cell.weights, type, units, sweep.x.shape[-1])
@@ -149,7 +149,7 @@ def float_rnn(plan: Rnn, *arrays: Array) -> Steps:
     ]
 
 
-def _bind(plan: Rnn, cell: Cell, sweep: Sweep, values: Values) -> Steps:
+def _bind(plan: Rnn, cell: Cell, sweep: TimeSweep, values: Values) -> Steps:
     def products(weights: Operand | None) -> Products:
         return Products(
             [weights],

@@ -34,7 +34,7 @@ _EXAMPLE = "f32[2, 3], axes=[1]"
 
 
 @dataclass(frozen=True)
-class Reduction(Plan):
+class ReductionPlan(Plan):
     """A quantized sum or mean is `rescale(total - count * input_zero_point) + output_zero_point`."""
 
     reducer: Reducer
@@ -116,7 +116,7 @@ def mean(node: Node) -> Plan:
     operand_types={"axes": INT32},
     example=_EXAMPLE,
 )
-def reduce_product(node: Node) -> Reduction:
+def reduce_product(node: Node) -> ReductionPlan:
     plan = _plan(node, Reducer.PRODUCT)
     if node.profile.product_of_one_copies and plan.count == 1:
         return plan
@@ -124,7 +124,7 @@ def reduce_product(node: Node) -> Reduction:
 
 
 @prepare(*_EXTREMES, inputs=_INPUTS, versions=_VERSIONS, operand_types={"axes": INT32}, example=_EXAMPLE)
-def reduce_extreme(node: Node) -> Reduction:
+def reduce_extreme(node: Node) -> ReductionPlan:
     plan = _plan(node, Reducer.MAX if node.op == Op.REDUCE_MAX else Reducer.MIN)
     x, (out,) = node.operand("input"), node.outputs
     require(
@@ -141,11 +141,11 @@ def reduce_extreme(node: Node) -> Reduction:
     operand_types={"axes": INT32},
     example="boolean[2, 3], axes=[1]",
 )
-def reduce_logical(node: Node) -> Reduction:
+def reduce_logical(node: Node) -> ReductionPlan:
     return _plan(node, Reducer.ANY if node.op == Op.REDUCE_ANY else Reducer.ALL)
 
 
-def _plan(node: Node, reducer: Reducer) -> Reduction:
+def _plan(node: Node, reducer: Reducer) -> ReductionPlan:
     x, listed = node.inputs
     named = set(node.integers(listed))
     axes = tuple(sorted({x.axis(axis) for axis in named})) if x.rank else ()  # a scalar takes any axis
@@ -153,17 +153,17 @@ def _plan(node: Node, reducer: Reducer) -> Reduction:
     node.output([1 if axis in axes else x.shape[axis] for axis in kept], x)
     count = math.prod(x.shape[axis] for axis in axes)
     exact = x.type == Type.FLOAT32 and node.exact
-    return Reduction(reducer, axes, count, initial=reducer.initial(x.dtype), exact=exact)
+    return ReductionPlan(reducer, axes, count, initial=reducer.initial(x.dtype), exact=exact)
 
 
-def _starts_from_first_value(node: Node, plan: Reduction) -> bool:
+def _starts_from_first_value(node: Node, plan: ReductionPlan) -> bool:
     """LiteRT has a separate kernel for a reduction over all axes."""
     return len(plan.axes) == node.operand("input").rank and plan.count > 0
 
 
 def _with_rescale(
-    node: Node, plan: Reduction, rescale_of: Callable[[Node, Operand, Operand, int], Rescale]
-) -> Reduction:
+    node: Node, plan: ReductionPlan, rescale_of: Callable[[Node, Operand, Operand, int], Rescale]
+) -> ReductionPlan:
     x, (out,) = node.operand("input"), node.outputs
     # LiteRT's sums read 8- and 16-bit integers as quantized even without a scale, and give zeros.
     if not (x.is_quantized or (x.type in QUANTIZED and plan.reducer == Reducer.SUM)):
@@ -191,7 +191,7 @@ def _mean_rescale(node: Node, x: Operand, out: Operand, count: int) -> Rescale:
     return Rescale(whole.rule, real, fraction, np.asarray(whole.exponent - bits))
 
 
-def _image_mean(node: Node, plan: Reduction) -> Plan:
+def _image_mean(node: Node, plan: ReductionPlan) -> Plan:
     """The 8-bit mean of each channel of an image rescales the codes' sum and the zero point separately."""
     x, (out,) = node.operand("input"), node.outputs
     is_image = x.rank == 4 and node.options.keep_dims and plan.axes == (1, 2)
@@ -210,19 +210,19 @@ def _image_mean(node: Node, plan: Reduction) -> Plan:
     return with_scalar_tail(vector, scalar, run=x.shape[3], lanes=16)
 
 
-def _is_plain(plan: Reduction, node: Node) -> bool:
+def _is_plain(plan: ReductionPlan, node: Node) -> bool:
     return plan.rescale is None
 
 
-def _is_rescaled(plan: Reduction, node: Node) -> bool:
+def _is_rescaled(plan: ReductionPlan, node: Node) -> bool:
     return plan.rescale is not None
 
 
-def _with_kept_axes(plan: Reduction, x: Array, out: Array) -> Array:
+def _with_kept_axes(plan: ReductionPlan, x: Array, out: Array) -> Array:
     return out.reshape([1 if axis in plan.axes else size for axis, size in enumerate(x.shape)])
 
 
-def _reduce(plan: Reduction, x: Array, out: Array) -> Steps:
+def _reduce(plan: ReductionPlan, x: Array, out: Array) -> Steps:
     combine, kept = plan.reducer.ufunc, _with_kept_axes(plan, x, out)
     if plan.exact and not plan.reducer.is_extreme:
         temporaries(x.nbytes + 2 * out.nbytes)
@@ -231,14 +231,14 @@ def _reduce(plan: Reduction, x: Array, out: Array) -> Steps:
 
 
 @kernel((Op.REDUCE_ANY, Op.REDUCE_ALL), BOOL)
-@kernel((Op.SUM, Op.REDUCE_PROD), INTEGERS | BOOL, plan=Reduction, when=_is_plain)
+@kernel((Op.SUM, Op.REDUCE_PROD), INTEGERS | BOOL, plan=ReductionPlan, when=_is_plain)
 @kernel(_EXTREMES, INTEGERS | BOOL)
-def integer_reduction(plan: Reduction, x: Array, axes: Array, out: Array) -> Steps:
+def integer_reduction(plan: ReductionPlan, x: Array, axes: Array, out: Array) -> Steps:
     return _reduce(plan, x, out)
 
 
 @kernel(_EXTREMES, FLOATS)
-def float_extreme(plan: Reduction, x: Array, axes: Array, out: Array) -> Steps:
+def float_extreme(plan: ReductionPlan, x: Array, axes: Array, out: Array) -> Steps:
     def bind_minimum(keys: Array, least: Array, initial: int) -> Steps:
         return _reduce(replace(plan, reducer=Reducer.MIN, initial=initial), keys, least)
 
@@ -252,27 +252,27 @@ def float_extreme(plan: Reduction, x: Array, axes: Array, out: Array) -> Steps:
 
 
 @kernel((Op.SUM, Op.REDUCE_PROD), FLOATS)
-def float_total(plan: Reduction, x: Array, axes: Array, out: Array) -> Steps:
+def float_total(plan: ReductionPlan, x: Array, axes: Array, out: Array) -> Steps:
     total = scratch(out.shape, working_float(out.dtype))
     return [*_reduce(plan, x, total), Copy(total, out)]
 
 
 @kernel(Op.MEAN, FLOATS)
-def float_mean(plan: Reduction, x: Array, axes: Array, out: Array) -> Steps:
+def float_mean(plan: ReductionPlan, x: Array, axes: Array, out: Array) -> Steps:
     total = scratch(out.shape, working_float(out.dtype))
     return [*_reduce(plan, x, total), partial(np.divide, total, plan.count, out, casting="unsafe")]
 
 
-@formula(Op.MEAN, INTEGERS, plan=Reduction, when=_is_plain)
-def integer_mean(plan: Reduction, x: Array, axes: Array) -> Array:
+@formula(Op.MEAN, INTEGERS, plan=ReductionPlan, when=_is_plain)
+def integer_mean(plan: ReductionPlan, x: Array, axes: Array) -> Array:
     """Rounds towards zero."""
     total = np.sum(x, plan.axes, np.uint64 if x.dtype.kind == "u" else np.int64)
     count = max(plan.count, 1)
     return np.asarray((total - np.fmod(total, count)) // count)
 
 
-@kernel((Op.MEAN, Op.SUM), QUANTIZED, plan=Reduction, when=_is_rescaled)
-def quantized_total(plan: Reduction, x: Array, axes: Array, out: Array) -> Steps:
+@kernel((Op.MEAN, Op.SUM), QUANTIZED, plan=ReductionPlan, when=_is_rescaled)
+def quantized_total(plan: ReductionPlan, x: Array, axes: Array, out: Array) -> Steps:
     if not plan.count:
         return [partial(out.fill, 0)]  # the code 0, whatever the zero point
     assert plan.rescale
@@ -286,7 +286,7 @@ def quantized_total(plan: Reduction, x: Array, axes: Array, out: Array) -> Steps
 
 
 @formula(Op.REDUCE_PROD, QUANTIZED, when=_is_rescaled)
-def quantized_product(plan: Reduction, x: Array, axes: Array) -> Array:
+def quantized_product(plan: ReductionPlan, x: Array, axes: Array) -> Array:
     """Rescales after every factor, so the factors go strictly in order."""
     assert plan.rescale
     outputs = math.prod(size for axis, size in enumerate(x.shape) if axis not in plan.axes)
@@ -310,6 +310,6 @@ def _real_product(factors: Array) -> Array:
     return round_saturating(np.sign(factors).prod(0) * np.exp(np.log(np.abs(factors)).sum(0)))
 
 
-def _codes(plan: Reduction, scaled: Array, like: Array) -> Array:
+def _codes(plan: ReductionPlan, scaled: Array, like: Array) -> Array:
     limits = np.iinfo(like.dtype)
     return np.asarray(np.minimum(np.maximum(scaled + plan.output_zero_point, limits.min), limits.max))
