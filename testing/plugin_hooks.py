@@ -116,7 +116,7 @@ class TargetHooks:
             call.excinfo = skipped
         report = (yield).get_result()
         if reason and report.skipped and isinstance(report.longrepr, tuple) and reason in report.longrepr[2]:
-            path, line, _ = item.location  # the test's place, and not ours
+            path, line, _ = item.location  # the test's, and not this plugin's
             report.longrepr = path, (line or 0) + 1, reason
         if self._credit.has_models:  # perhaps only in a later subtest
             self._modelless.discard(_identity(item))

@@ -19,7 +19,7 @@ from .native import RUNTIMES, Delegate, NativeBackend
 from .objects import Compiler, Isolated, adapted, imported, is_backend, name_of, unwrapped
 from .remote import RemoteBackend
 from .target import TargetBackend
-from .worker import Deferred, Worker
+from .worker import DeferredCall, Worker
 
 Implementation = (
     str | os.PathLike[str] | Sequence[str] | Delegate | Callable[..., Any] | Compiler | Backend | BackendSpec
@@ -60,7 +60,7 @@ def _chosen(choice: Implementation, rounding: RoundingChoice, timeout: float, fl
         from .pickling import pickled  # it needs an extra
 
         copy = pickled(choice.code, name, getattr(unwrapped(choice), "__module__", ""))
-        return _in_worker(Deferred(pickle.loads, copy), name, rounding, timeout)
+        return _in_worker(DeferredCall(pickle.loads, copy), name, rounding, timeout)
     try:
         subject = adapted(choice, name)
     except TypeError as error:
@@ -90,7 +90,7 @@ def _named(choice: str | os.PathLike[str], rounding: RoundingChoice, timeout: fl
         return NativeBackend(Delegate(text), timeout)
     if (python := re.fullmatch(r"(.+\.py):(\w+)", text)) and (os.path.isfile(python[1]) or " " not in text):
         return _in_worker(
-            Deferred(imported, os.path.abspath(python[1]), python[2]), python[2], rounding, timeout
+            DeferredCall(imported, os.path.abspath(python[1]), python[2]), python[2], rounding, timeout
         )
     try:
         return CommandBackend([os.path.abspath(text)] if is_file else split_command(text), timeout)
@@ -98,8 +98,8 @@ def _named(choice: str | os.PathLike[str], rounding: RoundingChoice, timeout: fl
         raise UsageError(f"cannot compare with {text!r}: {error}") from None
 
 
-def _in_worker(code: Deferred, name: str, rounding: RoundingChoice, timeout: float) -> Backend:
-    worker = Worker(name, Deferred(adapted, code, name))
+def _in_worker(code: DeferredCall, name: str, rounding: RoundingChoice, timeout: float) -> Backend:
+    worker = Worker(name, DeferredCall(adapted, code, name))
     if worker.apply(is_backend):
         return RemoteBackend(worker, timeout, fences=True)
     return FunctionBackend(worker, name, rounding, timeout)

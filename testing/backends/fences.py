@@ -16,7 +16,7 @@ from .worker import Worker
 if TYPE_CHECKING:  # a worker starts much sooner without it
     from oneop.schema.values import Array
 
-Result = TypeVar("Result")
+Reply = TypeVar("Reply")
 _GUARD = 1 << 16  # bytes: whole pages on any system, and wider than most rows
 _ALIGNMENT = 16
 _FILLER = 0xA5  # beside the other end. A read there that matters changes the result.
@@ -67,7 +67,7 @@ class Prober:
         # What the last crash needed. Trying that first spares the shrinker a restart of the worker.
         self._suspects: list[Fence] | None = None
 
-    def __call__(self, call: Callable[[Fence | None], Result], arrays: Collection[str], slack: int) -> Result:
+    def __call__(self, call: Callable[[Fence | None], Reply], arrays: Collection[str], slack: int) -> Reply:
         if self._suspects is not None:
             self._blame(call, [x._replace(slack=slack * x.at_end) for x in self._suspects])
         results = []

@@ -19,7 +19,7 @@ from oneop.schema.tables import OMITTED
 from .backend import TIMEOUT, Answer, Backend, BackendError, DeclinedError, Invoke, LoadError, with_log
 from .refusals import delegate_broke_its_claim, known_crash, missing_type, with_advice
 from .remote import RemoteBackend
-from .worker import Deferred, Worker, own_stderr
+from .worker import DeferredCall, Worker, own_stderr
 
 RUNTIMES = ("litert", "litert-optimized", "xnnpack", "tflm")
 FALLBACKS = {"xnnpack": "litert-optimized"}  # what runs the operators that a default delegate leaves
@@ -41,9 +41,12 @@ class NativeBackend(RemoteBackend):
             library = os.fspath(runtime.library)
             library = os.path.abspath(library) if os.path.exists(library) else library
             name = Path(library).name
-            subject = Deferred(_LiteRt, name, library, dict(runtime.options))
+            subject = DeferredCall(_LiteRt, name, library, dict(runtime.options))
         else:
-            name, subject = runtime, Deferred(_Micro) if runtime == "tflm" else Deferred(_LiteRt, runtime)
+            name, subject = (
+                runtime,
+                DeferredCall(_Micro) if runtime == "tflm" else DeferredCall(_LiteRt, runtime),
+            )
         package = "tflite_micro" if runtime == "tflm" else "ai_edge_litert"
         if importlib.util.find_spec(package) is None:
             raise UsageError(f"running on {name} needs: pip install {package.replace('_', '-')}")

@@ -16,10 +16,10 @@ from oneop.schema.errors import Error, UsageError
 
 from .backend import TIMEOUT, BackendError, failure, hang
 
-Result = TypeVar("Result")
+Reply = TypeVar("Reply")
 
 
-class Deferred:
+class DeferredCall:
     """A call that is made when it is unpickled, and so in the worker."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
@@ -56,11 +56,11 @@ class Worker:
                     raise UsageError(f"cannot load {self.name} in a worker process: {problem}")
             return process
 
-    def apply(self, function: Callable[..., Result], *arguments: Any, timeout: float = TIMEOUT) -> Result:
+    def apply(self, function: Callable[..., Reply], *arguments: Any, timeout: float = TIMEOUT) -> Reply:
         """Calls `function(subject, *arguments)` there, and raises here what it raises."""
         with self.lock:
             process = self.process()
-            reply: Result = process.ask((function, arguments), timeout)
+            reply: Reply = process.ask((function, arguments), timeout)
         if isinstance(reply, Error):
             if isinstance(reply, BackendError) and reply.kind == "crash":
                 process.stop()  # it lived on, as on Windows, but its memory may be damaged

@@ -1,7 +1,7 @@
 """What a failure may be put down to: another rounding, or a known fault of the other side."""
 
 from oneop.schema.reader import load
-from oneop.testing.comparing.attribution import Evidence, fitting_roundings
+from oneop.testing.comparing.attribution import RoundingEvidence, fitting_roundings
 from oneop.testing.comparing.known_faults import known_faults
 from oneop.testing.reducing.faults import Fault, Shrunk
 from oneop.testing.reducing.trials import Draft
@@ -23,9 +23,9 @@ def known_causes(backend_name: str, fault: Fault[Draft]) -> list[str]:
     return list(known_faults(backend_name, trace, trace.graph.tasks[0], fault.gap))
 
 
-def _evidence(fault: Fault[Draft]) -> Evidence:
+def _evidence(fault: Fault[Draft]) -> RoundingEvidence:
     case = fault.trial.case
-    evidence = Evidence(Piece(load(case.content), [], []))
+    evidence = RoundingEvidence(Piece(load(case.content), [], []))
     for run, answer in zip(case.runs, fault.answers, strict=True):
         evidence.add(Run(run.inputs, tuple(answer)), differs=True)
     return evidence

@@ -19,7 +19,7 @@ _KEPT_BYTES = 1 << 21  # of the runs that agree, and again of those that differ
 _PROBES, _PROBED_VALUES = 3000, 1 << 21
 
 
-class Evidence:
+class RoundingEvidence:
     """Runs of one operator with the other side's outputs. Those that agree rule out rules as well."""
 
     def __init__(self, piece: Piece) -> None:
@@ -71,21 +71,21 @@ class Evidence:
             first, *others = answers.values()
             if not all(are_identical(first, other) for other in others):
                 try:
-                    theirs = session(inputs, first)
+                    got = session(inputs, first)
                 except BackendError:
                     break
-                fitting = {name: it for name, it in fitting.items() if are_identical(answers[name], theirs)}
+                fitting = {name: it for name, it in fitting.items() if are_identical(answers[name], got)}
         return fitting
 
 
-def fitting_roundings(evidence: Sequence[Evidence], other_side: str) -> list[str]:
+def fitting_roundings(evidence: Sequence[RoundingEvidence], other_side: str) -> list[str]:
     """The other side's own profile if that fits all the evidence, or else each rule and profile that does."""
     if other_side in PROFILES and all(each.fits(other_side) for each in evidence):
         return [other_side]
     return [name for name in (*map(str, Rule), *PROFILES) if all(each.fits(name) for each in evidence)]
 
 
-def name_profile(operators: Sequence[tuple[Finding, Evidence]], other_side: str) -> None:
+def name_profile(operators: Sequence[tuple[Finding, RoundingEvidence]], other_side: str) -> None:
     """Looks for a profile that gives every difference, and keeps the operators that agree as they are."""
     differing = [(finding, evidence) for finding, evidence in operators if finding.status == "differs"]
     if not differing or any(finding.is_float for finding, _ in differing):

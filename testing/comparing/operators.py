@@ -9,7 +9,7 @@ from oneop.testing.judging.judgement import Judgement
 from oneop.testing.tracing.cutting import cut, unread_weights, why_inseparable
 from oneop.testing.tracing.runs import Run, Trace
 
-from .attribution import Evidence
+from .attribution import RoundingEvidence
 from .finding import Finding
 
 NewJudge = Callable[..., Judge]  # for a model's file, under the comparison's contract and options
@@ -23,7 +23,7 @@ class ComparedOperator:
         self.piece = None if reason else cut(trace, [op], fed=unread_weights(trace, [op]))
         self.is_explained = False  # the known faults are looked up for its first wrong run
         if self.piece:
-            self.judge, self.evidence = new_judge(self.piece.content), Evidence(self.piece)
+            self.judge, self.evidence = new_judge(self.piece.content), RoundingEvidence(self.piece)
 
     def add(
         self, run: Run, outputs: Sequence[Array], other_side: str, judgement: Judgement | None = None

@@ -19,7 +19,7 @@ from oneop.testing.building.graph_builder import GraphBuilder
 from .handles import TensorHandle, WorkingCopy
 
 
-class Piece(NamedTuple):
+class NewOperator(NamedTuple):
     """A model of one operator, which is not yet part of the copy."""
 
     model: Model
@@ -27,7 +27,9 @@ class Piece(NamedTuple):
     results: list[Spec]
 
 
-def build_piece(copy: WorkingCopy, op: Key, operands: Sequence[Any], keywords: Mapping[str, Any]) -> Piece:
+def build_piece(
+    copy: WorkingCopy, op: Key, operands: Sequence[Any], keywords: Mapping[str, Any]
+) -> NewOperator:
     """The arguments are those of `GraphBuilder.op`, with handles for wires."""
     builder, wires = GraphBuilder(rounding=copy.rounding), dict[TensorHandle, Wire]()
 
@@ -49,12 +51,14 @@ def build_piece(copy: WorkingCopy, op: Key, operands: Sequence[Any], keywords: M
         raise UsageError(f"each operand of the new {op} must be a tensor of the model, or have values")
     if len(model.subgraphs) > 1:
         raise UsageError(f"the new {op} calls a subgraph, which the editor cannot add")
-    return Piece(model, borrowed, [x.spec for x in (results if isinstance(results, tuple) else [results])])
+    return NewOperator(
+        model, borrowed, [x.spec for x in (results if isinstance(results, tuple) else [results])]
+    )
 
 
 def build_in_range_of(
     old: TensorHandle, op: Key, operands: Sequence[Any], keywords: Mapping[str, Any]
-) -> Piece:
+) -> NewOperator:
     """Gives the result the quantization of `old`, if the operator rescales and no output is declared."""
     like, definition = old.spec, registry.definition(op)
     if like.quantization and "output" not in keywords and definition:
@@ -67,7 +71,7 @@ def build_in_range_of(
     return build_piece(old.copy, op, operands, keywords)
 
 
-def add_piece(copy: WorkingCopy, piece: Piece, position: int) -> list[TensorHandle]:
+def add_piece(copy: WorkingCopy, piece: NewOperator, position: int) -> list[TensorHandle]:
     """Puts the operator before the one at `position`, and gives its outputs."""
     graph = copy.graph
     for index in piece.borrowed.values():

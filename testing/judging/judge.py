@@ -163,7 +163,7 @@ class Intermediates:
 
     def honest_outputs(self, history: History) -> list[Array] | None:
         """The backend's outputs in that run, if every tensor in it is explained."""
-        trace, theirs = self._follower.trace, {}
+        trace, observed = self._follower.trace, {}
         for inputs in self._follower.missed(history):
             if self.error or self.first_wrong is not None:
                 break
@@ -179,19 +179,21 @@ class Intermediates:
             except InvokeError as error:
                 self.error = error
                 break
-            theirs = dict(zip(self._exposed, answer, strict=False))
-            wrong = (i for op in range(len(trace.graph.tasks)) for i in self._unexplained(trace, op, theirs))
+            observed = dict(zip(self._exposed, answer, strict=False))
+            wrong = (
+                i for op in range(len(trace.graph.tasks)) for i in self._unexplained(trace, op, observed)
+            )
             self.first_wrong = next(wrong, None)
-        if self.error or self.first_wrong is not None or not theirs:
+        if self.error or self.first_wrong is not None or not observed:
             return None
         outputs = trace.graph.table.outputs
-        return [theirs.get(*pair) for pair in zip(outputs, trace.tensors(outputs), strict=True)]
+        return [observed.get(*pair) for pair in zip(outputs, trace.tensors(outputs), strict=True)]
 
-    def _unexplained(self, trace: Trace, op: int, theirs: dict[int, Array]) -> list[int]:
+    def _unexplained(self, trace: Trace, op: int, observed: dict[int, Array]) -> list[int]:
         indices = trace.dataflow.results([op])
-        if not indices or not all(index in theirs for index in indices):
+        if not indices or not all(index in observed for index in indices):
             return []
-        outputs, goldens = [theirs[index] for index in indices], trace.tensors(indices)
+        outputs, goldens = [observed[index] for index in indices], trace.tensors(indices)
         if why_inseparable(trace, [op]):  # oneop cannot compute it from other operands
             bounds = operator_bounds(trace, op, self._contract, **self._options)
             return [
@@ -205,7 +207,7 @@ class Intermediates:
             self._alone[op] = piece, alone, Judge(piece.content, self._contract, **self._options)
         piece, alone, judge = self._alone[op]
         inputs = tuple(
-            theirs.get(*pair) for pair in zip(piece.inputs, trace.given(piece.inputs), strict=True)
+            observed.get(*pair) for pair in zip(piece.inputs, trace.given(piece.inputs), strict=True)
         )
         with suppress(PrepareError, InvokeError):
             judgement = judge(Run(inputs, tuple(alone.run(*inputs))), outputs)

@@ -19,7 +19,7 @@ from oneop.testing.models.sources import has_state
 from oneop.testing.values.results import Result, Results
 
 from .harness import Credit, harness
-from .runners import FinishedModel, InterpreterRunner, Runner, is_own_target, runner_for
+from .runners import FinishedModel, InterpreterRunner, ModelRunner, is_own_target, runner_for
 
 if TYPE_CHECKING:
     from oneop.testing.backends.choosing import Implementation
@@ -36,7 +36,7 @@ class CallableModel(ABC):
         is_exact(floats)
         self._target = target
         # By the target's identity or name, as a model that outlives a test may be run on several.
-        self._runners: dict[object, Runner] = {}
+        self._runners: dict[object, ModelRunner] = {}
 
     @abstractmethod
     def _finished(self) -> FinishedModel: ...
@@ -127,7 +127,7 @@ class CallableModel(ABC):
         """The plugin's account of the running test, if this model follows the plugin's target."""
         return harness.credit if self._target is None else None
 
-    def _runner(self) -> Runner:
+    def _runner(self) -> ModelRunner:
         harness.record_model()
         model, target = self._finished(), self.target
         key = target if isinstance(target, str) else id(target)
@@ -145,7 +145,7 @@ class CallableModel(ABC):
         raise UsageError(reason)
 
     @contextmanager
-    def _crediting(self, runner: Runner) -> Iterator[None]:
+    def _crediting(self, runner: ModelRunner) -> Iterator[None]:
         """Tells the plugin what the target did with the work inside, even if that ends in an error."""
         credit = harness.credit if self.target == harness.target else None
         try:
@@ -167,7 +167,7 @@ class CallableModel(ABC):
 
 
 def _saved(
-    runner: Runner, earlier: "tuple[Run, ...] | None", inputs: Sequence[Array], outputs: Sequence[Array]
+    runner: ModelRunner, earlier: "tuple[Run, ...] | None", inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> "tuple[Run, ...] | None":
     """Hands a call to the plugin with the runs that made its state, if they are known. Gives the history."""
     from oneop.testing.cases.case import Case, Run  # most tests save nothing

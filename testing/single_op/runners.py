@@ -58,7 +58,7 @@ class FinishedModel:
         return replace(self, tables=tables)
 
 
-class Runner(ABC):
+class ModelRunner(ABC):
     name: str
 
     def __init__(self, model: FinishedModel) -> None:
@@ -85,7 +85,7 @@ class Runner(ABC):
         return f"{self.name} left {', '.join(ops)} to a fallback" if ops else ""
 
 
-class InterpreterRunner(Runner):
+class InterpreterRunner(ModelRunner):
     def __init__(self, model: FinishedModel, target: str) -> None:
         super().__init__(model)
         self._target, self.name = resolve_target(target), resolve_target(target).name
@@ -137,7 +137,7 @@ class InterpreterRunner(Runner):
         return [node.index for node in running if node.target != self.name]
 
 
-class BackendRunner(Runner):
+class BackendRunner(ModelRunner):
     def __init__(self, model: FinishedModel, backend: Backend) -> None:
         super().__init__(model)
         self._backend, self._session, self.name = backend, backend.open(model.content), backend.name
@@ -199,7 +199,7 @@ def backend_of(target: "Implementation", rounding: RoundingChoice = "litert") ->
     return _backends[0][1]
 
 
-def runner_for(model: FinishedModel, target: "Implementation") -> Runner:
+def runner_for(model: FinishedModel, target: "Implementation") -> ModelRunner:
     if is_own_target(target):
         return InterpreterRunner(model, str(target))
     return BackendRunner(model, backend_of(target, model.rounding))

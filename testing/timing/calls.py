@@ -11,7 +11,7 @@ _ROUNDS = 7
 
 
 def warm_up(interpreter: Any, inputs: Mapping[int, Array]) -> None:
-    """Runs LiteRT's interpreter or ours once, with these arrays by tensor index, so `invoke` can be timed."""
+    """Runs LiteRT's or oneop's interpreter once on arrays by tensor index, so that `invoke` can be timed."""
     for index, array in inputs.items():
         interpreter.resize_tensor_input(index, array.shape)
     interpreter.allocate_tensors()
