@@ -10,11 +10,12 @@ import argparse
 
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
+from oneop.schema.wording import counted
 from oneop.testing.boards.batches import BATCH_OPTIONS, export_batches
 from oneop.testing.boards.exporting import export, is_table
 from oneop.testing.cases.case import Case, is_case
 
-from .common.golden import add_golden_arguments, counted, given_inputs, tensor_type
+from .common.golden import add_golden_arguments, given_inputs, tensor_type
 from .common.options import add_signature, byte_size, interpreter_options, note_other_signatures
 from .common.outputs import add_output
 from .common.terminal import note, say

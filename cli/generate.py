@@ -9,13 +9,14 @@ from contextlib import suppress
 
 from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
+from oneop.schema.wording import counted
 from oneop.testing.checking.generating import generate_cases
 from oneop.testing.checking.graphs import generate_graphs
 from oneop.testing.generate.graphs import DEFAULT_GRAPHS, GraphSearch
 from oneop.testing.generate.search import DEFAULT_CASES
 from oneop.testing.sweeping.forms import chosen_graph_forms
 
-from .common.golden import counted, tensor_type
+from .common.golden import tensor_type
 from .common.options import byte_size, positive
 from .common.outputs import add_output
 from .common.steering import add_graphs, add_steering, generated_operator, steering

@@ -13,10 +13,10 @@ from oneop.schema.quantization import Quantization
 from oneop.schema.reader import read
 from oneop.schema.tables import OMITTED, BlockwiseQuantization, Model, Operator, Tensor
 from oneop.schema.validate import validate_tensor
+from oneop.schema.wording import counted
 from oneop.testing.models.endpoints import find_signature
 from oneop.testing.models.subgraphs import callees, signature_content
 
-from .common.golden import counted
 from .common.options import add_interpreter_options, add_json, add_model, add_signature, open_interpreter
 from .common.terminal import plain, print_json, print_table, say
 

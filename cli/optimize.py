@@ -13,6 +13,7 @@ from oneop.schema.errors import InvokeError, PrepareError, UsageError
 from oneop.schema.reader import read
 from oneop.schema.spec import FREE
 from oneop.schema.tables import Model
+from oneop.schema.wording import counted
 from oneop.testing.comparing.equivalence import first_difference
 from oneop.testing.models.endpoints import endpoints
 
@@ -72,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
         for line in [*map(str, changes)] or ["nothing to change"]:
             say(line)
         say(f"{operators[0]} -> {operators[1]} operators, {len(content):,} -> {len(new_content):,} bytes")
-        verdict = "not checked" if args.no_check else f"unchanged in {args.runs} run{'s' * (args.runs > 1)}"
+        verdict = "not checked" if args.no_check else f"unchanged in {counted(args.runs, 'run')}"
         if difference:
             say(f"{difference} changed; nothing saved")
         else:

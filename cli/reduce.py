@@ -8,6 +8,7 @@ import argparse
 import shlex
 
 from oneop.schema.reader import load
+from oneop.schema.wording import counted
 from oneop.testing.backends.backend import TIMEOUT
 from oneop.testing.cases.case import Case, is_case
 from oneop.testing.checking.reduction import REDUCE_CALLS, Progress, reduce
@@ -15,7 +16,7 @@ from oneop.testing.judging.contracts import TOLERANCE
 from oneop.testing.models.sources import content_of
 
 from .common.c_kernels import add_c_kernel, implementation
-from .common.golden import IMPLEMENTATIONS, add_golden_arguments, counted, given_inputs
+from .common.golden import IMPLEMENTATIONS, add_golden_arguments, given_inputs
 from .common.options import add_contract, add_json, add_signature, interpreter_options, positive
 from .common.outputs import add_output
 from .common.terminal import note, print_json, progress_bars, say

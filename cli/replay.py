@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from oneop.schema.errors import UsageError
+from oneop.schema.wording import counted
 from oneop.testing.backends.backend import TIMEOUT
 from oneop.testing.boards.board_log import NO_RESULT, Log, builds_in
 from oneop.testing.boards.replaying import replay
@@ -23,7 +24,7 @@ from oneop.testing.judging.contracts import usage_lines
 from oneop.testing.sweeping.replayed import KnownCases, case_behind
 
 from .common.c_kernels import add_c_kernel, implementation
-from .common.golden import IMPLEMENTATIONS, counted
+from .common.golden import IMPLEMENTATIONS
 from .common.options import add_baseline, add_contract, add_floats, add_json, add_strict
 from .common.terminal import print_json, say
 

@@ -29,10 +29,6 @@ def given_inputs(args: argparse.Namespace, model: Model) -> list[Array]:
     return read_inputs(args, model, args.signature) if args.inputs else []
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def tensor_type(text: str) -> TensorType:
     """By the schema's name or by oneop's short one, in any case."""
     types = {type.name.lower(): type for type in TensorType}

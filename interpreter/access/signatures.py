@@ -8,6 +8,7 @@ from oneop.schema.errors import UsageError
 from oneop.schema.records import dataclass
 from oneop.schema.tables import Model, TensorMap
 from oneop.schema.values import Array
+from oneop.schema.wording import counted
 
 _UNNAMED = "<placeholder signature>"  # LiteRT's key for a model that has no signature
 
@@ -72,8 +73,8 @@ class Endpoints:
                 raise UsageError(f"input {name!r} is given twice")
             given[self.positions[name]] = value
         if len(given) != len(self.indices):
-            count = len(self.indices)
-            raise UsageError(f"the model takes {count} input{'s' * (count != 1)} ({names}); got {len(given)}")
+            inputs = counted(len(self.indices), "input")
+            raise UsageError(f"the model takes {inputs} ({names}); got {len(given)}")
         return {self.indices[position]: value for position, value in given.items()}
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oneop.schema.errors import UsageError
+from oneop.schema.wording import counted
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
     from oneop.schema.values import Array
@@ -32,8 +33,10 @@ class GuardedBuffer(NamedTuple):
         before, after = (np.flatnonzero(side != _GUARD) for side in (self.before, self.after))
         buffer = f"a guarded buffer, {self.array.dtype}{list(self.array.shape)}"
         if after.size:
-            return f"past the end of {buffer}, by {_bytes(after[-1] + 1)}"
-        return f"before the start of {buffer}, by {_bytes(_GUARD.size - before[0])}" if before.size else ""
+            return f"past the end of {buffer}, by {counted(after[-1] + 1, 'byte')}"
+        if before.size:
+            return f"before the start of {buffer}, by {counted(_GUARD.size - before[0], 'byte')}"
+        return ""
 
 
 _watched: ContextVar[list[GuardedBuffer] | None] = ContextVar("watched", default=None)
@@ -68,7 +71,3 @@ def watching() -> Iterator[list[GuardedBuffer]]:
         yield buffers
     finally:
         _watched.reset(token)
-
-
-def _bytes(count: int) -> str:
-    return f"{count:,} byte{'s' * int(count != 1)}"

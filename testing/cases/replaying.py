@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from oneop.schema.errors import InvokeError, ModelError, PrepareError
 from oneop.schema.reader import load
+from oneop.schema.wording import listed
 from oneop.testing.backends.backend import Backend, BackendError, DeclinedError, LoadError
 from oneop.testing.backends.choosing import Implementation, backend_for
 
@@ -73,6 +74,5 @@ def _outcome(folder: Path, case: Case, backend: Backend) -> Outcome:
     if declined := sorted(session.fallback):
         model = load(case.content)
         names = [f"op {op} ({model.op(model.subgraphs[0].operators[op])})" for op in declined[:_NAMED]]
-        more = f" and {len(declined) - _NAMED:,} more" * (len(declined) > _NAMED)
-        lines.append(f"{backend.name} declined {', '.join(names)}{more}, which a fallback ran")
+        lines.append(f"{backend.name} declined {listed(names, len(declined))}, which a fallback ran")
     return Outcome(folder, "differs" if symptom else "equal", lines, symptom)

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from oneop.schema.wording import counted
 from oneop.testing.judging.contracts import usage_lines
 
 from . import html_report
@@ -76,7 +77,7 @@ class Diff:
         counts, first = Counter(finding.status for finding in self.operators), self.first
         others = "".join(f", {counts[status]} {status}" for status in ("failed", "skipped") if counts[status])
         totals = (
-            f"Against {self.against}, in {self.runs:,} run{'s' * (self.runs != 1)}: "
+            f"Against {self.against}, in {counted(self.runs, 'run')}: "
             f"{counts['differs']} of {len(self.operators)} operators differ{others}."
         )
         wholes = [self.outputs, *self.other_outputs]

@@ -7,6 +7,7 @@ import numpy as np
 from oneop.schema.builder import Assembler
 from oneop.schema.spec import Spec
 from oneop.schema.values import Array
+from oneop.schema.wording import listed
 from oneop.testing.building.graph_builder import Built
 from oneop.testing.models.sources import model_of
 
@@ -37,13 +38,9 @@ def _values(array: Array) -> str:
         others = np.flatnonzero(stored != stored[usual])
         if len(others) <= flat.size // 4:
             places = np.transpose(np.unravel_index(others[:_MOST_LISTED], array.shape)).tolist()
-            listed = [f"{_number(array[tuple(at)])} at {at}" for at in places]
-            return f"all {_number(flat[usual])}" + f", but {_listed(listed, len(others))}" * bool(listed)
-    return f"[{_listed(list(map(_number, flat[:_MOST_LISTED])), flat.size)}]"
-
-
-def _listed(words: list[str], count: int) -> str:
-    return ", ".join(words) + (f" and {count - len(words):,} more" if count > len(words) else "")
+            entries = [f"{_number(array[tuple(at)])} at {at}" for at in places]
+            return f"all {_number(flat[usual])}" + f", but {listed(entries, len(others))}" * bool(entries)
+    return f"[{listed(list(map(_number, flat[:_MOST_LISTED])), flat.size)}]"
 
 
 def _number(value: Any) -> str:
