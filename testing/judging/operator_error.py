@@ -16,11 +16,10 @@ from oneop.schema.errors import Error
 from oneop.schema.values import Array
 from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace
-from oneop.testing.values.comparing import Bounds, float_info, is_float, widened
+from oneop.testing.values.comparing import NARROW_TOLERANCES, Bounds, float_info, is_float, widened
 
 from .contracts import Allowance, Contract
 
-_NARROW_TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float8_e4m3fn": 0.125, "float8_e5m2": 0.25}
 _TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms
 _NUDGES = 8
 _ANY_CODE = 2.0**64
@@ -80,7 +79,7 @@ def operator_bounds(
 def _tolerance(result: Array, allowance: Allowance) -> float:
     if not (allowance.tolerance and is_float(result)):
         return 0
-    return max(allowance.tolerance, _NARROW_TOLERANCES.get(result.dtype.name, 0))
+    return max(allowance.tolerance, NARROW_TOLERANCES.get(result.dtype.name, 0))
 
 
 def _operand_errors(trace: Trace, op: int, tolerances: list[float], options: dict[str, Any]) -> list[Any]:
@@ -104,7 +103,7 @@ def _operand_errors(trace: Trace, op: int, tolerances: list[float], options: dic
     if is_float_sum:
         # It only adds and multiplies, so on its operands' magnitudes it sums its terms' magnitudes.
         (terms,) = interpreter.run(*(np.asarray(np.abs(x), x.dtype) if is_float(x) else x for x in inputs))
-        narrowest = _NARROW_TOLERANCES.get(terms.dtype.name, 0)
+        narrowest = NARROW_TOLERANCES.get(terms.dtype.name, 0)
         return [max(_TERMS_SHARE * tolerances[0], narrowest) * np.abs(widened(terms))]
     step = min(max(100 * max(tolerances), 2**-10), 2**-3)  # far above the rounding of the results
     responses = _responses(interpreter, inputs, results, step)

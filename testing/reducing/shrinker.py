@@ -34,7 +34,6 @@ class Shrinker(Generic[C]):
     budget: int  # calls of `fails`
     calls: int = 0
     stopped_early: bool = False  # the budget ran out, so a smaller case may fail too
-    current_pass: str = ""  # its name, for a display of progress
     _edits: int = 0
     _tried: set[Hashable] = field(default_factory=set)
 
@@ -49,7 +48,7 @@ class Shrinker(Generic[C]):
         return self.best
 
     def _sweep(self, shrink_pass: Pass[C]) -> bool:
-        first, useless, self.current_pass = self.best, set[Hashable](), shrink_pass.name
+        first, useless = self.best, set[Hashable]()
         while not self.stopped_early:
             for edit in shrink_pass.edits(self.best):
                 if edit not in useless:

@@ -12,6 +12,8 @@ from oneop.schema.values import Array, Shape
 
 from .regions import region_of
 
+# The relative error that a float narrower than float32 is allowed.
+NARROW_TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float8_e4m3fn": 0.125, "float8_e5m2": 0.25}
 _SHOWN = 8
 
 

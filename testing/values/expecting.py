@@ -9,10 +9,9 @@ from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.quantization import Quantization
 from oneop.schema.values import Array, as_strings
 
-from .comparing import Bounds, Comparison, is_float, widened
+from .comparing import NARROW_TOLERANCES, Bounds, Comparison, is_float, widened
 
-_TOLERANCES = {"float16": 2e-3, "bfloat16": 1.6e-2, "float8_e4m3fn": 0.125, "float8_e5m2": 0.25}
-_TOLERANCES |= {"float64": 1e-12, "complex128": 1e-12, "float32": 1e-5, "complex64": 1e-5}
+_TOLERANCES = NARROW_TOLERANCES | {"float64": 1e-12, "complex128": 1e-12, "float32": 1e-5, "complex64": 1e-5}
 # A scale and its product with a code are rounded to float32, so 9 steps of 0.1 are not quite 0.9.
 _SCALE_ROUNDING = 2.0**-21
 
