@@ -268,8 +268,9 @@ def _on_trials(shrink_pass: Pass[Draft], family: Family[Draft]) -> Pass[Trial[Dr
     def apply(trial: Trial[Draft], edit: Any) -> Trial[Draft] | None:
         draft = shrink_pass.apply(trial.draft, edit)
         try:
-            return None if draft is None else family.record(draft)
+            edited = None if draft is None else family.record(draft)
         except DeclinedError:
             return None
+        return edited if edited and family.may_shrink(trial, edited) else None
 
     return Pass(shrink_pass.name, lambda trial: shrink_pass.edits(trial.draft), apply)

@@ -82,6 +82,10 @@ class Recipes(Family[Recipe]):
             Pass("clear values", lambda recipe: clearings(_tensors(recipe)), pinned(_cleared)),
         ]
 
+    def may_shrink(self, trial: Trial[Recipe], edited: Trial[Recipe]) -> bool:
+        """No output may become empty: a kernel need not take that, so it may fail for another reason."""
+        return _empty_outputs(edited) <= _empty_outputs(trial)
+
     def order(self, draft: Recipe) -> tuple[Any, ...]:
         """By values, axes, sizes, options and quirks, and then by each operand's values that are not 0."""
         tensors = _tensors(draft).values()
@@ -138,6 +142,10 @@ class Recipes(Family[Recipe]):
             for task in trace.graph.tasks:
                 if (sums := accumulators_of(task, trace.operands(task))) is not None:
                     yield from map(tuple, sums.reshape(-1, tensors[2][1].size)[:_FOLDED_ROWS].tolist())
+
+
+def _empty_outputs(trial: Trial[Recipe]) -> int:
+    return sum(not output.size for run in trial.runs for output in run.outputs)
 
 
 def _has_real_shapes(trace: Trace) -> bool:

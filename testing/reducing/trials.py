@@ -60,6 +60,10 @@ class Family(ABC, Generic[Draft]):
     def title(self, draft: Draft) -> str:
         """The model, for a report."""
 
+    def may_shrink(self, trial: Trial[Draft], edited: Trial[Draft]) -> bool:
+        """Whether an edit that gives a valid model is also a fair test."""
+        return True
+
     def listing(self, draft: Draft) -> list[str]:
         """Further lines, if the title does not say all."""
         return []

@@ -51,6 +51,20 @@ def test_the_rank_falls_as_far_as_the_fault_and_the_pins_allow(pin, is_faulty, s
     assert [x.shape for x in smallest.operands] == [shape, shape]
 
 
+def test_no_output_becomes_empty():
+    x, weights = np.ones((1, 1, 27, 1), np.float32), np.ones((1, 1, 4, 1), np.float32)
+    operands = f32[x.shape], f32[weights.shape].constant(weights), f32[1].constant([0])
+    first = Recipe("CONV_2D", operands, {"padding": "VALID"}, (x,))
+
+    def kernel(p, x, weights, bias):
+        assert (p.padding, weights.shape[2]) != ("VALID", 4)
+        raise NotImplementedError
+
+    examiner = Examiner(backend_for(kernel))
+    result = shrunk(examiner.fault_in(Recipes().record(first)), Recipes(), examiner)
+    assert result.smallest.trial.draft.inputs[0].shape == (1, 1, 4, 1)
+
+
 def test_pinned_sizes_and_options_stay():
     pin = {"filter": 3, "channels": range(20, 41), "stride": 2, "activation": "RELU6"}
     (first,) = cases("DEPTHWISE_CONV_2D", i8, count=1, pin=pin)
