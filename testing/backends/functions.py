@@ -73,7 +73,7 @@ class FunctionBackend(Backend):
             )
         else:
             results = self._call(request, like)
-        for position in overwritable(trace) if self.term("in_place", trace.model, False) else ():
+        for position in overwritable(trace, task) if self.term("in_place", trace.model, False) else ():
             name = list(operands)[position]
             require_same(self.name, name, self._call(request._replace(overwritten=name), like), results)
         return results

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from oneop.interpreter.engine.task import Task
 from oneop.kernels.registry import find
 from oneop.schema.values import Array
 from oneop.testing.judging.contracts import TOLERANCE
@@ -11,9 +12,8 @@ from oneop.testing.values.comparing import Bounds, Comparison, is_float
 from .backend import BackendError
 
 
-def overwritable(trace: Trace) -> list[int]:
-    """The positions of the operands that a lone operator's first output may share a buffer with."""
-    (task,) = trace.graph.tasks
+def overwritable(trace: Trace, task: Task) -> list[int]:
+    """The positions of the operands that the operator's first output may share a buffer with."""
     kernels = find(task.op, target="reference")
     positions = {k for kernel in kernels for k in ((0,) if kernel.view else kernel.in_place)}
     fitting = []

@@ -234,7 +234,7 @@ class _Model:
     def _call_alone(self, task: Task) -> list[Array]:
         results = self._call(task)
         if self._backend.term("in_place", self._trace.model, False):
-            for name in (operand_names(task)[0][position] for position in overwritable(self._trace)):
+            for name in (operand_names(task)[0][position] for position in overwritable(self._trace, task)):
                 require_same(self._backend.name, name, self._call(task, name), results)
         return results
 
