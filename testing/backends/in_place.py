@@ -7,7 +7,7 @@ from oneop.kernels.registry import find
 from oneop.schema.values import Array
 from oneop.testing.judging.contracts import TOLERANCE
 from oneop.testing.tracing.runs import Trace
-from oneop.testing.values.comparing import Bounds, Comparison, is_float
+from oneop.testing.values.comparing import Comparison, ErrorBounds, is_float
 
 from .backend import BackendError
 
@@ -30,7 +30,7 @@ def require_same(name: str, operand: str, in_place: Sequence[Array], apart: Sequ
     got, expected = in_place[0], apart[0]
     if got.shape != expected.shape:
         details = [f"Its shape is {list(got.shape)}, and {list(expected.shape)} otherwise."]
-    elif (found := Comparison(got, expected, Bounds(rtol=TOLERANCE * is_float(expected)))).count:
+    elif (found := Comparison(got, expected, ErrorBounds(rtol=TOLERANCE * is_float(expected)))).count:
         details = found.lines()
     else:
         return

@@ -14,7 +14,7 @@ from oneop.testing.cases.c_header import ALIGNMENT, c_values
 from oneop.testing.cases.case import Case, Run, tensor_types
 from oneop.testing.tracing.parameters import operand_names, parameters_of
 from oneop.testing.tracing.runs import Trace
-from oneop.testing.values.comparing import Bounds, allowed_gaps
+from oneop.testing.values.comparing import ErrorBounds, allowed_gaps
 from oneop.testing.values.raw import packed
 
 GUARD_BYTES = 64  # the widest vector store
@@ -72,7 +72,7 @@ class Entry:
         self.states.append(self._buffer(name, flat, initial=None if carries_over else flat))
         return self.states[-1]
 
-    def add_output(self, name: str, golden: Array, type: TensorType, bounds: Bounds | None) -> Buffer:
+    def add_output(self, name: str, golden: Array, type: TensorType, bounds: ErrorBounds | None) -> Buffer:
         self.output_type = self.output_type or type.name
         flat = c_values(_stored(golden, type))
         how: dict[str, Any] = {}
@@ -111,7 +111,7 @@ def entries_of(case: Case, name: str, as_model: bool) -> Iterator[Entry]:
         yield entry
 
 
-def _model_entry(case: Case, run: Run, bounds: list[Bounds]) -> Entry:
+def _model_entry(case: Case, run: Run, bounds: list[ErrorBounds]) -> Entry:
     entry = Entry("", {})
     types = tensor_types(case.content)
     inputs = [c_values(_stored(*pair)) for pair in zip(run.inputs, types["inputs"], strict=True)]
@@ -128,7 +128,7 @@ def _model_entry(case: Case, run: Run, bounds: list[Bounds]) -> Entry:
 
 
 def operator_entry(
-    trace: Trace, task: Task, name: str = "", run: int = 0, bounds: Sequence[Bounds] = ()
+    trace: Trace, task: Task, name: str = "", run: int = 0, bounds: Sequence[ErrorBounds] = ()
 ) -> Entry:
     """For an operator that has just run. `bounds` are for a runner that compares the outputs by itself."""
     entry = Entry(str(task.op), {"name": name, "run": run})
@@ -171,7 +171,7 @@ def _about_operand(name: str) -> dict[str, str]:
     return found | per_channel if name in ("weights", "bias") else found
 
 
-def _allowed(golden: Array, bounds: Bounds, format: str) -> Array | None:
+def _allowed(golden: Array, bounds: ErrorBounds, format: str) -> Array | None:
     """The runner gets each value's allowance from the judge, so it needs no rule of its own."""
     gaps = allowed_gaps(golden, bounds).ravel()
     if golden.dtype.kind in "iu":

@@ -15,7 +15,7 @@ from oneop.schema.values import Array
 from oneop.testing.judging.judgement import Judgement, are_identical
 from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.runs import Run, Trace
-from oneop.testing.values.comparing import Bounds, Comparison
+from oneop.testing.values.comparing import Comparison, ErrorBounds
 from oneop.testing.values.raw import from_raw
 
 from .finding import Finding
@@ -103,7 +103,7 @@ def compare_dump(
     is_explained = all(x.piece and not x.finding.runs_differing for x in operators)
     if is_explained and not judgement.is_right and are_identical([known[i] for i in trace.inputs], arrays):
         # These are the intermediates of the very run that drifted, so they leave nothing to sample.
-        excused = [Comparison(*pair, Bounds(np.inf)) for pair in zip(outputs, run.outputs, strict=True)]
+        excused = [Comparison(*pair, ErrorBounds(np.inf)) for pair in zip(outputs, run.outputs, strict=True)]
         judgement = Judgement(excused, is_drift=True)
     whole.add(judgement, dump.name)
     whole.first_tensor = next((graph.table.outputs[k] for k in judgement.wrong_outputs), None)

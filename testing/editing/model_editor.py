@@ -35,7 +35,7 @@ from .constants import (
     write_constant,
 )
 from .handles import OperatorHandle, TensorHandle, WorkingCopy
-from .rewiring import add_piece, build_in_range_of, hand_over_name, redirect, unused_name
+from .rewiring import add_operator, build_in_range_of, hand_over_name, redirect, unused_name
 
 TensorRef = TensorHandle | str
 OperatorRef = OperatorHandle | str | int
@@ -152,9 +152,9 @@ class ModelEditor:
         results, given = old.outputs, self._operands(op, operands or old.inputs, keywords, not operands)
         if not results:
             raise UsageError(f"{old} has no output to replace")
-        piece = build_in_range_of(results[0], op, *given)
-        self._require_unused(results[len(piece.results) :], f"{op} gives only {len(piece.results)}")
-        outputs = add_piece(self._copy, piece, old.index)
+        new_op = build_in_range_of(results[0], op, *given)
+        self._require_unused(results[len(new_op.results) :], f"{op} gives only {len(new_op.results)}")
+        outputs = add_operator(self._copy, new_op, old.index)
         for before, after in zip(results, outputs, strict=False):
             redirect(before, after, keeps_name="name" not in keywords)
         self._drop(old)
@@ -177,13 +177,13 @@ class ModelEditor:
             )
         if old.table.is_variable:
             raise UsageError(f"{old.name!r} is a variable, which its operator must read directly")
-        piece, copy = build_in_range_of(old, op, *given), self._copy
+        new_op, copy = build_in_range_of(old, op, *given), self._copy
         position = min((each.index for each in old.readers), default=len(copy.table.operators))
-        if not piece.results:
+        if not new_op.results:
             raise UsageError(f"{op} gives no result to take the place of {old.name!r}")
         index = copy.index_of(old.table)
         keeps_name = index in copy.table.outputs and index not in copy.table.inputs and "name" not in keywords
-        new = add_piece(copy, piece, position)[0]
+        new = add_operator(copy, new_op, position)[0]
         redirect(old, new, keeps_name)
         return new
 

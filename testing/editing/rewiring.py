@@ -27,7 +27,7 @@ class NewOperator(NamedTuple):
     results: list[Spec]
 
 
-def build_piece(
+def build_operator(
     copy: WorkingCopy, op: Key, operands: Sequence[Any], keywords: Mapping[str, Any]
 ) -> NewOperator:
     """The arguments are those of `GraphBuilder.op`, with handles for wires."""
@@ -67,21 +67,21 @@ def build_in_range_of(
         if takes_any_range and (op == Op.QUANTIZE or data.table.type == like.type):
             with suppress(PrepareError):
                 declared = Spec(like.type, quantization=like.quantization)
-                return build_piece(old.copy, op, operands, {**keywords, "output": declared})
-    return build_piece(old.copy, op, operands, keywords)
+                return build_operator(old.copy, op, operands, {**keywords, "output": declared})
+    return build_operator(old.copy, op, operands, keywords)
 
 
-def add_piece(copy: WorkingCopy, piece: NewOperator, position: int) -> list[TensorHandle]:
+def add_operator(copy: WorkingCopy, new_op: NewOperator, position: int) -> list[TensorHandle]:
     """Puts the operator before the one at `position`, and gives its outputs."""
     graph = copy.graph
-    for index in piece.borrowed.values():
+    for index in new_op.borrowed.values():
         if graph.writer.get(index, -1) >= position:
             raise UsageError(
                 f"tensor {graph.tensors[index].name!r} comes from op {graph.writer[index]}, "
                 f"too late for a new operator at {position}"
             )
     known = len(graph.tensors)
-    outputs = graph.splice(piece.model, piece.borrowed, position).outputs
+    outputs = graph.splice(new_op.model, new_op.borrowed, position).outputs
     for tensor in graph.tensors[known:]:
         name, tensor.name = tensor.name or "", None
         tensor.name = unused_name(copy, name)
@@ -100,8 +100,8 @@ def redirect(old: TensorHandle, new: TensorHandle, keeps_name: bool) -> None:
     if readers and before.type == after.type and _needs_requantizing(before.quantization, after.quantization):
         # Some readers, such as a pool or a RESHAPE, take their input's scale to be their output's.
         output = replace(after, quantization=before.quantization)
-        piece = build_piece(copy, Op.QUANTIZE, [new], {"output": output})
-        (source,) = add_piece(copy, piece, min(map(copy.index_of, readers)))
+        new_op = build_operator(copy, Op.QUANTIZE, [new], {"output": output})
+        (source,) = add_operator(copy, new_op, min(map(copy.index_of, readers)))
     graph, index = copy.graph, copy.index_of(old.table)
     for reader in readers:
         inputs = [copy.index_of(source.table) if i == index else i for i in reader.inputs]

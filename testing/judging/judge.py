@@ -25,7 +25,7 @@ from oneop.testing.models.sources import has_state
 from oneop.testing.models.subgraphs import content_with_main
 from oneop.testing.tracing.cutting import Piece, cut, why_inseparable
 from oneop.testing.tracing.runs import Run, Trace
-from oneop.testing.values.comparing import Bounds, Comparison
+from oneop.testing.values.comparing import Comparison, ErrorBounds
 
 from .contracts import Allowance, Contract
 from .drift import Disturbance, Follower, History, drift_allowance
@@ -67,7 +67,7 @@ class Judge:
         if mismatch := mismatch_of(outputs, run.outputs):
             return Judgement([], mismatch)
         pairs = list(zip(outputs, run.outputs, strict=True))
-        judgement = Judgement([Comparison(*pair, Bounds(signed_zeros=True)) for pair in pairs])
+        judgement = Judgement([Comparison(*pair, ErrorBounds(signed_zeros=True)) for pair in pairs])
         if judgement.is_right:
             return judgement
         for stage, bounds in enumerate(self._widening_bounds(run.outputs)):
@@ -79,7 +79,7 @@ class Judge:
         return Judgement(judgement.comparisons, "", [x if x and x.per_tensor else None for x in scales])
 
     @keeps_subnormals
-    def bounds(self, run: Run) -> list[Bounds]:
+    def bounds(self, run: Run) -> list[ErrorBounds]:
         """The bounds of each output, for a runner that compares by itself. It counts as a run."""
         self._remember(run)
         return deque(self._widening_bounds(run.outputs), maxlen=1)[0]
@@ -116,7 +116,7 @@ class Judge:
     def _disturbance(self) -> Disturbance:
         return Disturbance(self.content, self.contract, self._has_state, self.options)
 
-    def _widening_bounds(self, goldens: Sequence[Array]) -> Iterator[list[Bounds]]:
+    def _widening_bounds(self, goldens: Sequence[Array]) -> Iterator[list[ErrorBounds]]:
         """Each set contains the one before and costs more, so the first that fits ends the work."""
         graph = self._model.subgraphs[0]
         yield (plain := list(map(plain_bounds, goldens, self._allowances)))
@@ -127,7 +127,7 @@ class Judge:
         clean = trace.tensors(graph.outputs)
         if mismatch_of(clean, goldens):
             return
-        by_tensor: dict[int, Bounds] = {}
+        by_tensor: dict[int, ErrorBounds] = {}
         writers = trace.dataflow.writers
         for op in {writers[index] for index in graph.outputs if index in writers}:
             by_tensor |= operator_bounds(trace, op, self.contract, **self.options)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oneop.schema.quantization import Quantization
 from oneop.schema.values import Array
-from oneop.testing.values.comparing import Bounds, Comparison
+from oneop.testing.values.comparing import Comparison, ErrorBounds
 
 
 @dataclass(frozen=True)
@@ -59,5 +59,5 @@ def mismatch_of(outputs: Sequence[Array], goldens: Sequence[Array]) -> str:
 
 def are_identical(outputs: Sequence[Array], goldens: Sequence[Array]) -> bool:
     """Every bit must be the same, except that any NaN matches any other."""
-    comparisons = (Comparison(*x, Bounds(signed_zeros=True)) for x in zip(outputs, goldens, strict=True))
+    comparisons = (Comparison(*x, ErrorBounds(signed_zeros=True)) for x in zip(outputs, goldens, strict=True))
     return not mismatch_of(outputs, goldens) and not any(x.count for x in comparisons)

@@ -16,7 +16,7 @@ from oneop.schema.errors import Error
 from oneop.schema.values import Array
 from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace
-from oneop.testing.values.comparing import NARROW_TOLERANCES, Bounds, float_info, is_float, widened
+from oneop.testing.values.comparing import NARROW_TOLERANCES, ErrorBounds, float_info, is_float, widened
 
 from .contracts import Allowance, Contract
 
@@ -25,22 +25,22 @@ _NUDGES = 8
 _ANY_CODE = 2.0**64
 
 
-def plain_bounds(golden: Array, allowance: Allowance) -> Bounds:
+def plain_bounds(golden: Array, allowance: Allowance) -> ErrorBounds:
     """The part that depends on the value alone."""
     if not is_float(golden):
-        return Bounds(allowance.steps if golden.dtype.kind in "iu" else 0)
+        return ErrorBounds(allowance.steps if golden.dtype.kind in "iu" else 0)
     tolerance, info = _tolerance(golden, allowance), float_info(golden)
     # Much hardware flushes float32's subnormal numbers to zero.
     underflow = max(min(float(info.tiny), 2.0**-126), float(info.smallest_subnormal)) if tolerance else 0
     rtol = tolerance + allowance.relative
-    return Bounds(
+    return ErrorBounds(
         underflow + allowance.absolute, rtol, allowance.ulps, saturates=True, signed_zeros=allowance.every_bit
     )
 
 
 def operator_bounds(
     trace: Trace, op: int, contract: Contract, is_fused: bool = False, **options: Any
-) -> dict[int, Bounds]:
+) -> dict[int, ErrorBounds]:
     """For each tensor that the operator wrote in the trace's last run. `options` are the interpreter's.
 
     One that `is_fused` with others may be reordered, so even a single addition gets the error of its terms.

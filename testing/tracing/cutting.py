@@ -20,6 +20,8 @@ UNSEEDED = "it draws random numbers without a seed"
 
 @dataclass(frozen=True)
 class Piece:
+    """What `cut` gives."""
+
     model: Model
     inputs: list[int]  # the tensors of the whole model that it is fed with
     outputs: list[int]
@@ -114,9 +116,8 @@ def cut(
             tensor = replace(
                 tensor, type=operand.type, shape=list(operand.shape), has_rank=True, sparsity=None
             )
-            tensor.shape_signature = (
-                Tensor().shape_signature
-            )  # absent, as OpenVINO reads an empty one as a scalar's
+            # Absent and not empty, which OpenVINO would read as a scalar's.
+            tensor.shape_signature = Tensor().shape_signature
             if index not in written:
                 values = replaced.get(index, None if index in fed else operand.constant)
                 if values is not None:

@@ -18,7 +18,7 @@ _SHOWN = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
+class ErrorBounds:
     """A value may be off by `atol + rtol * |expected|` plus `ulps` gaps between neighbouring values.
 
     The default asks for equal values. For integers, `atol` and `ulps` both count steps.
@@ -35,8 +35,8 @@ class Bounds:
 class Comparison:
     """How `got` differs from `expected`, which has the same shape. Their types may differ."""
 
-    def __init__(self, got: Array, expected: Array, bounds: Bounds | None = None) -> None:
-        self.got, self.expected, self.bounds = np.asarray(got), np.asarray(expected), bounds or Bounds()
+    def __init__(self, got: Array, expected: Array, bounds: ErrorBounds | None = None) -> None:
+        self.got, self.expected, self.bounds = np.asarray(got), np.asarray(expected), bounds or ErrorBounds()
 
     @cached_property
     @keeps_subnormals
@@ -140,7 +140,7 @@ class Comparison:
 
 
 @keeps_subnormals
-def allowed_gaps(expected: Array, bounds: Bounds, like: Array | None = None) -> Array:
+def allowed_gaps(expected: Array, bounds: ErrorBounds, like: Array | None = None) -> Array:
     """How far each value may be off. Steps are those of the type of `like`, by default of `expected`."""
     if expected.dtype.hasobject:
         return np.zeros(expected.shape)

@@ -9,7 +9,7 @@ from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.quantization import Quantization
 from oneop.schema.values import Array, as_strings
 
-from .comparing import NARROW_TOLERANCES, Bounds, Comparison, is_float, widened
+from .comparing import NARROW_TOLERANCES, Comparison, ErrorBounds, is_float, widened
 
 _TOLERANCES = NARROW_TOLERANCES | {"float64": 1e-12, "complex128": 1e-12, "float32": 1e-5, "complex64": 1e-5}
 # A scale and its product with a code are rounded to float32, so 9 steps of 0.1 are not quite 0.9.
@@ -37,15 +37,15 @@ class Tolerance:
         """If no limit is given, those of this float type."""
         return Tolerance(_TOLERANCES[type], _TOLERANCES[type], None, self.nan_ok) if self.is_default else self
 
-    def bounds(self, got: Array, quantization: Quantization | None) -> Bounds:
+    def bounds(self, got: Array, quantization: Quantization | None) -> ErrorBounds:
         atol, rtol, steps = self.atol or 0.0, self.rtol or 0.0, self.steps or 0.0
         if self.is_default:
             steps = 1.0 if quantization else 0.0
             atol = rtol = 0.0 if quantization else _TOLERANCES.get(got.dtype.name, 0.0)
         if quantization and is_float(got):
             step = widened(quantization.broadcast(got.ndim)[0])
-            return Bounds(atol + steps * step + _rounding(got, step), rtol, nan_ok=self.nan_ok)
-        return Bounds(atol, rtol, steps, nan_ok=self.nan_ok)
+            return ErrorBounds(atol + steps * step + _rounding(got, step), rtol, nan_ok=self.nan_ok)
+        return ErrorBounds(atol, rtol, steps, nan_ok=self.nan_ok)
 
 
 EXACT = Tolerance(atol=0)

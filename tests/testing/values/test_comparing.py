@@ -2,11 +2,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from oneop.testing.values.comparing import Bounds, Comparison
+from oneop.testing.values.comparing import Comparison, ErrorBounds
 
 
 def wrong(got, expected, dtype=np.float32, **bounds):
-    return Comparison(np.array(got, dtype), np.array(expected, dtype), Bounds(**bounds)).wrong.tolist()
+    return Comparison(np.array(got, dtype), np.array(expected, dtype), ErrorBounds(**bounds)).wrong.tolist()
 
 
 def test_each_value_has_its_own_bounds():
@@ -39,7 +39,7 @@ def test_the_sign_of_zero_counts_on_request():
 
 
 def test_it_says_how_values_differ():
-    comparison = Comparison(np.int8([1, 5, 3]), np.int8([1, 2, 2]), Bounds(atol=2))
+    comparison = Comparison(np.int8([1, 5, 3]), np.int8([1, 2, 2]), ErrorBounds(atol=2))
     assert comparison.lines() == ["1 of 3 values differ, by up to 3", "at [1]: 5, expected 2"]
     assert (comparison.largest, comparison.share_used) == (3, 1.5)
     assert wrong([b"a", b"b"], [b"a", b"c"], object) == [False, True]
