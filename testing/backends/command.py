@@ -22,7 +22,7 @@ from oneop.testing.values.raw import from_raw
 from .backend import Answer, Backend, BackendError, DeclinedError, Invoke, failure, hang, with_log
 from .native import RUNTIMES
 
-_DECLINES = 77  # the exit status that test harnesses read as "skipped"
+_DECLINE_STATUS = 77  # the exit status that test harnesses read as "skipped"
 _WINDOWS_PATH = re.compile(r"""(^|[\s"'=])([A-Za-z]:|\.\.?|\\)\\\w""")  # C:\x, .\x, ..\x or \\server
 
 
@@ -102,7 +102,7 @@ class CommandBackend(Backend):
             except OSError as error:
                 raise UsageError(f"cannot run {self.name}: {error.strerror}") from error
             log.seek(0)
-            if status == _DECLINES:
+            if status == _DECLINE_STATUS:
                 raise DeclinedError(with_log(f"{self.name} does not take it", log.read()))
             if status:
                 raise failure(self.name, status, log.read())

@@ -24,7 +24,7 @@ from .worker import DeferredCall, Worker, own_stderr
 RUNTIMES = ("litert", "litert-optimized", "xnnpack", "tflm")
 FALLBACKS = {"xnnpack": "litert-optimized"}  # what runs the operators that a default delegate leaves
 RESOLVERS = {"litert-optimized": "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "xnnpack": "AUTO"}
-_WRAPPER = "its Python wrapper cannot pass a tensor: "
+_WRAPPER_REFUSAL = "its Python wrapper cannot pass a tensor: "
 
 
 @dataclass(frozen=True)
@@ -135,12 +135,12 @@ class _LiteRt(Backend):
                 shapes = [array.shape for array in inputs]
             if not runs:
                 return Answer([], fallback)
-            with loaded.step(DeclinedError, _WRAPPER):
+            with loaded.step(DeclinedError, _WRAPPER_REFUSAL):
                 for index, array in zip(indices, inputs, strict=True):
                     interpreter.set_tensor(index, _for_litert(array))
             with loaded.step(BackendError):
                 interpreter.invoke()
-            with loaded.step(DeclinedError, _WRAPPER):
+            with loaded.step(DeclinedError, _WRAPPER_REFUSAL):
                 return Answer([_output(interpreter, x) for x in interpreter.get_output_details()], fallback)
 
         return invoke
@@ -202,12 +202,12 @@ class _Micro(Backend):
             interpreter = self._api.Interpreter.from_bytes(content, arena_size=min(arena, 1 << 30))
 
         def invoke(inputs: Sequence[Any], _: Sequence[Any]) -> Answer:
-            with loaded.step(DeclinedError, _WRAPPER):
+            with loaded.step(DeclinedError, _WRAPPER_REFUSAL):
                 for position, array in zip(loaded.fed, inputs, strict=True):
                     interpreter.set_input(array, position)
             with loaded.step(BackendError):
                 interpreter.invoke()
-            with loaded.step(DeclinedError, _WRAPPER):
+            with loaded.step(DeclinedError, _WRAPPER_REFUSAL):
                 return Answer([np.array(interpreter.get_output(k)) for k in range(len(loaded.graph.outputs))])
 
         return invoke

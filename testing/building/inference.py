@@ -109,17 +109,17 @@ def _like_data(node: Node, extents: _Extents) -> Inferred:
 
 
 def _reconciled(node: Node, out: Operand, extent: Extent | None, wanted: Spec | None) -> Inferred:
-    said = wanted.signature if wanted else None
-    if said is None:
+    declared = wanted.signature if wanted else None
+    if declared is None:
         return Inferred(Spec(out.type, extent.signature if extent else None, out.quantization), extent)
     if extent:
-        pairs = list(zip(extent.signature, said, strict=False))
-        if len(said) != len(extent.signature) or any(a != b and FREE not in (a, b) for a, b in pairs):
+        pairs = list(zip(extent.signature, declared, strict=False))
+        if len(declared) != len(extent.signature) or any(a != b and FREE not in (a, b) for a, b in pairs):
             raise UsageError(
-                f"{node.op} gives shape {list(extent.signature)} here; output= says {list(said)}"
+                f"{node.op} gives shape {list(extent.signature)} here; output= says {list(declared)}"
             )
-        said = tuple(FREE if FREE in pair else pair[0] for pair in pairs)
-    spec = Spec(out.type, said, out.quantization, is_variable=bool(wanted and wanted.is_variable))
+        declared = tuple(FREE if FREE in pair else pair[0] for pair in pairs)
+    spec = Spec(out.type, declared, out.quantization, is_variable=bool(wanted and wanted.is_variable))
     return Inferred(spec, extent or Extent.of(spec))
 
 

@@ -119,7 +119,7 @@ def _all_free(extent: Extent | None) -> Extent | None:
 
 def _grown(extent: Extent, growth: int, factors: Sequence[int]) -> Shape:
     sizes = zip(extent.shape, extent.signature, factors, strict=True)
-    return tuple(growth * factor if growth and said == FREE else size for size, said, factor in sizes)
+    return tuple(growth * factor if growth and declared == FREE else size for size, declared, factor in sizes)
 
 
 def _as_constants(node: Node, values: _Values) -> Node:

@@ -14,7 +14,7 @@ from oneop.testing.backends.choosing import Implementation, backend_for
 from .case import Case
 
 GRAVEST_FIRST = ("differs", "failed", "skipped", "equal")
-_NAMED = 5  # of the operators that a fallback ran
+_MOST_LISTED = 5  # of the operators that a fallback ran
 
 
 class Outcome(NamedTuple):
@@ -73,6 +73,6 @@ def _outcome(folder: Path, case: Case, backend: Backend) -> Outcome:
     case.require_repeatable()
     if declined := sorted(session.fallback):
         model = load(case.content)
-        names = [f"op {op} ({model.op(model.subgraphs[0].operators[op])})" for op in declined[:_NAMED]]
+        names = [f"op {op} ({model.op(model.subgraphs[0].operators[op])})" for op in declined[:_MOST_LISTED]]
         lines.append(f"{backend.name} declined {listed(names, len(declined))}, which a fallback ran")
     return Outcome(folder, "differs" if symptom else "equal", lines, symptom)

@@ -18,9 +18,11 @@ from .contracts import Contract
 from .operator_error import operator_bounds
 
 _SAMPLES = 16
-_SHARE = 1 / 4  # of a float's allowance, by which it is disturbed. That is still far more than a last bit.
+# A float is disturbed by this share of its allowance, which is still far more than a last bit.
+_DISTURBED_SHARE = 1 / 4
 _FLOAT_MARGIN, _INTEGER_MARGIN = 8, 2  # a sample is no bound, so only what is this far past it is wrong
-_SMALL = 256
+# A float that is a whole number up to this size counts as exact, and is not disturbed.
+_MAX_EXACT_WHOLE = 256
 
 History = list[Sequence[Array]]  # the inputs of the runs that made the model's state, and of the current one
 
@@ -83,7 +85,7 @@ class Disturbance:
                 continue
             bounds = operator_bounds(clean, task.index, self._contract, is_fused=True, **self._options)
             for index, result in results.items():
-                share = _SHARE if is_float(result) else 1
+                share = _DISTURBED_SHARE if is_float(result) else 1
                 if (amplitude := allowed_gaps(result, bounds[index]) * rounded[index] * share).any():
                     yield index, amplitude
 
@@ -148,7 +150,7 @@ def _may_be_rounded(trace: Trace, task: Task, result: Array) -> Array:
         return np.full(result.shape, result.dtype.kind in "iuc")
     with np.errstate(all="ignore"):
         values = widened(result)
-        rounded = np.isfinite(values) & ((values != np.rint(values)) | (np.abs(values) > _SMALL))
+        rounded = np.isfinite(values) & ((values != np.rint(values)) | (np.abs(values) > _MAX_EXACT_WHOLE))
     if _has_offset(task):  # a 0 may be the difference of two rounded products
         rounded |= values == 0
     for operand in () if task.definition.is_sum else trace.operands(task):

@@ -21,8 +21,8 @@ from oneop.testing.values.comparing import NARROW_TOLERANCES, ErrorBounds, float
 from .contracts import Allowance, Contract
 
 _TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms
-_NUDGES = 8
-_ANY_CODE = 2.0**64
+_PERTURBATIONS = 8
+_UNLIMITED_ERROR = 2.0**64
 
 
 def plain_bounds(golden: Array, allowance: Allowance) -> ErrorBounds:
@@ -72,7 +72,7 @@ def operator_bounds(
         )
     if task.definition.unwritten and not is_fused and (first := task.operator.outputs[0]) in bounds:
         is_free = task.definition.unwritten(task.plan, *trace.tensors(task.operator.outputs))
-        bounds[first] = replace(bounds[first], atol=np.where(is_free, _ANY_CODE, bounds[first].atol))
+        bounds[first] = replace(bounds[first], atol=np.where(is_free, _UNLIMITED_ERROR, bounds[first].atol))
     return bounds
 
 
@@ -129,7 +129,7 @@ def _responses(
             for a, b in zip(moved, results, strict=True)
         ]
 
-    for _ in range(_NUDGES):
+    for _ in range(_PERTURBATIONS):
         directions = [rng.uniform(-1, 1, x.shape) for x in inputs]
         for k, (far, near) in enumerate(zip(gaps(directions, step), gaps(directions, step / 8), strict=True)):
             is_smooth = np.isfinite(far) & (near < far / 2)

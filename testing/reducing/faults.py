@@ -31,11 +31,11 @@ from .shrinker import Pass, Shrinker
 from .trials import Draft, Family, Trial
 
 SHRINK_CALLS = 400
-_FATAL = "crash", "overread"  # to the worker
+_KILLS_WORKER = "crash", "overread"
 _MOST_KEPT_OPERATORS = 40  # in a case that is kept to fall back on, as each holds all its tensors
 _MOST_HALVINGS = 4
 CONFIRMING_CALLS = 2 * (3 + _MOST_HALVINGS)  # at most, as the judge may double each
-_CLOSE = 1e-3  # of a float output's largest value
+_CLOSE_SHARE = 1e-3  # of a float output's largest value
 _MAX_HANG_CALLS = 60  # as each may take a whole timeout
 # After one hang, a call counts as another once it takes this many times the slowest answer, or seconds.
 _HANG_TIMEOUT_FACTOR, _MIN_HANG_TIMEOUT = 10, 1.0
@@ -186,7 +186,9 @@ def _is_close(judgement: Judgement) -> bool:
     wrong = judgement.wrong_outputs.values()
     if not wrong or not all(is_float(x.expected) for x in wrong):
         return judgement.is_off_by_one
-    return all(x.largest <= _CLOSE * np.nan_to_num(abs(widened(x.expected)), posinf=0).max() for x in wrong)
+    return all(
+        x.largest <= _CLOSE_SHARE * np.nan_to_num(abs(widened(x.expected)), posinf=0).max() for x in wrong
+    )
 
 
 @dataclass(frozen=True)
@@ -220,7 +222,7 @@ def shrunk(
         return fault is not None
 
     # A stray write may kill the process many cases later. A crash has ended that process.
-    if first.kind in _FATAL and not examiner.recurrence(first, first.trial):
+    if first.kind in _KILLS_WORKER and not examiner.recurrence(first, first.trial):
         return Shrunk(first, first, recurs=False)
     shrinker = Shrinker(
         first.trial,
@@ -231,7 +233,7 @@ def shrunk(
         budget=min(budget, _MAX_HANG_CALLS) if first.kind == "hang" else budget,
     )
     shrinker.run()
-    smallest = _confirmed(kept, examiner) if first.kind in _FATAL or _size(first) > 1 else kept[-1]
+    smallest = _confirmed(kept, examiner) if first.kind in _KILLS_WORKER or _size(first) > 1 else kept[-1]
     return Shrunk(first, smallest, shrinker.calls, shrinker.stopped_early, is_steady=smallest is kept[-1])
 
 

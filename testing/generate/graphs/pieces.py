@@ -28,10 +28,11 @@ from .writer import MISSES, Writer
 
 _SIZES = (2, 2, 3, 3, 4, 5, 6, 8, 12)  # operators
 _ROUNDS = 8  # of pieces as they are, around every operator
-_SIDES = (4, 6, 7, 8, 12)  # to which a variation crops a large image or a long sequence
-_SMALL = 4000  # values in an input that needs no cropping
+_CROP_SIZES = (4, 6, 7, 8, 12)  # to which a variation crops a large image or a long sequence
+_MAX_UNCROPPED = 4000  # values in an input that needs no cropping
 _CALLERS = Op.WHILE, Op.IF, Op.STABLEHLO_COMPOSITE  # their last operands are their subgraphs' inputs
-_DEPTH = 3  # of calls, as a subgraph may call itself
+# A subgraph may call itself.
+_MAX_CALL_DEPTH = 3
 
 
 class Pieces:
@@ -100,7 +101,7 @@ class Pieces:
         ops, values = self._around(trace, start), dict[int, Value]()
         miss = self._random.randrange(len(ops)), self._random.choice(MISSES)
         g = Writer(draft, chains, miss)
-        side = g.choice(*_SIDES)
+        side = g.choice(*_CROP_SIZES)
         for task in (trace.graph.tasks[op] for op in ops):
             for index in task.operator.inputs:
                 if index != OMITTED and index not in values:
@@ -117,7 +118,7 @@ class Pieces:
         return results[0]
 
 
-def _with_bodies(trace: Trace, depth: int = _DEPTH) -> Iterator[Trace]:
+def _with_bodies(trace: Trace, depth: int = _MAX_CALL_DEPTH) -> Iterator[Trace]:
     """The trace, and one of each subgraph that it calls: for a loop, of the first turn."""
     yield trace
     callers = [x for x in trace.graph.tasks if x.op in _CALLERS and not why_inseparable(trace, [x.index])]
@@ -147,7 +148,7 @@ def _operand(g: Writer, trace: Trace, index: int, side: int) -> Value:
     (array,) = trace.given([index])
     if spec.quantization or spec.dtype.kind == "f":  # indices and masks may depend on their places
         array = g.draft.rng.permutation(array.ravel()).reshape(array.shape)
-    if array.size > _SMALL and g.chance(0.9):
+    if array.size > _MAX_UNCROPPED and g.chance(0.9):
         array = (
             np.ascontiguousarray(array[(slice(None), *[slice(side)] * (array.ndim - 2))])
             if array.ndim > 2

@@ -39,7 +39,8 @@ _MOST_PINNED_VALUES = 2**22  # in an input
 _PIECE_SHARE = 0.95  # of the graphs, with `like`; the others only have the same operators
 _PATTERN_SHARE = 0.78  # of a graph's parts; the others are chains
 _NEAR_MISS_SHARE = 0.55  # of the patterns
-_ATTEMPTS = 300  # in a row at a graph, after which there counts as being none
+# After this many failed attempts in a row, the search concludes that no such graph exists.
+_ATTEMPTS = 300
 
 
 class GraphSearch:

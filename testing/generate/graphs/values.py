@@ -13,7 +13,8 @@ QUANTIZED = (TensorType.INT8, TensorType.UINT8, TensorType.INT16)
 _LARGEST = {"f": 1000.0, "i": 10_000, "u": 10_000}  # so that no product of two overflows
 _LARGEST_QUANTIZED = 100.0  # keeps scales below 1, where LiteRT's comparisons abort
 _SMALLEST = 1e-3
-_FEW = 6  # values, which may well be all alike
+# A tensor with fewer values than this may well have them all alike.
+_MIN_VALUES_TO_VARY = 6
 _MOST_ALIKE = 0.8  # the share of a tensor that may hold one value
 _LEAST_CODES = 12  # between a quantized tensor's extremes
 
@@ -76,12 +77,12 @@ def is_lively(x: Value) -> bool:
     if kind not in "fiub" or (quantization and not _is_usual(x.spec.type, quantization)):
         return False
     if kind == "b":
-        return x.array.size < _FEW or 1 - _MOST_ALIKE <= x.array.mean() <= _MOST_ALIKE
+        return x.array.size < _MIN_VALUES_TO_VARY or 1 - _MOST_ALIKE <= x.array.mean() <= _MOST_ALIKE
     real = np.sort(x.real, axis=None).astype(np.float64)
     largest = np.abs(real[[0, -1]]).max()  # NaN is sorted last
     if not _SMALLEST <= largest <= (_LARGEST_QUANTIZED if quantization else _LARGEST[kind]):
         return False
-    if real.size < _FEW:
+    if real.size < _MIN_VALUES_TO_VARY:
         return True
     least_span = max(largest / 20, _LEAST_CODES * float(quantization.scales[0]) if quantization else 0)
     run = int(real.size * _MOST_ALIKE)

@@ -13,12 +13,12 @@ from .sizes import SizeRange
 
 Level = TypeVar("Level", bound=Hashable)
 _CONTEXT = ("generator", "layer", "rank")  # choices that decide which others follow
-_BY_CHANCE = 0.15  # of the choices, so that balancing pairs does not lock larger groups into a cycle
+_RANDOM_SHARE = 0.15  # of the choices, so that balancing pairs does not lock larger groups into a cycle
 _FIRST_STRETCH = 0.2  # each extent's chance in the first case of a kind, so that a short search has some
-_LARGEST_OF_TWO = 300
-_COSTLY = 1024
+_MAX_SIZE_WHEN_PAIRED = 300
+_COSTLY_SIZE = 1024
 _FIRST_LEVELS = 64  # that the tables have room for, and by which they grow
-_UNMET = 2.0
+_UNSEEN_PAIR_SCORE = 2.0
 
 
 class Chooser:
@@ -53,7 +53,9 @@ class PairwiseChooser(Chooser):
         self._stretches = stretches
         self._numbers: dict[Hashable, int] = {None: 0}  # of each feature's levels. Every case has 0.
         # For all cases and for each kind of layer: 1 / (the times that two levels have met + 0.5).
-        self._novelty: dict[Hashable, Array] = {None: np.full((_FIRST_LEVELS, _FIRST_LEVELS), _UNMET)}
+        self._novelty: dict[Hashable, Array] = {
+            None: np.full((_FIRST_LEVELS, _FIRST_LEVELS), _UNSEEN_PAIR_SCORE)
+        }
         self._in_use: list[Array] = []  # those that count in this case
         self._chosen = [0]  # in this case
         self._gains = np.zeros(_FIRST_LEVELS)  # for each level, its novelty beside those, added up
@@ -79,7 +81,7 @@ class PairwiseChooser(Chooser):
         numbers = {level: self._numbers.setdefault((name, level), len(self._numbers)) for level in weights}
         if len(self._numbers) > len(self._gains):
             self._grow()
-        if self._random.random() < _BY_CHANCE:
+        if self._random.random() < _RANDOM_SHARE:
             level = super().choose(name, weights)
         else:
             gain, jitter = self._gains.item, self._random.random
@@ -96,13 +98,15 @@ class PairwiseChooser(Chooser):
     def _sum_gains(self) -> None:
         layer = self._earlier.get("layer")
         if layer not in self._novelty:
-            self._novelty[layer] = np.full_like(self._novelty[None], _UNMET)
+            self._novelty[layer] = np.full_like(self._novelty[None], _UNSEEN_PAIR_SCORE)
         self._in_use = [self._novelty[key] for key in dict.fromkeys([None, layer])]
         self._gains = np.sum([table[self._chosen].sum(0) for table in self._in_use], 0)
 
     def _grow(self) -> None:
         more = len(self._numbers) + _FIRST_LEVELS - len(self._gains)
-        self._novelty = {k: np.pad(x, (0, more), constant_values=_UNMET) for k, x in self._novelty.items()}
+        self._novelty = {
+            k: np.pad(x, (0, more), constant_values=_UNSEEN_PAIR_SCORE) for k, x in self._novelty.items()
+        }
         self._sum_gains()
 
     def stretched(self, name: str, extent: SizeRange) -> int | None:
@@ -124,14 +128,14 @@ class PairwiseChooser(Chooser):
         for turn in range(count):
             name = self.choose(f"stretch {turn}", {name: len(x.edges()) for name, x in extents.items()})
             extent = extents.pop(name)
-            bands = extent.edges() if count == 1 else extent.edges(_LARGEST_OF_TWO)
+            bands = extent.edges() if count == 1 else extent.edges(_MAX_SIZE_WHEN_PAIRED)
             if bands:
                 sizes[name] = self._edge(name, bands)
         return sizes
 
     def _edge(self, name: str, bands: list[tuple[int, ...]]) -> int:
         """The size that has been tried least, in one of the bands."""
-        band = self.choose(f"{name} band", {band: 1 if band[0] > _COSTLY else 2 for band in bands})
+        band = self.choose(f"{name} band", {band: 1 if band[0] > _COSTLY_SIZE else 2 for band in bands})
         size = min(band, key=lambda size: (self._sizes[name, size], self._random.random()))
         self._sizes[name, size] += 1
         return size

@@ -18,7 +18,7 @@ from .recipe import Origin, Recipe
 from .sizes import halved
 
 _USUAL_VALUES = 30_000  # in all the tensors of a case
-_ROOM = 10  # that the other sizes have beside those that are large on purpose
+_SIZE_HEADROOM = 10  # that the other sizes have beside those that are large on purpose
 _MOST_VALUES = 2**25
 
 
@@ -44,7 +44,7 @@ def fitted(generator: Generator, chooser: Chooser, seed: int, request: Request) 
 
     def budget(draw: Draw) -> float:
         wanted = math.prod(draw.features[name] for name in draw.extents if name in kept | draw.stretched)
-        return min(limit, max(_USUAL_VALUES, _ROOM * wanted)) if uses_soft_budget else limit
+        return min(limit, max(_USUAL_VALUES, _SIZE_HEADROOM * wanted)) if uses_soft_budget else limit
 
     while True:
         draw = Draw(

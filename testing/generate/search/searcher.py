@@ -26,7 +26,8 @@ from .pins import Pins, unmet
 from .registry import Form, form_of, generators_of
 
 DEFAULT_CASES = 1000
-_SURVEY = 250  # cases, from which an operator's features are learnt
+# An operator's features are learnt from this many cases.
+_SURVEY_CASES = 250
 _ATTEMPTS = 1500  # in a row, after which the pins count as impossible
 _MOST_LISTED = 16  # values of an option that is not a named choice
 _PER_IMAGE = ("batch", "height", "width", "rows", "steps")  # sizes that say little about a layer
@@ -91,7 +92,7 @@ def _survey(form: Form) -> dict[str, tuple[Any, ...]]:
     chooser, generators = PairwiseChooser(Random(0), stretches=False), generators_of(form)
     aimed: dict[str, dict[Any, None]] = {}
     seen: dict[str, dict[Any, None]] = {}
-    for _ in range(_SURVEY):
+    for _ in range(_SURVEY_CASES):
         with contextlib.suppress(UnsuitableError):
             recipe, draw = drawn(generators, chooser, Request(*form))
             for name, value in recipe.features.items():
