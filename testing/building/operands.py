@@ -68,7 +68,7 @@ def with_type_options(
     named = dict(zip(definition.signature.outputs.fixed, declared, strict=False))
     implied = {option: spec for name, option in definition.type_options.items() if (spec := named.get(name))}
     for option in implied.keys() & options.keys():
-        declared, wanted = tensor_type(options[option], option), implied[option].type
-        if declared != wanted:
-            raise UsageError(f"{definition.op} has {option}={declared}, but output= says {wanted}")
+        given, wanted = tensor_type(options[option], option), implied[option].type
+        if given != wanted:
+            raise UsageError(f"{definition.op} has {option}={given}, but output= says {wanted}")
     return {**options, **implied}
