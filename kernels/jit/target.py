@@ -10,7 +10,7 @@ from .codegen.source import Source
 from .fusion.lower import lower
 from .fusion.partition import partition
 from .runtime import scheduler
-from .runtime.program import Block, Native, join, rows_of
+from .runtime.program import Native, RowBlock, join, rows_of
 
 
 class JitTarget(Target):
@@ -29,7 +29,7 @@ class JitTarget(Target):
         return [Fused(lower(group, changing), group.members, group.reason) for group in groups]
 
     def can_join(self, step: Step) -> bool:
-        return isinstance(step, Native | Block)
+        return isinstance(step, Native | RowBlock)
 
     def join(self, steps: Sequence[OwnedStep], threads: int) -> Step:
         return join(rows_of(steps), threads)

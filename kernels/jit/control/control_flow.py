@@ -10,7 +10,7 @@ from oneop.kernels.jit.codegen.language import Memory, Work, when
 from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import I64, Value, select
 from oneop.kernels.jit.movement.copies import native_copy
-from oneop.kernels.jit.runtime.program import Block, Native, ProgramRow, rows_of
+from oneop.kernels.jit.runtime.program import Native, ProgramRow, RowBlock, rows_of
 from oneop.kernels.jit.runtime.scheduler import hand_back, jump
 from oneop.kernels.machine.limits import Meter
 from oneop.kernels.machine.scratch import private
@@ -49,7 +49,7 @@ def run_loop(plan: Loop, *arrays: Array, context: Context) -> Steps:
         *_jump(-len(turn) - len(test) - 1),
         *_copies(zip(values, outputs, strict=True)),
     ]
-    return [Block(rows)]
+    return [RowBlock(rows)]
 
 
 @kernel(
@@ -78,7 +78,7 @@ def run_branch(plan: Branches, selector: Array, *arrays: Array, context: Context
     rows = _branch(selector, starts)
     for branch in branches:
         rows += [*branch, *_jump(end - len(rows) - len(branch))]
-    return [Block(rows)]
+    return [RowBlock(rows)]
 
 
 def _bound(context: Context, index: int) -> BoundGraph:

@@ -3,7 +3,7 @@
 from oneop.kernels.jit.codegen.language import Memory
 from oneop.kernels.jit.codegen.values import DType
 from oneop.kernels.jit.expressions.bound import Function
-from oneop.kernels.jit.expressions.tables import Gather, table_reader
+from oneop.kernels.jit.expressions.tables import TableLookup, table_reader
 from oneop.kernels.jit.fusion.roles import Tensor, elementwise
 from oneop.kernels.machine.scratch import private
 from oneop.kernels.node import Node
@@ -38,4 +38,4 @@ def tabulated(plan: QuantizedBinary, a: Tensor, b: Tensor, out: Tensor) -> Funct
 def table_of_pairs(plan: QuantizedBinary, operands: DType, result: DType) -> Function:
     codes = all_codes(operands)
     table = plan(codes[:, None], codes)
-    return Gather(Memory(private((table.size,), result, table.ravel())))
+    return TableLookup(Memory(private((table.size,), result, table.ravel())))

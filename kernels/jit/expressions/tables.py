@@ -25,7 +25,7 @@ def look_up(table: Memory, codes: Value) -> Value:
 
 
 @dataclass(frozen=True)
-class Gather:
+class TableLookup:
     """Indexed by the bits of one code, or of two bytes."""
 
     table: Memory
@@ -87,7 +87,11 @@ def table_reader(table: Array) -> Function:
     """The fastest way that this CPU has to look codes up."""
     if isa().permutes_bytes and table.nbytes == 256:
         return _PermuteLookup(Memory(table))
-    return _ShuffleLookup.of(table) if isa().shuffle_bytes and table.nbytes == 256 else Gather(Memory(table))
+    return (
+        _ShuffleLookup.of(table)
+        if isa().shuffle_bytes and table.nbytes == 256
+        else TableLookup(Memory(table))
+    )
 
 
 def tabulated(expression: Expression) -> Expression:

@@ -27,7 +27,7 @@ from oneop.kernels.jit.codegen.values import (
     unify,
 )
 from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
-from oneop.kernels.jit.numerics.dynamic_range import QuantizedRows
+from oneop.kernels.jit.numerics.dynamic_range import RowQuantizer
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, is_constant, private
 from oneop.kernels.ops.linear.plans import UNBOUNDED, DynamicRangeSum, FloatSum, IntegerSum
@@ -70,7 +70,7 @@ def depthwise(
 ) -> list[Native]:
     """Integer weights must be constant."""
     if isinstance(plan, DynamicRangeSum):  # sums of so few codes are exact in float32
-        images = QuantizedRows.of(x.reshape(len(x), -1), plan.symmetric, F32)
+        images = RowQuantizer.of(x.reshape(len(x), -1), plan.symmetric, F32)
         scale = images.dequantize(plan, None, bias, math.prod(window.output))
         codes, taps, then = (
             images.codes.reshape(x.shape),

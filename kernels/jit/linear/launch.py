@@ -12,7 +12,7 @@ from oneop.kernels.jit.codegen.sizes import Size
 from oneop.kernels.jit.codegen.values import F32, I8, I16, I32, U8, DType, Value
 from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
 from oneop.kernels.jit.movement.copies import native_copy
-from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows, TermScales
+from oneop.kernels.jit.numerics.dynamic_range import ORDERS, RowQuantizer, TermScales
 from oneop.kernels.jit.numerics.requantize import requantize
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, is_constant, private, shapes_vary
@@ -181,12 +181,12 @@ def _dynamic_range_gemm(
     # Each row of a matrix has its own scale and zero point, and so has each image of a batch.
     pixels = 1 if factors.is_matrix else math.prod(factors.window.output)
     if plan.dequantization is Dequantization.EACH_TERM:
-        rows = QuantizedRows.of(x.reshape(len(x), -1), plan.symmetric, F32)
+        rows = RowQuantizer.of(x.reshape(len(x), -1), plan.symmetric, F32)
         floats = replace(factors, x=rows.codes.reshape(x.shape), weights=cached(as_floats, factors.weights))
         stages, scales = [Clamp(*plan.bounds), *then], rows.term_scales(plan, pixels)
         return [rows.step, *float_product(floats, bias, stages, out, exact=True, term_scales=scales)]
     dtype, offset = _staged_type(I8, may_use_bytes=True)
-    rows = QuantizedRows.of(x.reshape(out.size // out.shape[-1] // pixels, -1), plan.symmetric, dtype, offset)
+    rows = RowQuantizer.of(x.reshape(out.size // out.shape[-1] // pixels, -1), plan.symmetric, dtype, offset)
     layout = _layout(factors, dtype, out)
     panels, packing = _integer_panels(layout, factors, 0)
     assert not packing  # `supports` takes only constant weights

@@ -29,7 +29,7 @@ from oneop.kernels.jit.codegen.values import (
     multiply_add,
 )
 from oneop.kernels.jit.expressions.stages import Clamp, Site, Stage
-from oneop.kernels.jit.numerics.dynamic_range import ORDERS, QuantizedRows
+from oneop.kernels.jit.numerics.dynamic_range import ORDERS, RowQuantizer
 from oneop.kernels.jit.runtime.program import Native
 from oneop.kernels.machine.scratch import cached, private, scratch, shapes_vary
 from oneop.kernels.operand import Operand, Packed
@@ -51,7 +51,7 @@ _F16, _U32 = np.dtype("f2"), np.dtype("u4")
 
 
 @dataclass(frozen=True)
-class Layout:
+class NibbleLayout:
     channels: int
     run: int  # the codes that are summed in registers: a block, if there are blocks
     tile: Tile
@@ -84,7 +84,7 @@ def nibble_product(
     """`x` is `[rows, depth]`."""
     target, (channels, depth) = isa(), weights.shape
     panels = cached(_pack_words, weights.data.reshape(channels, -1), target.lanes)
-    rows = QuantizedRows.of(x, isinstance(plan, DynamicRangeSum) and plan.symmetric, I8, offset=0)
+    rows = RowQuantizer.of(x, isinstance(plan, DynamicRangeSum) and plan.symmetric, I8, offset=0)
     scales = None
     if isinstance(plan, BlockwiseSum):
         run = depth // plan.weight_scales.shape[1]
@@ -111,14 +111,14 @@ def _sums_in_int16() -> bool:
     return bool(isa().multiply_bytes) and not isa().dot_bytes
 
 
-def _layout(rows: int, channels: int, depth: int, run: int, exact: bool) -> Layout:
+def _layout(rows: int, channels: int, depth: int, run: int, exact: bool) -> NibbleLayout:
     target, height = isa(), nominal_rows(rows) if shapes_vary() else rows
     needed = min(ceil_div(channels, target.lanes), STREAMS)
     spared = replace(target, registers=target.registers - 2)  # for the mask, and the word that is split
     tile = whole_tile(spared, height, needed, bool(target.dot_bytes), fewest=min(needed, 2))
     sizes = depth, 4 * channels, channels * depth // 2
     reuses = band_height(tile, height, *sizes) // tile.height
-    return Layout(channels, run, tile, varying(band_height(tile, rows, *sizes)), reuses, exact)
+    return NibbleLayout(channels, run, tile, varying(band_height(tile, rows, *sizes)), reuses, exact)
 
 
 def _pack_words(stored: Array, lanes: int) -> Array:
@@ -169,7 +169,7 @@ def _arrange(work: Work, run: int, codes: Memory, starts: Memory) -> None:
 
 def _multiply(
     work: Work,
-    layout: Layout,
+    layout: NibbleLayout,
     codes: Memory,
     starts: Memory,
     panels: Panels,

@@ -31,7 +31,7 @@ ORDERS = (Dequantization.ONE_SCALE, Dequantization.SCALES_IN_TURN, Dequantizatio
 
 
 @dataclass(frozen=True, eq=False)
-class QuantizedRows:
+class RowQuantizer:
     """The step that quantizes each row of a matrix by itself, and the scratch that it fills.
 
     Codes that are stored as floats are less their zero point, so that their products need no correction.

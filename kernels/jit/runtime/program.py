@@ -68,7 +68,7 @@ class ProgramRow(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class RowBlock:
     """Rows that jump among themselves, and so stay together."""
 
     rows: Sequence[ProgramRow]
@@ -85,7 +85,7 @@ def rows_of(steps: Iterable[OwnedStep]) -> list[ProgramRow]:
     """Any other step than a native one becomes a row that hands back to it."""
     rows: list[ProgramRow] = []
     for owner, step in steps:
-        native = step if isinstance(step, Native | Block) else Native(scheduler.hand_back, fallback=step)
+        native = step if isinstance(step, Native | RowBlock) else Native(scheduler.hand_back, fallback=step)
         rows += (
             ProgramRow(each, fallback and partial(owner.attempt, fallback)) for each, fallback in native.rows
         )

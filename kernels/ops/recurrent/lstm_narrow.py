@@ -41,7 +41,7 @@ _CELL_SCALE = 2.0**-15
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class GateTerm:
     """An accumulator on its way to a gate's sum, through 8 bits."""
 
     narrow: Rescale
@@ -57,7 +57,7 @@ class Term:
 class NarrowLstm(Recurrent):
     layer: Layer
     sweep: TimeSweep
-    terms: dict[str, tuple[Term, Term]]  # the input's and the state's, for each gate
+    terms: dict[str, tuple[GateTerm, GateTerm]]  # the input's and the state's, for each gate
     input_zero_point: int
     state_zero_point: int
     cell_clip: int | None
@@ -89,10 +89,10 @@ def narrow_lstm(node: Node, layer: Layer, sweep: TimeSweep) -> NarrowLstm:
     assert layer.projection
     require(layer.cell_state.scale == _CELL_SCALE, f"the scale of {layer.cell_state} must be 2**-15")
 
-    def term(source: Operand, weights: Operand, product: Operand, total: Operand) -> Term:
+    def term(source: Operand, weights: Operand, product: Operand, total: Operand) -> GateTerm:
         narrow = rescale_in_float32(node, weight_scale(weights), source.scale, product.scale)
         zero_point = (product.zero_point + 128) % 256 - 128
-        return Term(narrow, zero_point, rescale_in_float32(node, product.scale, 1, total.scale))
+        return GateTerm(narrow, zero_point, rescale_in_float32(node, product.scale, 1, total.scale))
 
     terms = {}
     for k, name in list(enumerate(GATES))[1:]:
@@ -129,7 +129,7 @@ def narrow_cell(plan: NarrowLstm, *arrays: Array) -> Steps:
     hidden = state_codes(layer, sweep, values[layer.output_state])
     cell = values[layer.cell_state].reshape(sweep.batch, layer.cells)
 
-    def total(gate: Gate, terms: tuple[Term, Term], fed: Array, recurrent: Array) -> Array:
+    def total(gate: Gate, terms: tuple[GateTerm, GateTerm], fed: Array, recurrent: Array) -> Array:
         assert gate.norm
         sums = saturate(_through_int8(terms[0], fed) + _through_int8(terms[1], recurrent))
         return _normalized(sums, values[gate.norm], weight_scale(gate.norm), values[gate.bias])
@@ -149,7 +149,7 @@ def narrow_cell(plan: NarrowLstm, *arrays: Array) -> Steps:
     return [*of_input.steps, *of_state.steps, *project.steps, run] if sweep.has_work else []
 
 
-def _through_int8(term: Term, accumulators: Array) -> Array:
+def _through_int8(term: GateTerm, accumulators: Array) -> Array:
     codes = saturate(term.narrow(wrap32(accumulators)) + term.zero_point, TensorType.INT8)
     return term.widen(codes - term.zero_point)
 

@@ -9,7 +9,7 @@ from small_graphs import graph_of
 from oneop import Interpreter, InvokeError, boolean, f32, i32
 from oneop.interpreter.interpreter import loaded_model
 from oneop.kernels.jit.runtime import program
-from oneop.kernels.jit.runtime.program import Block
+from oneop.kernels.jit.runtime.program import RowBlock
 
 
 def counting_to(limit, body, **values):
@@ -27,7 +27,7 @@ def compiled(model, **options):
     interpreter = Interpreter(model, target="jit", floats="exact", **options)
     interpreter.allocate_tensors()
     assert any(
-        isinstance(step, Block) for task in loaded_model(interpreter).main.tasks for step in task.steps
+        isinstance(step, RowBlock) for task in loaded_model(interpreter).main.tasks for step in task.steps
     )
     return interpreter
 
