@@ -32,7 +32,11 @@ def add_accuracy_arguments(parser: argparse.ArgumentParser) -> None:
 def refuse_unused(args: argparse.Namespace, *names: str) -> None:
     for name in names:
         if getattr(args, name) is not None:
-            raise UsageError(f"--{name.replace('_', '-')} does not apply against {args.against}")
+            needs = {"min_snr": "a .tflite model or float16", "contract": "a runtime"}.get(
+                name, "a .tflite model"
+            )
+            option = f"--{name.replace('_', '-')}"
+            raise UsageError(f"{option} does not apply against {args.against}: it needs {needs}")
 
 
 def measure(

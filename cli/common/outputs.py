@@ -1,6 +1,7 @@
 """The arguments that name what a command writes. Every other file on the command line is an input."""
 
 import argparse
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oneop.schema.atomic import protect_inputs, require_not_an_input
+from oneop.schema.errors import UsageError
 
 
 def add_output(
@@ -22,12 +24,16 @@ def add_output(
 
 @contextmanager
 def guard_outputs(args: argparse.Namespace) -> Iterator[None]:
-    """Refuses at once an output that is also an input, and protects the inputs while the command runs."""
+    """Refuses at once an output that is an input or another output, and protects the inputs meanwhile."""
     outputs = getattr(args, "output_arguments", {})
     others = [value for name, value in vars(args).items() if name not in (*outputs, *outputs.values())]
     with protect_inputs(*_possible_paths(others)):
+        seen = set()
         for path in filter(None, (getattr(args, name) for name in outputs)):
             require_not_an_input(path)
+            if (real := os.path.realpath(path)) in seen and (os.path.isfile(real) or not path.exists()):
+                raise UsageError(f"{path} is named for two outputs, and one would overwrite the other")
+            seen.add(real)
         yield
 
 

@@ -24,7 +24,7 @@ from .diagnosis import layers_of
 from .fixing.fix import find_fix
 from .fixing.recipe import recipe_part
 from .float16 import Float16Measurement, Float16Target
-from .gaps import gaps_of, is_unrelated
+from .gaps import gaps_of, is_unrelated, missing_outputs
 from .inputs import real_runs
 from .matching import Side
 from .measurement import Measurement
@@ -113,6 +113,7 @@ def quantization_error(
                 is_whole = False
         extra = [key for key in other_signatures(reference_tables, None) if key not in (first, *others)]
         missed += [f"signature {key!r}: only the reference has it" for key in extra]
+        is_whole &= min_snr is None or not extra
     return QuantizationReport(*names, sections, notes, missed, is_whole, is_float16, min_snr)
 
 
@@ -154,6 +155,7 @@ def _section(measurement: Measurement | Float16Measurement, label: str | None, r
         layers=layers,
         outputs=[layer for layer in layers if layer.tensor in side.trace.graph.table.outputs],
         gaps=gaps_of(measurement, layers),
+        missing_outputs=missing_outputs(measurement),
         is_unrelated=isinstance(measurement, Measurement) and is_unrelated(measurement),
     )
 

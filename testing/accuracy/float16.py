@@ -230,6 +230,7 @@ class Float16Measurement:
             # An earlier NaN hides an overflow that would come next, but the operator shows it alone.
             if op in self._targets and all((x.headroom or 0) >= 0 for x in sources):
                 overflow = overflow or self._targets[op].overflows.get(0, "")
+            overflow *= layer.tensor in self._overflowed_outputs(op)
         vanished = "" if op is None else self.target.vanished.get(op, "")
         if overflow:
             layer.cause, layer.explanation = "overflow", f"{overflow}, and the limit is {LARGEST:.0f}"
@@ -238,9 +239,7 @@ class Float16Measurement:
             layer.inherits_from = spoiled.tensor if spoiled.inherits_from is None else spoiled.inherits_from
             layer.explanation = f"it reads an infinity or a NaN from {spoiled}"
         elif sizes.is_spoiled:
-            lossy = next(
-                (f", of which {x} loses {x.underflow:.1%} to underflow" for x in sources if x.underflow), ""
-            )
+            lossy = next((self._underflow_of(x) for x in sources if x.underflow), "")
             layer.cause, layer.explanation = (
                 "not finite",
                 f"it gives an infinity or a NaN for finite operands{lossy}",
@@ -260,3 +259,13 @@ class Float16Measurement:
             layer.cause, layer.explanation = "sensitive", "it amplifies the rounding of its operands"
         if vanished:
             layer.explanation += f"; {vanished}"
+
+    def _overflowed_outputs(self, op: int) -> list[int]:
+        """An overflow inside a call may show in no result. Then the first real one stands for it."""
+        outputs = [i for i in self.reference.tasks[op].operator.outputs if i in self.tallies]
+        shown = [i for i in outputs if self._ranges[i].is_spoiled or self._ranges[i].largest > LARGEST]
+        return shown or sorted(outputs, key=lambda i: not is_real(self.tallies[i].operand))[:1]
+
+    def _underflow_of(self, source: LayerError) -> str:
+        vanished = "" if source.index is None else self.target.vanished.get(source.index, "")
+        return f", of which {source} loses {source.underflow:.1%} to underflow{vanished and ': '}{vanished}"

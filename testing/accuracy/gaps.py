@@ -18,9 +18,10 @@ def gaps_of(measurement: Measurement | Float16Measurement, layers: Sequence[Laye
     reasons: dict[str, list[str]] = defaultdict(list)
     for layer in layers:
         tally = measurement.tallies[layer.tensor]
-        if tally.gap:
-            reasons[f"{{}}: {tally.gap}"].append(str(layer))
-        elif tally.own_gap and is_real(tally.operand):
+        if tally.why_not_compared:
+            reasons[f"{{}}: {tally.why_not_compared}"].append(str(layer))
+            continue
+        if tally.own_gap and is_real(tally.operand):
             reasons[f"the own error of {{}}: {tally.own_gap}"].append(str(layer))
         if tally.not_finite:
             reasons["some values of {}: the reference's are NaN or infinite"].append(str(layer))
@@ -29,7 +30,26 @@ def gaps_of(measurement: Measurement | Float16Measurement, layers: Sequence[Laye
             reasons["the operators inside {}: a call is measured as a whole"].append(str(task))
     for task in measurement.matching.left_over() if isinstance(measurement, Measurement) else ():
         reasons["the reference's {}: no partner in the model"].append(str(task))
+    for name in missing_outputs(measurement):
+        reasons["the reference's output {}: the model does not give it, or not by that name"].append(
+            repr(name)
+        )
     return [reason.replace("{}", _listed(subjects), 1) for reason, subjects in reasons.items()]
+
+
+def missing_outputs(measurement: Measurement | Float16Measurement) -> list[str]:
+    """The reference's outputs that the model lacks, or whose key its signature gives to another tensor."""
+    if not isinstance(measurement, Measurement):
+        return []
+    model, reference, partners = measurement.model, measurement.reference, measurement.matching.partners
+    roots = {i: reference.root(partners[i].tensor) for i in model.trace.graph.table.outputs if i in partners}
+    by_key = {model.aliases[i]: root for i, root in roots.items() if model.aliases.get(i)}
+    missing = []
+    for index in dict.fromkeys(reference.trace.graph.table.outputs):
+        key, root = reference.aliases.get(index, ""), reference.root(index)
+        if index not in reference.constants and (root not in roots.values() or by_key.get(key, root) != root):
+            missing.append(key or reference.name(index))
+    return missing
 
 
 def _listed(subjects: Sequence[str]) -> str:

@@ -70,9 +70,9 @@ def layer_of(side: Side, index: int, tally: Tally, signature: str | None) -> Lay
         own_snr=tally.own_snr,
         clipped=tally.clipped_share,
         range_used=tally.range_used,
-        explanation=tally.gap or tally.own_gap,
+        explanation=tally.why_not_compared or tally.own_gap,
     )
-    if tally.gap:
+    if tally.why_not_compared:
         return layer
     if not is_real(tally.operand):
         layer.differing = tally.differing / max(tally.values, 1)

@@ -43,7 +43,7 @@ class Tally:
     own_gap: str = ""  # why it has none of its own
     values: int = 0
     differing: int = 0  # counted for indices and masks, to which a ratio does not apply
-    not_finite: int = 0
+    not_finite: int = 0  # in the reference, and so not compared
     clipped: int = 0
     signal: float = 0
     accumulated_error: float = 0
@@ -83,8 +83,7 @@ class Tally:
             self.differing += int(np.count_nonzero(stored != reference))
             return
         real, reference = to_real(stored, self.operand), self._bounded(reference)
-        is_same = (real == reference) | (np.isnan(real) & np.isnan(reference))
-        self.not_finite += int(np.count_nonzero(~(np.isfinite(reference) | is_same)))
+        self.not_finite += int(np.count_nonzero(~(np.isfinite(reference) | (real == reference))))
         self.clipped += int(np.count_nonzero(clipped(reference, self.operand)))
         self.signal += power(reference)
         self.accumulated_error += squared_error(real, reference)
@@ -93,9 +92,9 @@ class Tally:
         self.rows.add(real, reference)
         if self.is_output and real.size > 1:
             tops = [np.squeeze(x).argmax(-1) for x in (real, reference)]
-            has_nan = np.isnan(np.squeeze(real)).any(-1)
-            self.ranked += tops[0].size
-            self.agreeing += int(np.count_nonzero((tops[0] == tops[1]) & ~has_nan))
+            has_top, is_ranked = (~np.isnan(np.squeeze(x)).any(-1) for x in (real, reference))
+            self.ranked += int(np.count_nonzero(is_ranked))
+            self.agreeing += int(np.count_nonzero((tops[0] == tops[1]) & has_top & is_ranked))
 
     def add_own(self, real: Array, reference: Array, ideal: Array, reweighted: Array) -> None:
         """`real` is from the operator alone.
@@ -141,10 +140,15 @@ class Tally:
         return np.nan_to_num(real, nan=np.nan) if scales_of(self.operand) else real
 
     @property
+    def why_not_compared(self) -> str:
+        is_blank = 0 < self.values == self.not_finite
+        return self.gap or "the reference's values are all NaN or infinite" * is_blank
+
+    @property
     def accumulated_snr(self) -> float | None:
-        return (
-            None if self.gap or not is_real(self.operand) else decibels(self.signal, self.accumulated_error)
-        )
+        if self.why_not_compared or not is_real(self.operand):
+            return None
+        return decibels(self.signal, self.accumulated_error)
 
     @property
     def own_snr(self) -> float | None:

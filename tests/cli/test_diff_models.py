@@ -128,3 +128,8 @@ def test_against_float16(measure, oneop):
     assert (
         "--recipe-out" in oneop("diff", "float.tflite", "--against", "float16", "--recipe-out", "x").refusal
     )
+
+
+def test_the_page_and_the_recipe_cannot_share_a_file(measure):
+    outcome = measure("--html", "out", "--recipe-out", Path("out").absolute())
+    assert (outcome.status, "two outputs" in outcome.err, Path("out").exists()) == (2, True, False)

@@ -12,7 +12,7 @@ from oneop.testing.tracing.cutting import why_inseparable
 
 from .formats import new_formats
 from .mixing import Mixer, Moves, Precision
-from .search import FEWEST_TRIALS, Search
+from .search import FEWEST_TRIALS, Search, is_worth
 
 _TRIALS = 200  # mixtures that the default budget tries; a smaller one goes to fewer samples first
 _DEFAULT_WORK = 10**11  # in the units of `max_work`; a larger model gets fewer runs by default
@@ -43,6 +43,7 @@ class Fix:
     ceiling: float  # with every layer that can be moved in float
     steps: list[FixStep]
     samples: int  # how many of the runs it was measured on
+    searched: int  # and how many of those the search saw
     runs: int  # of the budget
     stopped_early: bool  # a larger budget may find fewer layers
 
@@ -79,20 +80,32 @@ def find_fix(
     if not mixer.movable:
         return "no quantized operator has a partner that could replace it"
     search = Search(mixer, budget // count, progress)
-    before = mixer.snr({index: [x.results[index] for x in mixer.samples] for index in scored})
-    if not math.isclose(search.in_float(()), before, abs_tol=0.1):
+    if not math.isclose(search.in_float(()), mixer.unmoved_snr, abs_tol=0.1):
         return "its operators do not give the model's outputs when they run one by one"
-    ceiling = search.in_float(mixer.movable)
+    search.in_float(mixer.movable)  # the ceiling, while the budget lasts
     order = _measure_effects(search, layers)
     if any(scales_of(slot.operand) for op in order for x in mixer.twins[op].tasks for slot in x.outputs):
         return "the reference is quantized too, and a fix needs the float original"
-    steps, reached, charged = [], before, set[int]()
-    for moves, snr in search.fix(order, goal):
-        tasks = [model.tasks[op] for op in sorted(moves)]
+    parts, judge = search.fix(order, goal), search
+    if count < len(measurement.samples):  # a fix looks better on the inputs that chose it than on others
+        judge = Search(Mixer(measurement, measurement.samples), len(parts) + 1, progress)
+    before, steps = judge.mixer.unmoved_snr, _steps(judge, parts)
+    if steps and not is_worth(before, steps[-1].snr, goal):
+        steps = []
+    ceiling, runs = judge.in_float(mixer.movable), (budget // count - search.left) * count
+    return Fix(before, ceiling, steps, len(measurement.samples), count, runs, search.stopped_early)
+
+
+def _steps(search: Search, parts: Sequence[Moves]) -> list[FixStep]:
+    mixer, model = search.mixer, search.mixer.model
+    steps, reached, moved, charged = [], mixer.unmoved_snr, dict[int, Precision](), set[int]()
+    for moves in parts:
+        moved |= moves
+        snr, tasks = search.snr(moved), [model.tasks[op] for op in sorted(moves)]
         listed = [Move(x.index, str(x.op), model.name(x.operator.outputs[0]), moves[x.index]) for x in tasks]
         steps.append(FixStep(listed, snr, snr - reached, *_cost(mixer, moves, charged)))
         reached = snr
-    return Fix(before, ceiling, steps, count, (budget // count - search.left) * count, search.stopped_early)
+    return steps
 
 
 def _measure_effects(search: Search, layers: Sequence[LayerError]) -> tuple[int, ...]:
@@ -113,7 +126,9 @@ def _measure_effects(search: Search, layers: Sequence[LayerError]) -> tuple[int,
 
 def _note_amplification(layer: LayerError, origin: LayerError | None) -> None:
     """A slight error may cost the outputs much, as in a small variance. Then its source is not to blame."""
-    if layer.effect_snr is None or layer.own_snr is None or layer.effect_snr > layer.own_snr - _AMPLIFIED:
+    if not layer.cause or layer.effect_snr is None or layer.own_snr is None:
+        return
+    if layer.effect_snr > layer.own_snr - _AMPLIFIED or layer.own_snr == -math.inf:
         return
     remark = f"later layers amplify its own error of {layer.own_snr:.1f} dB"
     if origin is None:

@@ -56,6 +56,11 @@ class Mixer:
         self._cuts: dict[Hashable, IsolatedOperator] = {}
         self._last: dict[int, _Result] = {}
 
+    @property
+    def unmoved_snr(self) -> float:
+        """That of the model as it is."""
+        return self.snr({i: [x.results[i] for x in self.samples] for i in self.measurement.scored})
+
     def snr(self, results: Mapping[int, Sequence[Array]]) -> float:
         """That of the worst output."""
         ratios = []

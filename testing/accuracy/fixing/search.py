@@ -98,13 +98,13 @@ class Search:
     def _scope(self, op: int) -> str:
         return scope_of(self.mixer.model.name(self.mixer.model.tasks[op].operator.outputs[0]))
 
-    def fix(self, order: Ops, wanted: float | None) -> list[tuple[Moves, float]]:
-        """The fewest of these that reach the goal or come near it, in steps, with the ratio after each."""
+    def fix(self, order: Ops, wanted: float | None) -> list[Moves]:
+        """The fewest of these that reach the goal or come near it, in steps."""
         curve = {
             count: self.in_float(order[:count]) for count in _counts(len(order), min(self.left // 3, 14))
         }
         before, goal = self.in_float(()), self._goal(curve, wanted)
-        if not goal > before + (0 if wanted is not None and before < wanted else _SLACK):
+        if not is_worth(before, goal, wanted):
             return []
         passes = [
             Pass[Ops](name, edits, lambda ops, dropped: tuple(op for op in ops if op not in dropped))
@@ -136,7 +136,7 @@ class Search:
         one_more_bit = min(before + _ONE_BIT, best - _STEP, _ENOUGH)
         return max(bargain - _SLACK, one_more_bit, min(_USABLE, best - _SLACK))
 
-    def _steps(self, ops: Ops, goal: float) -> list[tuple[Moves, float]]:
+    def _steps(self, ops: Ops, goal: float) -> list[Moves]:
         """Parts that each gain something. A part gets 16 bits if that is nearly as good as float."""
         final, ends, reached = self.in_float(ops), [0], self.in_float(())
         for count in _counts(len(ops), self.left // 2)[1:-1]:
@@ -152,10 +152,12 @@ class Search:
             }
             if self.left >= len(parts) + 1 and self.snr(narrower) >= max(goal, min(final, _ENOUGH) - _SLACK):
                 moves = narrower
-        return [
-            ({op: moves[op] for op in part}, self.snr({op: moves[op] for op in ops[:end]}))
-            for part, end in zip(parts, [*ends[1:], len(ops)], strict=True)
-        ]
+        return [{op: moves[op] for op in part} for part in parts]
+
+
+def is_worth(before: float, after: float, wanted: float | None) -> bool:
+    """A slight gain counts only if it passes the gate."""
+    return after > before + _SLACK or (wanted is not None and before < wanted <= after)
 
 
 def _counts(total: int, most: int) -> list[int]:

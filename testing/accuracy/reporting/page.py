@@ -18,7 +18,11 @@ _FIX_HEADERS = ("#", "operator", "step", "move to", "output dB after the step")
 
 
 def render(report: "QuantizationReport") -> str:
-    columns = FLOAT16 if report.is_float16 else QUANTIZED
+    columns = {
+        header: cell
+        for k, (header, cell) in enumerate((FLOAT16 if report.is_float16 else QUANTIZED).items())
+        if k <= Table.name_column or any(x.text or x.note for x in map(cell, report.layers))
+    }
     ids = {id(layer): f"row-{position}" for position, layer in enumerate(report.layers)}
     marked = {id(layer) for layer in report.overflows or report.worst[:NAMED]}
 

@@ -25,6 +25,7 @@ class Section:
     layers: list[LayerError]
     outputs: list[LayerError]
     gaps: list[str]
+    missing_outputs: list[str]  # of the reference
     is_unrelated: bool
     fix: Fix | None = None
     why_no_fix: str = ""  # if the search could not be made
@@ -82,13 +83,16 @@ class QuantizationReport:
 
     @property
     def status(self) -> Status:
-        """It is incomplete if a signature could not be run, an output was not compared, or none was gated."""
+        """It is incomplete if a signature did not run, an output was not compared, or the gate has a gap."""
         if any(section.is_unrelated for section in self.sections):
             return "unrelated"
         if self.overflows or self.below:
             return "overflows" if self.overflows else "below"
         has_outputs = all(x.accumulated_snr is not None or x.differing is not None for x in self.outputs)
-        has_gate = self.min_snr is None or any(x.accumulated_snr is not None for x in self.outputs)
+        has_gate = self.min_snr is None or (
+            any(x.accumulated_snr is not None for x in self.outputs)
+            and not any(section.missing_outputs for section in self.sections)
+        )
         return (
             "measured"
             if self.outputs and has_outputs and has_gate and self.ran_every_signature

@@ -59,10 +59,12 @@ def _verdict(report: "QuantizationReport") -> Iterator[str]:
             yield f"Output {x.name!r} has {in_decibels(x.accumulated_snr)}, below the {least} required."
         if ungated := [repr(x.name) for x in report.outputs if x.accumulated_snr is None]:
             yield f"Not held to {least}, for want of a ratio: {', '.join(ungated[:_LISTED])}."
+        if missing := [repr(name) for section in report.sections for name in section.missing_outputs]:
+            yield f"Not held to {least}, as the model does not give them: {', '.join(missing[:_LISTED])}."
 
 
 def _overflows(report: "QuantizationReport") -> Iterator[str]:
-    first, *others = report.overflows
+    first, *others = {x.label: x for x in report.overflows}.values()  # one for each operator
     how = "to overflow" if first.cause == "overflow" else "that is not finite"
     yield f"The first {how} in float16 is {first.label}: {first.explanation}."
     yield from (f"Then {x.label}: {x.explanation}." for x in others[: NAMED - 1])
@@ -110,9 +112,11 @@ def _fix(section: "Section") -> Iterator[str]:
 
 
 def _search(fix: Fix, runs: int) -> str:
-    samples = f", on {fix.samples:,} of the {runs:,} inputs" if fix.samples < runs else ""
+    samples = f", on {fix.searched:,} of the {runs:,} inputs" if fix.searched < runs else ""
     more = "; a larger budget may find fewer layers" if fix.stopped_early else ""
     search = f"The search took {_counted(fix.runs, 'run')}{samples}{more}."
+    if fix.searched < fix.samples:
+        search += f" The fix was then measured on {fix.samples:,}."
     if fix.ceiling > _NEGLIGIBLE:
         return search
     return f"Moving every layer to float would give {fix.ceiling:.1f} dB. {search}"

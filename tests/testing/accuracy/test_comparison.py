@@ -157,3 +157,43 @@ def test_the_worst_row_and_the_top_class():
     assert (output.accumulated_snr > 40, output.worst_row, output.worst_row_snr) == (True, [2], 0)
     assert output.top_agreement == 0.75
     assert "0.0 dB in row [2]" in str(report)
+
+
+def two_outputs(kept=("abs", "neg")):
+    graph = GraphBuilder()
+    x = graph.input("x", f32[8])
+    results = {name: graph.op(name.upper(), x, name=name) for name in ("abs", "neg", "log")}
+    for name in kept:
+        graph.output(results[name])
+    graph.signature("main")
+    return graph.build()
+
+
+@pytest.mark.parametrize("is_float16", [False, True])
+def test_an_output_that_is_all_nan_does_not_pass_as_exact(is_float16):
+    model = two_outputs(["abs", "log"])
+    against = "float16" if is_float16 else model
+    report = quantization_error(model, against, -np.ones(8, np.float32), min_snr=20)
+    log = by_name(report)["log"]
+    assert (report.status, log.accumulated_snr, log.top_agreement) == ("incomplete", None, None)
+    report = quantization_error(model, against, np.float32([-1, 1] * 4), min_snr=20)
+    assert report.status == "measured"
+    assert "some values of op 2 (LOG)" in report.not_compared()[0]
+
+
+def test_the_gate_needs_every_output_of_the_reference_under_its_name():
+    swapped, x = two_outputs(), np.ones(8, np.float32)
+    first, second = swapped.signature_defs[0].outputs
+    first.name, second.name = second.name, first.name
+    for model in two_outputs(["abs"]), swapped:
+        assert quantization_error(model, two_outputs(), x).status == "measured"
+        report = quantization_error(model, two_outputs(), x, min_snr=20)
+        assert (report.status, "does not give" in report.not_compared()[0]) == ("incomplete", True)
+    assert quantization_error(two_outputs(["neg", "abs"]), two_outputs(), x, min_snr=20).status == "measured"
+
+
+def test_the_gate_needs_every_signature_of_the_reference():
+    model = two_signatures()
+    del model.signature_defs[1]
+    assert quantization_error(model, two_signatures()).status == "measured"
+    assert quantization_error(model, two_signatures(), min_snr=20).status == "incomplete"

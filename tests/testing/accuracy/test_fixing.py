@@ -19,7 +19,7 @@ def attention(is_int8, floats=(), blocks=1):
 
     def op(name, kind, spec, *operands):
         spec = spec if is_int8 and name not in floats else f32
-        given, codes = [], i8.range(0, 1) if name == "y" else UNIT
+        given, codes = [], {"y": i8.range(0, 1), "shares": WIDE}.get(name, UNIT)
         for each in operands:
             if hasattr(each, "index") and (specs[each.index] is f32) != (spec is f32):
                 each = (
@@ -162,3 +162,30 @@ def test_a_bias_that_the_quantizer_would_saturate_stays_out_of_16_bits(size, pre
     int8 = model(UNIT, i8.range(-40, 40), i8.range(-2.5, 2.5), i8.symmetric, i32)
     fix = quantization_error(int8, model(f32, f32, f32, f32.constant, f32), SAMPLES).fix
     assert (fix.moves[0].op, fix.moves[0].precision) == ("FULLY_CONNECTED", precision)
+
+
+def test_a_fix_that_was_found_on_one_input_is_measured_on_all():
+    samples = SCORES * np.float32([0.2, 1, 1])[:, None, None]
+    report = quantization_error(attention(True), attention(False), samples, budget=60)
+    whole = quantization_error(attention(True), attention(False), samples).fix
+    assert (report.fix.searched, report.fix.samples, whole.searched) == (1, 3, 3)
+    assert report.fix.before == pytest.approx(report.outputs[0].accumulated_snr)
+    assert report.fix.ceiling == pytest.approx(whole.ceiling)
+    by_hand = attention(True, floats=[name.partition("/")[2] for name in names(report.fix)])
+    (output,) = quantization_error(by_hand, attention(False), samples, budget=0).outputs
+    assert output.accumulated_snr == pytest.approx(report.fix.snr, abs=2)
+
+
+def test_no_layer_is_moved_for_nothing_when_the_gate_is_out_of_reach():
+    report = quantization_error(network(i8), network(), SAMPLES * 255, min_snr=20)
+    assert (report.status, report.fix.steps) == ("below", [])
+
+
+def test_an_exact_layer_is_not_said_to_be_amplified():
+    model, reference = GraphBuilder(), GraphBuilder()
+    for graph, x, narrow in (model, UNIT, i8.range(-0.2, 0.2)), (reference, f32, f32):
+        flat = graph.op("RESHAPE", x[4, 4], [16], name="flat")
+        graph.output(graph.op("ADD", flat, flat, output=narrow))
+    report = quantization_error(model, reference)
+    assert (by_name(report)["flat"].own_snr, by_name(report)["flat"].explanation) == (np.inf, "")
+    assert "Worst row dB" not in report.to_html()  # no layer has the figure

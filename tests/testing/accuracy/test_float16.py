@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from quantized_pairs import SAMPLES, network, weights
 
-from oneop import GraphBuilder, SingleOpModel, UsageError, f32, i8
+from oneop import GraphBuilder, SingleOpModel, UsageError, f32, i8, i32
 from oneop.testing import diff, quantization_error
 
 
@@ -75,3 +75,26 @@ def test_refusals():
         quantization_error(network(i8), "float16")
     with pytest.raises(UsageError, match="quantization_error"):
         diff(network(), "float16")
+
+
+def test_the_verdict_names_the_epsilon_that_rounds_to_zero():
+    graph = GraphBuilder()
+    graph.output(graph.op("RSQRT", graph.op("ADD", graph.op("RELU", f32[64]), np.float32([1e-12]))))
+    assert "1e-12, rounds to 0" in quantization_error(graph, "float16").summary()[0]
+
+
+def test_a_loop_overflows_once_and_only_in_the_results_that_do():
+    condition, body, graph = GraphBuilder(), GraphBuilder(), GraphBuilder()
+    (i, *_), (k, x, y, z) = (
+        [g.input(name, f32[2] if name != "i" else i32[1]) for name in "ixyz"] for g in (condition, body)
+    )
+    condition.output(condition.op("LESS", i, [6]))
+    for result in body.op("ADD", k, [1]), body.op("NEG", x), *(body.op("MUL", v, [10.0]) for v in (y, z)):
+        body.output(result)
+    calls = {"cond_subgraph_index": condition, "body_subgraph_index": body}
+    start = graph.input("x", f32[2])
+    results = graph.op("WHILE", np.int32([0]), start, start, start, **calls)
+    graph.output(graph.op("ADD", results[1], results[2]))
+    report = quantization_error(graph, "float16", np.float32([1, 0.5]))
+    assert [layer.tensor for layer in report.overflows] == [result.index for result in results[2:]]
+    assert "Then op" not in str(report)
