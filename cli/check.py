@@ -122,7 +122,9 @@ def _sweep(args: argparse.Namespace, reporting: dict[str, Any]) -> Sweep:
             return sweep(
                 against, args.ops, args.type, executor=executor, on_row=show, progress=advance, **how
             )
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        for line in str(interrupt).splitlines():  # the findings of the row that was under way
+            note(line)
         for result in so_far:
             _print(args, result)
         raise

@@ -23,6 +23,10 @@ TIMEOUT = 300.0  # seconds for one invoke
 # Of a failure.
 Kind = Literal["values", "overrun", "overread", "clobber", "in_place", "crash", "hang", "exception", "error"]
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]{6,}(?=>)")  # in the repr of an object; it differs in each run
+_ASSERTION = re.compile(r"assert|check failed|what\(\)|unreachable|LLVM ERROR", re.IGNORECASE)
+_COMPLAINT = re.compile("error|fail|fatal|assert", re.IGNORECASE)
+_BRACKETED = re.compile(r"[(\[{].*[)\]}]")
+_MOST_READ = 2000  # characters of a log or a message
 WINDOWS_CRASHES = 0xC0000000  # statuses from here on are those of unhandled exceptions
 
 
@@ -163,9 +167,12 @@ def failure(name: str, status: int, log: bytes) -> BackendError:
         how = f"was killed by signal {-status}{names.get(-status, '')}"
     else:
         how = f"crashed with status 0x{status:X}" if is_crash else f"exited with status {status}"
-    # One stray write may end in any signal, so all crashes have one cause.
-    kind: Kind = "crash" if is_crash else "error"
-    return BackendError(with_log(f"{name} {how}", log), kind=kind, cause="" if is_crash else how)
+    message, lines = with_log(f"{name} {how}", log), _last_lines(log)
+    if is_crash:  # one stray write may end in any signal, so only a failed assertion tells crashes apart
+        assertions = filter(_ASSERTION.search, lines) if status == -signal.SIGABRT else ()
+        return BackendError(message, kind="crash", cause=wording(" ".join(assertions)))
+    complaints = list(filter(_COMPLAINT.search, lines)) or lines[-1:]
+    return BackendError(message, cause=f"{how}: {wording(' '.join(complaints))}")
 
 
 def hang(name: str, timeout: float) -> BackendError:
@@ -177,7 +184,16 @@ def without_numbers(text: str) -> str:
     return re.sub(r"oneop-\w+|-?\b\d[\w.]*(, -?\d+)*", "N", text)
 
 
+def wording(message: str) -> str:
+    """The plain words of a message, each once. Paths, lists and numbered names vary from model to model."""
+    words = (word.strip("'\"`.,:;!?") for word in _BRACKETED.sub(" ", message[:_MOST_READ]).split())
+    return " ".join(dict.fromkeys(word for word in words if re.fullmatch(r"([^\W\d]|::)+", word)))
+
+
 def with_log(message: str, log: bytes) -> str:
-    lines = log[-2000:].decode(errors="replace").splitlines()
-    telling = [line.strip() for line in lines if line.strip() and not line.startswith("INFO:")]
-    return ": ".join([message, " / ".join(telling[-3:])]) if telling else message
+    return ": ".join([message, " / ".join(lines)]) if (lines := _last_lines(log)) else message
+
+
+def _last_lines(log: bytes) -> list[str]:
+    lines = log[-_MOST_READ:].decode(errors="replace").splitlines()
+    return [line.strip() for line in lines if line.strip() and not line.startswith("INFO:")][-3:]

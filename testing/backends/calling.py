@@ -16,7 +16,7 @@ import numpy as np
 
 from oneop.schema.errors import UsageError
 
-from .backend import WINDOWS_CRASHES, BackendError, DeclinedError
+from .backend import WINDOWS_CRASHES, BackendError, DeclinedError, wording
 from .fences import Fence, copy_of
 from .guards import guarded, watching
 
@@ -137,7 +137,8 @@ def raised(error: BaseException, name: str, arguments: Sequence[Any]) -> Backend
         details.append(f"It was called with {given}{'s' * (count != 1)}.")
     type_name = type(error).__name__
     message = f"{name} raised {type_name}{place}{f': {error}' if str(error) else ''}"
-    return BackendError(message, kind="exception", cause=type_name + place, details=details)
+    cause = f"{type_name}{place}: {wording(str(error))}"
+    return BackendError(message, kind="exception", cause=cause, details=details)
 
 
 def _is_caught_crash(error: BaseException) -> bool:

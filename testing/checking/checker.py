@@ -27,12 +27,12 @@ from oneop.testing.generate.claims import UnclaimedError
 from oneop.testing.generate.search.registry import Form, form_of
 from oneop.testing.judging.contracts import ContractSource
 from oneop.testing.models.sources import Source
-from oneop.testing.reducing.faults import SHRINK_CALLS
+from oneop.testing.reducing.faults import SHRINK_CALLS, Fault
 from oneop.testing.reducing.recipes import Where
 from oneop.testing.reducing.trials import Draft, Family
 
 from .coverage import Coverage
-from .failures import distinct_failures, gravity
+from .failures import Stop, distinct_failures, gravity
 from .keys import row_name
 from .saved import clear_failures
 from .settings import Settings
@@ -104,37 +104,42 @@ def verdict_on(
 ) -> Verdict:
     """The search, for any family of cases. It gives up if its first `most_declined` are all declined."""
     examiner, compared, reason = settings.examiner(backend), 0, ""
-    lost: LostError | None = None
+    stop: Stop | None = None
+    fault: Fault[Draft] | None = None
     unloadable: Counter[str] = Counter()
     triage = triage or Triage(family, settings.keep_going, settings.shrink_calls)
     firsts: dict[Hashable, Sorted[Draft]] = {}
     counts: Counter[Hashable] = Counter()
-    for draft in drafts:
-        try:
-            fault = examiner.fault_in(family.record(draft))
-        except LostError as error:
-            lost = error
-            break
-        except UnclaimedError as error:
-            reason = reason or str(error)
-            continue
-        except DeclinedError as error:
-            reason = str(error)
-            if isinstance(error, LoadError) and not is_honest_refusal(reason):
-                unloadable[without_numbers(reason)] += 1
-            coverage.add_declined(family.features(draft), reason)
-            if not compared and coverage.reasons.total() >= most_declined:
+    try:
+        for draft in drafts:
+            try:
+                fault = examiner.fault_in(family.record(draft))
+            except UnclaimedError as error:
+                reason = reason or str(error)
+                continue
+            except DeclinedError as error:
+                reason = str(error)
+                if isinstance(error, LoadError) and not is_honest_refusal(reason):
+                    unloadable[without_numbers(reason)] += 1
+                coverage.add_declined(family.features(draft), reason)
+                if not compared and coverage.reasons.total() >= most_declined:
+                    break
+                continue
+            compared += 1
+            coverage.add_compared(family.features(draft, examiner.fallback))
+            progress()
+            found = triage(fault, examiner, compared) if fault else None
+            if found:
+                firsts.setdefault(found.key, found)
+                counts[found.key] += 1
+            if compared == settings.cases or (found and not found.is_minor and not settings.keep_going):
                 break
-            continue
-        compared += 1
-        coverage.add_compared(family.features(draft, examiner.fallback))
-        progress()
-        found = triage(fault, examiner, compared) if fault else None
-        if found:
-            firsts.setdefault(found.key, found)
-            counts[found.key] += 1
-        if compared == settings.cases or (found and not found.is_minor and not settings.keep_going):
-            break
+    except (LostError, KeyboardInterrupt) as error:
+        if fault and not firsts:  # it was still being sorted
+            firsts[None], counts[None] = Sorted(fault, None), 1
+        if not firsts:
+            raise
+        stop = error
     # Crashes and their kin have few symptoms, and must not be crowded out by those of wrong values.
     chosen = sorted(firsts.values(), key=lambda x: (x.is_minor, x.fault.kind == "values", -counts[x.key]))
     chosen = chosen[: _MOST_SHRUNK if settings.keep_going else 1]
@@ -145,7 +150,7 @@ def verdict_on(
         clear_failures(folder, row_name(form).__eq__)
     used = dict(backend.contract.used) if backend.contract else {}  # shrinking would fill them
     failures = distinct_failures(
-        form, faults, family, examiner, settings.shrink_calls, folder, settings.keep_going, lost
+        form, faults, family, examiner, settings.shrink_calls, folder, settings.keep_going, stop
     )
     return Verdict(
         compared=compared,

@@ -17,6 +17,7 @@ from oneop.testing.reducing.trials import Draft, Family
 from .explanations import known_causes, passing_roundings
 from .keys import key_for
 
+Stop = LostError | KeyboardInterrupt  # what ends a search early
 # The gravest come first.
 _HEADLINES: dict[Kind, str] = {
     "overrun": "writes out of bounds on",
@@ -78,11 +79,11 @@ def distinct_failures(
     budget: int,
     folder: Path | None,
     is_numbered: bool,
-    lost: LostError | None = None,
+    stop: Stop | None = None,
 ) -> tuple[Failure, ...]:
     """From the first fault of each symptom, and the count of its cases.
 
-    Once the backend is `lost`, the faults are saved as they are, and then that error is raised.
+    After a `stop`, the faults are saved as they are, and then it is raised again with their reports.
     """
     failures: list[Failure] = []
     smallest: list[Fault[Draft]] = []  # for each of them
@@ -101,9 +102,9 @@ def distinct_failures(
             keyed(Shrunk(first, first)).case.save(home)
         steps, result = [first], Shrunk(first, first, stopped_early=True)
         try:
-            result = result if lost else shrunk(first, family, examiner, budget, steps.append)
-        except LostError as error:
-            lost, result = error, Shrunk(first, steps[-1], len(steps) - 1, stopped_early=True)
+            result = result if stop else shrunk(first, family, examiner, budget, steps.append)
+        except (LostError, KeyboardInterrupt) as error:
+            stop, result = error, Shrunk(first, steps[-1], len(steps) - 1, stopped_early=True)
         known = next((k for k, x in enumerate(smallest) if _explains(x, result.smallest, family)), None)
         if known is not None:
             failures[known] = replace(failures[known], count=failures[known].count + count)
@@ -112,9 +113,12 @@ def distinct_failures(
         failures.append(replace(keyed(result), count=count, folder=home))
         if home:
             failures[-1].case.save(home)
-    if lost:
+    if stop:
         reports = [x.case.about + (f"\nSaved {x.folder}" if x.folder else "") for x in failures]
-        raise LostError(lost.message, "\n\n".join(["The findings so far:", *reports]) if reports else "")
+        findings = "\n\n".join(["The findings so far:", *reports]) if reports else ""
+        raise (
+            LostError(stop.message, findings) if isinstance(stop, LostError) else KeyboardInterrupt(findings)
+        )
     return tuple(failures)
 
 

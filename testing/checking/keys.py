@@ -31,7 +31,7 @@ def key_for(form: Form, fault: Fault[Draft], needs: Collection[Hashable], backen
 def symptom_of(fault: Fault[Draft], backend_name: str) -> str:
     if fault.kind == "values":
         return "shape" if fault.cause else _ONE_STEP if fault.is_off_by_one else _VALUES
-    if fault.kind not in ("error", "exception"):
+    if fault.kind not in ("error", "exception") and not (fault.kind == "crash" and fault.cause):
         return fault.kind
     # A command's path, or a line of its source, may change from one night to the next.
     cause = without_numbers(fault.cause.replace(without_numbers(backend_name), ""))

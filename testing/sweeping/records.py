@@ -27,6 +27,7 @@ _FAILURE = {
     "summary": str,
     "report": list,
     "features": dict,
+    "count": int,
     "is_new": bool,
     "case": dict,
 }
@@ -131,6 +132,8 @@ def checked_row(place: str, row: Any) -> Record:
         _require_fields(row, _ROW)
         for failure in row["failures"]:
             _require_fields(failure, _FAILURE)
+        if not 0 <= row["failed"] <= row["compared"] < 2**63:
+            raise ValueError("its counts of models are impossible")
         row_gravity(row)
         sum(row["allowances_used"].values()) + sum(row["unloadable"].values())
     except (ValueError, TypeError) as error:

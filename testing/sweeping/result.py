@@ -68,6 +68,7 @@ class Sweep:
         return [
             f"Failures: {len(new):,} new, and {known:,} that the baseline has.",
             *new,
+            *(f"Worse: {name_of(row)}: {row['worse']}" for row in rows if row.get("worse")),
             *self.gaps(),
             *(f"Now declined: {name}" for row in rows for name in row["now_declined"]),
             *(f"Fixed: {key}" for row in rows for key in row["fixed"]),

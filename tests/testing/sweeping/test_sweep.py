@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 from oneop import Error, Interpreter, SingleOpModel, UsageError, f32
 from oneop.schema.reader import load
 from oneop.testing import Case, merge_reports, sweep
-from oneop.testing.backends.backend import Backend, LoadError
+from oneop.testing.backends.backend import Backend, LoadError, failure, wording
 from oneop.testing.checking.keys import covers
 from oneop.testing.sweeping.replayed import KnownCases
 from oneop.testing.sweeping.workers import WorkerPool
@@ -99,6 +100,54 @@ def test_a_known_fault_hides_no_other_in_its_row():
     news = {x["key"].split("/")[-1]: x["is_new"] for x in result.rows[0]["failures"]}
     assert {is_new for needs, is_new in news.items() if "stride" in needs} == {False}
     assert {is_new for needs, is_new in news.items() if "activation" in needs} == {True}
+
+
+def test_another_message_from_the_same_line_is_new():
+    def raising(message, **how):
+        return run(Mock(ABS=RuntimeError(message)), "ABS", **how)
+
+    raising("bad layout of Add_12 [1, ?, 3] in /tmp/abc/m.tflite", report="old.jsonl")
+    assert raising("bad layout of Add_7 [] in /tmp/xyz/m.tflite", baseline="old.jsonl")
+    assert not raising("out of registers", baseline="old.jsonl")
+    assert wording("shapes (2,3) (4,) differ on 'axis' -1.") == "shapes differ on axis"
+
+
+def test_a_process_that_ends_badly_goes_by_its_last_words():
+    def causes(status, *logs):
+        return len({failure("cc", status, log).cause for log in logs})
+
+    assert causes(1, b"error: bad layout\n1 problem", b"error: out of registers\n1 problem") == 2
+    assert causes(1, b"fusing RELU\nerror: 3 is too wide", b"error: 17 is too wide") == 1
+    assert causes(-signal.SIGABRT, b"Assertion `rank < 4' failed.", b"Assertion `is_dense' failed.", b"") == 3
+    assert causes(-signal.SIGABRT, b"free(): invalid pointer", b"corrupted top size") == 1
+
+
+def test_a_row_in_which_far_more_models_fail_is_new():
+    (row,) = sweep(Mock(ABS="wrong"), "ABS", f32, cases=20, shrink_calls=0, report="all.jsonl").rows
+    for failed, status in ((17, "passed"), (3, "failed")):
+        Path("old.jsonl").write_text(json.dumps(row | {"failed": failed}))
+        result = merge_reports("all.jsonl", baseline="old.jsonl")
+        assert result.status == status
+    assert "Worse: ABS/float32: 20 of 20 models fail, and in the baseline 3 of 20" in result.news()
+    assert merge_reports("old.jsonl", baseline="all.jsonl")
+
+
+def test_compiling_does_not_call_wrong_values_fixed():
+    run(Mock(ABS="wrong"), "ABS", report="old.jsonl")
+    assert run(Mock(ABS="wrong"), "ABS", baseline="old.jsonl", compile_only=True).rows[0]["fixed"] == []
+
+
+@pytest.mark.parametrize("calls", [1, 12])
+@pytest.mark.parametrize("graphs", [False, True])
+def test_an_interrupted_row_saves_and_reports_what_it_found(calls, graphs):
+    class Interrupted(Mock):
+        def compile(self, content):
+            self.models.append(content)
+            raise KeyboardInterrupt if len(self.models) > calls else ValueError("no")
+
+    with pytest.raises(KeyboardInterrupt, match=r"(?s)findings so far.*ValueError.*Saved"):
+        sweep(Interrupted(), "ABS", f32, graphs=graphs, report="r.jsonl", save="found")
+    assert "/exception-" in Case.load("found/failure_1").failure
 
 
 def test_a_known_failure_covers_only_its_like():
