@@ -58,8 +58,6 @@ class WorkBudget:
                 f"{self.what} takes {self.work:,} units of work, above max_work of {self.limits.max_work:,}"
             )
 
-    spend = charge  # its name in users' rules
-
 
 class Meter:
     """The turns and the work of the subgraphs in one invoke. Compiled loops count in the same words.

@@ -11,9 +11,9 @@ from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.values import PACKED_BITS, Array, ceil_div
 from oneop.testing.cases.c_header import ALIGNMENT, c_values
-from oneop.testing.cases.case import Case, Run, tensor_types
+from oneop.testing.cases.case import Case, tensor_types
 from oneop.testing.tracing.parameters import operand_names, parameters_of
-from oneop.testing.tracing.runs import Trace
+from oneop.testing.tracing.runs import Run, Trace
 from oneop.testing.values.comparing import ErrorBounds, allowed_gaps
 from oneop.testing.values.raw import packed
 

@@ -25,8 +25,7 @@ from oneop.testing.models.endpoints import endpoints
 from oneop.testing.models.forms import forms_in
 from oneop.testing.models.sources import Source, content_of
 from oneop.testing.tracing.cutting import UNSEEDED, draws_unseeded
-from oneop.testing.tracing.runs import Run as Run
-from oneop.testing.tracing.runs import Runs, Trace
+from oneop.testing.tracing.runs import Run, Runs, Trace
 from oneop.testing.values.raw import from_raw
 
 from .evidence import Evidence

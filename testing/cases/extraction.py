@@ -12,9 +12,9 @@ from oneop.schema.errors import ModelError, UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.testing.models.sources import Source, model_of
 from oneop.testing.tracing.cutting import Piece, cut, unread_weights, why_inseparable
-from oneop.testing.tracing.runs import Runs, Trace
+from oneop.testing.tracing.runs import Run, Runs, Trace
 
-from .case import Case, Run
+from .case import Case
 from .folder import write_cases
 
 

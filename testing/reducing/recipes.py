@@ -20,14 +20,14 @@ from oneop.schema.errors import Error
 from oneop.schema.spec import FREE, Spec
 from oneop.testing.backends.backend import DeclinedError
 from oneop.testing.building.operands import definition_for
-from oneop.testing.cases.case import Case, Run
+from oneop.testing.cases.case import Case
 from oneop.testing.generate.search.draw import Recipe
 from oneop.testing.generate.search.features import GROUPS, described
 from oneop.testing.generate.search.fitting import redrawn
 from oneop.testing.generate.search.like import sizes_of
 from oneop.testing.generate.search.pins import unmet
 from oneop.testing.tracing.parameters import accumulators_of, parameters_of
-from oneop.testing.tracing.runs import Trace
+from oneop.testing.tracing.runs import Run, Trace
 
 from .showing import shown
 from .shrinker import Pass, chunks, decrements

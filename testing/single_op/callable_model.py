@@ -23,7 +23,7 @@ from .runners import FinishedModel, InterpreterRunner, ModelRunner, is_own_targe
 
 if TYPE_CHECKING:
     from oneop.testing.backends.choosing import Implementation
-    from oneop.testing.cases.case import Run
+    from oneop.testing.tracing.runs import Run
 
 
 class CallableModel(ABC):
@@ -170,7 +170,8 @@ def _saved(
     runner: ModelRunner, earlier: "tuple[Run, ...] | None", inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> "tuple[Run, ...] | None":
     """Hands a call to the plugin with the runs that made its state, if they are known. Gives the history."""
-    from oneop.testing.cases.case import Case, Run  # most tests save nothing
+    from oneop.testing.cases.case import Case  # most tests save nothing
+    from oneop.testing.tracing.runs import Run
 
     model, is_stateful = runner.model, has_state(runner.model.tables)
     if not harness.on_invoke or (is_stateful and earlier is None):

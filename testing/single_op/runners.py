@@ -23,7 +23,7 @@ from oneop.testing.backends.backend import Backend, BackendError, DeclinedError
 
 if TYPE_CHECKING:
     from oneop.testing.backends.choosing import Implementation
-    from oneop.testing.cases.case import Run
+    from oneop.testing.tracing.runs import Run
 
 _KEPT_BACKENDS = 8
 _backends: list[tuple[object, Backend]] = []  # by what made them, as each may hold a process
