@@ -97,6 +97,7 @@ class Backend(ABC):
     timeout = TIMEOUT  # for a backend that runs in another process
     contract: Contract | None = None  # what it claims
     runs_in_place = False  # it follows a contract's `in_place`
+    keeps_file_shapes = False  # it never resizes a tensor whose shape depends on values
     choice: Any = None  # what the user gave for it
     usual_max_bytes: int | None = None  # for a case, if larger ones would make a search too slow
     is_exclusive = False  # only one of its kind can be open, as with a port

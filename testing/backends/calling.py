@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from oneop.schema.errors import UsageError
+from oneop.schema.wording import counted
 
 from .backend import WINDOWS_CRASHES, BackendError, DeclinedError, wording
 from .fences import Fence, copy_of
@@ -41,7 +42,7 @@ def call(function: Callable[..., Any], name: str, *arguments: Any) -> Any:
     return result
 
 
-class KernelCall(NamedTuple):
+class KernelRequest(NamedTuple):
     name: str
     operands: dict[str, Array | None]  # in order
     parameters: dict[str, Any]
@@ -67,7 +68,7 @@ class _Parameters(SimpleNamespace):
         return guarded(*self._output)
 
 
-def call_kernel(function: Callable[..., Any], request: KernelCall) -> list[Array]:
+def call_kernel(function: Callable[..., Any], request: KernelRequest) -> list[Array]:
     """Omitted operands are None, unless they come last and the function has defaults."""
     name, originals = request.name, request.arrays()
     given = {key: copy_of(key, array, request.fence) for key, array in originals.items()}
@@ -133,8 +134,8 @@ def raised(error: BaseException, name: str, arguments: Sequence[Any]) -> Backend
         details.append(f"For this model, p has: {', '.join(sorted(vars(p)))}")
     elif isinstance(error, TypeError) and not frames:
         count = len(arguments) - bool(p)
-        given = f"p and {count} operand" if p else f"{count} positional argument"
-        details.append(f"It was called with {given}{'s' * (count != 1)}.")
+        given = f"p and {counted(count, 'operand')}" if p else counted(count, "positional argument")
+        details.append(f"It was called with {given}.")
     type_name = type(error).__name__
     message = f"{name} raised {type_name}{place}{f': {error}' if str(error) else ''}"
     cause = f"{type_name}{place}: {wording(str(error))}"

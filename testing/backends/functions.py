@@ -13,7 +13,7 @@ from oneop.testing.tracing.parameters import operand_names, parameters_of
 from oneop.testing.tracing.runs import Trace
 
 from .backend import TIMEOUT, Answer, Backend, BackendError, DeclinedError, Invoke
-from .calling import KernelCall, call_kernel
+from .calling import KernelRequest, call_kernel
 from .fences import Prober
 from .in_place import overwritable, require_same
 from .worker import Worker
@@ -58,7 +58,7 @@ class FunctionBackend(Backend):
         task = trace.graph.tasks[0]
         operands = dict(zip(operand_names(task)[0], trace.operands(task), strict=True))
         slots = zip(operands, task.inputs, strict=True)
-        request = KernelCall(
+        request = KernelRequest(
             self.name,
             operands,
             parameters_of(task),
@@ -78,7 +78,7 @@ class FunctionBackend(Backend):
             require_same(self.name, name, self._call(request._replace(overwritten=name), like), results)
         return results
 
-    def _call(self, request: KernelCall, like: Sequence[Array]) -> list[Array]:
+    def _call(self, request: KernelRequest, like: Sequence[Array]) -> list[Array]:
         if isinstance(self._function, Worker):
             results = self._function.apply(call_kernel, request, timeout=self.timeout)
         else:

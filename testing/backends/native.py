@@ -51,6 +51,7 @@ class NativeBackend(RemoteBackend):
         if importlib.util.find_spec(package) is None:
             raise UsageError(f"running on {name} needs: pip install {package.replace('_', '-')}")
         super().__init__(Worker(name, subject), timeout)
+        self.keeps_file_shapes = runtime == "tflm"
 
 
 @cache

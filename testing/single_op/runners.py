@@ -143,8 +143,10 @@ class BackendRunner(ModelRunner):
         self._backend, self._session, self.name = backend, backend.open(model.content), backend.name
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        if self.name == "tflm" and any(spec.signature is None for spec in self.model.outputs):
-            raise DeclinedError("tflm trusts the shapes in the file, and this output's depends on values")
+        if self._backend.keeps_file_shapes and any(spec.signature is None for spec in self.model.outputs):
+            raise DeclinedError(
+                f"{self.name} trusts the shapes in the file, and this output's depends on values"
+            )
         if any(x.type == TensorType.RESOURCE for x in (*self.model.inputs.values(), *self.model.outputs)):
             raise DeclinedError(f"a resource's handle cannot be passed to or from {self.name}")
         outputs = self._session(inputs)
