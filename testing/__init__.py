@@ -6,9 +6,9 @@ from oneop._lazy import load_name
 
 if TYPE_CHECKING:
     from .accuracy.comparison import quantization_error
-    from .backends.guards import guarded
     from .backends.native import Delegate
-    from .backends.objects import isolated
+    from .backends.user_code.guards import guarded
+    from .backends.user_code.objects import isolated
     from .boards.exporting import export
     from .boards.live.backend import Board, CKernel
     from .boards.replaying import replay
@@ -67,8 +67,8 @@ _HOMES = {
     "checking.graphs": ["check_graphs", "generate_graphs"],
     "checking.reduction": ["reduce"],
     "checking.generating": ["generate_cases"],
-    "backends.objects": ["isolated"],
-    "backends.guards": ["guarded"],
+    "backends.user_code.objects": ["isolated"],
+    "backends.user_code.guards": ["guarded"],
     "backends.native": ["Delegate"],
     "boards.replaying": ["replay"],
     "models.structure": ["all_named", "has_constant", "has_names", "has_ops", "has_shape"],

@@ -14,11 +14,11 @@ from oneop.testing.judging.contracts import Contract
 
 from .backend import TIMEOUT, Backend, BackendSpec
 from .command import CommandBackend, split_command
-from .functions import FunctionBackend
 from .native import RUNTIMES, Delegate, NativeBackend
-from .objects import Compiler, Isolated, adapted, imported, is_backend, name_of, unwrapped
 from .remote import RemoteBackend
 from .target import TargetBackend
+from .user_code.functions import FunctionBackend
+from .user_code.objects import Compiler, Isolated, adapted, imported, is_backend, name_of, unwrapped
 from .worker import DeferredCall, Worker
 
 Implementation = (
@@ -57,7 +57,7 @@ def _chosen(choice: Implementation, rounding: RoundingChoice, timeout: float, fl
         return CommandBackend([os.fspath(word) for word in choice], timeout)
     name = name_of(choice)
     if isinstance(choice, Isolated):
-        from .pickling import pickled  # it needs an extra
+        from .user_code.pickling import pickled  # it needs an extra
 
         copy = pickled(choice.code, name, getattr(unwrapped(choice), "__module__", ""))
         return _in_worker(DeferredCall(pickle.loads, copy), name, rounding, timeout)

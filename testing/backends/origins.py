@@ -16,10 +16,10 @@ from typing import Any
 
 from .backend import Backend
 from .command import CommandBackend
-from .functions import FunctionBackend
 from .native import RUNTIMES, Delegate, NativeBackend
-from .objects import unwrapped
 from .target import TargetBackend
+from .user_code.functions import FunctionBackend
+from .user_code.objects import unwrapped
 
 Origin = dict[str, Any]  # as JSON has it, and empty if the backend cannot be made again
 _LONGEST_SETTING = 1000  # characters

@@ -9,7 +9,7 @@ from oneop.schema.reader import load
 from oneop.schema.values import Array
 
 from .backend import TIMEOUT, Answer, Backend, Invoke
-from .fences import Fence, Prober
+from .user_code.fences import Fence, Prober
 from .worker import Worker
 
 _compiled: dict[int, Invoke] = {}  # in the worker

@@ -12,8 +12,8 @@ from oneop.schema.values import Array
 from oneop.testing.models.sources import has_state
 
 from .backend import Answer, Backend, BackendError, DeclinedError, Invoke
-from .calling import raised
 from .in_place import require_same
+from .user_code.calling import raised
 
 
 class TargetBackend(Backend):

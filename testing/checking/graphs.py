@@ -14,7 +14,7 @@ from oneop.schema.errors import UsageError
 from oneop.schema.spec import Spec
 from oneop.testing.backends.backend import TIMEOUT, Backend
 from oneop.testing.backends.choosing import Implementation
-from oneop.testing.backends.functions import FunctionBackend
+from oneop.testing.backends.user_code.functions import FunctionBackend
 from oneop.testing.cases.c_header import identifier
 from oneop.testing.cases.case import Case
 from oneop.testing.generate.graphs import DEFAULT_GRAPHS, GeneratedGraph, GraphSearch

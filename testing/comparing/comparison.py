@@ -14,8 +14,8 @@ from oneop.schema.reader import load
 from oneop.schema.values import Array
 from oneop.testing.backends.backend import TIMEOUT, Backend, BackendError, DeclinedError, LoadError, Session
 from oneop.testing.backends.choosing import Implementation, backend_for
-from oneop.testing.backends.functions import FunctionBackend
 from oneop.testing.backends.native import RUNTIMES
+from oneop.testing.backends.user_code.functions import FunctionBackend
 from oneop.testing.generate.claims import Claims, contract_of
 from oneop.testing.judging.contracts import TOLERANCE, Contract, ContractSource
 from oneop.testing.judging.judge import Judge

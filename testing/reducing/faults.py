@@ -20,7 +20,7 @@ from oneop.testing.backends.backend import (
     Session,
     without_numbers,
 )
-from oneop.testing.backends.functions import FunctionBackend
+from oneop.testing.backends.user_code.functions import FunctionBackend
 from oneop.testing.cases.case import Case
 from oneop.testing.generate.claims import Claims
 from oneop.testing.judging.contracts import Contract

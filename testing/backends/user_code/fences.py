@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from .backend import BackendError
-from .worker import Worker
+from oneop.testing.backends.backend import BackendError
+from oneop.testing.backends.worker import Worker
 
 if TYPE_CHECKING:  # a worker starts much sooner without it
     from oneop.schema.values import Array

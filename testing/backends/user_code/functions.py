@@ -8,15 +8,15 @@ import numpy as np
 
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.schema.values import Array
+from oneop.testing.backends.backend import TIMEOUT, Answer, Backend, BackendError, DeclinedError, Invoke
+from oneop.testing.backends.in_place import overwritable, require_same
+from oneop.testing.backends.worker import Worker
 from oneop.testing.models.sources import has_state
 from oneop.testing.tracing.parameters import operand_names, parameters_of
 from oneop.testing.tracing.runs import Trace
 
-from .backend import TIMEOUT, Answer, Backend, BackendError, DeclinedError, Invoke
 from .calling import KernelRequest, call_kernel
 from .fences import Prober
-from .in_place import overwritable, require_same
-from .worker import Worker
 
 
 class FunctionBackend(Backend):

@@ -12,8 +12,8 @@ from typing import Any, Protocol, TypeVar, cast
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
 from oneop.schema.values import Array
+from oneop.testing.backends.backend import Answer, Backend, BackendError, Invoke
 
-from .backend import Answer, Backend, BackendError, Invoke
 from .calling import as_arrays, call
 from .fences import Fence, copy_of
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from oneop.schema.errors import UsageError
 from oneop.schema.wording import counted
+from oneop.testing.backends.backend import WINDOWS_CRASHES, BackendError, DeclinedError, wording
 
-from .backend import WINDOWS_CRASHES, BackendError, DeclinedError, wording
 from .fences import Fence, copy_of
 from .guards import guarded, watching
 
