@@ -30,7 +30,7 @@ def _exact_elu(x: Value) -> Value:
 def _exact_logistic(x: Value) -> Value:
     is_tiny = x < LOGISTIC_CUTOFF
     exponential = call_c("expf", select(is_tiny, x, -x))
-    return select(x > LOGISTIC_SATURATION, 1, select(is_tiny, exponential, 1 / (1 + exponential)))
+    return select(is_tiny, exponential, 1 / select(x > LOGISTIC_SATURATION, 1, 1 + exponential))
 
 
 def _exact_hard_swish(x: Value) -> Value:

@@ -86,7 +86,9 @@ class _PermuteLookup:
 def table_reader(table: Array) -> Function:
     """The fastest way that this CPU has to look codes up."""
     if isa().permutes_bytes and table.nbytes == 256:
-        return _PermuteLookup(Memory(table))
+        return _PermuteLookup(
+            Memory(private(table.shape, table.dtype, table))
+        )  # aligned, as it is read often
     return (
         _ShuffleLookup.of(table)
         if isa().shuffle_bytes and table.nbytes == 256

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from oneop.kernels import registry
 from oneop.kernels.builtin import kernel
 from oneop.kernels.index_maps import IndexMap, Padded, Rearranged
+from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.values import DType
 from oneop.kernels.jit.expressions.bound import BoundExpression, Function
 from oneop.kernels.jit.expressions.pointwise import pointwise
@@ -20,7 +21,7 @@ from oneop.kernels.views import View
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
-_MIN_CHANNELS, _MANY_ROWS = 4, 64
+_MANY_ROWS = 64
 
 
 class Tensor(Protocol):
@@ -91,9 +92,9 @@ class TakesEpilogue:
         return math.prod(result[-1:]) if self.by_rows else None
 
     def has_short_rows(self, result: Shape) -> bool:
-        """Whether terms would run on a few lanes at a time, so often that a pass of their own is faster."""
+        """Whether terms would run on half a vector or less, so often that a pass of their own is faster."""
         channels = self.channels(result)
-        return bool(channels and channels < _MIN_CHANNELS and math.prod(result[:-1]) >= _MANY_ROWS)
+        return bool(channels and 2 * channels <= isa().lanes and math.prod(result[:-1]) >= _MANY_ROWS)
 
     def can_store(self, result: Shape, place: View) -> bool:
         """Whether each of its vectors would be contiguous in `place`."""

@@ -41,7 +41,7 @@ def expf(x: Value, *, fused: bool) -> Value:
     rest = multiply_add(wide, math.log2(math.e), _ROUNDER - shifted)
     cubic = multiply_add(rest, _EXP2[3], _EXP2[2])
     cubic = multiply_add(multiply_add(cubic, rest, _EXP2[1]), rest, _EXP2[0])
-    return (cubic * _power_of_two(shifted.view(I64).to(I32))).to(F32)
+    return (cubic * _power_of_two(shifted.view(I32).pick(range(0, 2 * x.lanes, 2)))).to(F32)
 
 
 def _power_of_two(n: Value) -> Value:

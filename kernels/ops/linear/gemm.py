@@ -18,7 +18,7 @@ from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
 from .epilogue import add_bias_and_clamp, requantize
-from .ordered import add_matmul, reserve_products
+from .ordered import matmul_in_order, reserve_products
 from .plans import Arithmetic, BlockwiseSum, Dequantization, DynamicRangeSum, FloatSum, IntegerSum
 
 
@@ -68,7 +68,7 @@ def accumulate_matrices(operands: GemmOperands) -> Steps:
     is_packed = operands.weights.flags.c_contiguous
     weights, packing = operands.packed_weights(None if is_packed else np.ascontiguousarray)
     reserve_products(sums, x.shape[-1])
-    return [*packing, *loading, partial(sums.fill, 0), partial(add_matmul, x, weights, sums)]
+    return [*packing, *loading, partial(matmul_in_order, x, weights, sums)]
 
 
 def accumulate_rows(operands: GemmOperands) -> Steps:

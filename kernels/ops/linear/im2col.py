@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from oneop.kernels.machine.scratch import scratch, temporaries
+from oneop.kernels.machine.scratch import is_constant, scratch, temporaries
 from oneop.kernels.ops.window import Window
 from oneop.kernels.steps import Copy, Step, Steps
 from oneop.schema.values import Array
 
 from .gemm import GemmOperands
-from .ordered import add_matmul, reserve_products, tiles
+from .ordered import add_matmul, matmul_in_order, reserve_products, tiles
 
 _CACHED_VALUES = 1 << 17  # enough to keep BLAS busy, and few enough to stay in the cache
 
@@ -19,12 +19,17 @@ _CACHED_VALUES = 1 << 17  # enough to keep BLAS busy, and few enough to stay in 
 def convolve(window: Window, groups: int, operands: GemmOperands) -> Steps:
     """The weights are `[channels, *sizes, input channels / groups]`. Patches become rows of a matrix."""
     sums = operands.sums
-    if operands.in_order:
+    if operands.in_order and (window.is_mostly_padding or not _may_pad(window, operands.weights)):
         return _convolve_in_order(window, groups, operands)
     if window.is_mostly_padding:
         return _convolve_by_taps(window, groups, operands)
-    weights, packing = operands.packed_weights()
-    matrices = weights.reshape(groups, len(weights) // groups, -1).mT
+    if operands.in_order:
+        matrices, packing = operands.packed_weights(lambda w: w.reshape(groups, len(w) // groups, -1).mT)
+        reserve_products(sums, matrices.shape[1])
+    else:
+        weights, packing = operands.packed_weights()
+        matrices = weights.reshape(groups, len(weights) // groups, -1).mT
+    multiply = matmul_in_order if operands.in_order else np.matmul
     padded, loading = _padded(window, operands)
     patches = window.patches(padded)
     patches = np.moveaxis(patches.reshape(*patches.shape[:-1], groups, -1), -2, 0)
@@ -38,8 +43,13 @@ def convolve(window: Window, groups: int, operands: GemmOperands) -> Steps:
             steps.append(Copy(rows, contiguous))
             rows = contiguous
         into = sums[band].reshape(-1, groups, matrices.shape[2]).swapaxes(0, 1)
-        steps.append(partial(np.matmul, rows.reshape(groups, -1, matrices.shape[1]), matrices, into))
+        steps.append(partial(multiply, rows.reshape(groups, -1, matrices.shape[1]), matrices, into))
     return steps
+
+
+def _may_pad(window: Window, weights: Array) -> bool:
+    """Zeros of padding would turn an infinite weight into NaN."""
+    return not window.is_padded or (is_constant(weights) and bool(np.isfinite(weights).all()))
 
 
 def convolve_depthwise(window: Window, multiplier: int, operands: GemmOperands) -> Steps:
@@ -76,7 +86,7 @@ def convolve_transposed(window: Window, channel_axis: int, operands: GemmOperand
 
 
 def _convolve_in_order(window: Window, groups: int, operands: GemmOperands) -> Steps:
-    """Tap by tap, since zeros of padding would turn an infinite weight into NaN."""
+    """Tap by tap, which leaves the padding out."""
 
     def by_groups(weights: Array) -> Array:
         """`[*sizes, groups, depth, channels of a group]`."""

@@ -1,12 +1,14 @@
 """A matrix product that adds its terms in index order, as LiteRT's reference kernels do.
 
-BLAS reorders sums and fuses multiplies with adds, and so does `einsum` on some CPUs. Here NumPy multiplies
-a slice of the depth for a tile of outputs, and then adds the products up along the outermost axis. That
-is a plain loop: NumPy sums pairwise only along the innermost one.
+BLAS reorders sums and fuses multiplies with adds. `einsum` keeps the order as long as its inner loop runs
+along a row of the output, but fuses on some CPUs. So the general way is to multiply a slice of the depth for
+a tile of outputs, and add the products up along the outermost axis. That is a plain loop: NumPy sums
+pairwise only along the innermost one.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,11 +17,46 @@ from oneop.schema.values import Array, Shape
 
 _TILE = 4096  # outputs
 _PRODUCTS = 1 << 16  # that are held at once, so that they stay in the cache
+_LONG_ROW = 128  # of outputs, beside which the start of a loop costs little
+_MIN_PRODUCTS = 1024  # in each matrix of a batch, to be worth a call
 
 
 def reserve_products(sums: Array, depth: int) -> None:
-    """Counts the memory that `add_matmul` will take. Call it while binding."""
-    temporaries(min(sums.size * depth, _PRODUCTS) * sums.itemsize)
+    """Counts the memory that an ordered product will take. Call it while binding."""
+    copies = min(sums.size // max(sums.shape[-1], 1), _LONG_ROW) * (depth + sums.shape[-1])
+    temporaries((min(sums.size * depth, 2 * _PRODUCTS) + copies) * sums.itemsize)
+
+
+def matmul_in_order(a: Array, b: Array, out: Array) -> None:
+    """`a @ b`, rounding after every multiply and every add."""
+    (rows, columns), depth, batch = out.shape[-2:], a.shape[-1], out.shape[:-2]
+    is_small = rows * columns * depth < (_MIN_PRODUCTS if out.size > rows * columns else 1)
+    if is_small or columns == 1 or out.dtype != np.float32 or _einsum_fuses():
+        out.fill(0)
+        add_matmul(a, b, out)
+        return
+    if batch:
+        a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    height = max(_PRODUCTS // max(depth, columns), _LONG_ROW)
+    for index in np.ndindex(batch):
+        for top in range(0, rows, height):
+            left, into = a[index][top : top + height], out[index][top : top + height]
+            if columns < min(len(left), _LONG_ROW):
+                into[...] = _by_rows(b[index].T, left.T).T
+            else:
+                into[...] = _by_rows(left, b[index])
+
+
+def _by_rows(a: Array, b: Array) -> Array:
+    """`b` has several columns, and lies row by row. That keeps the sum out of the inner loop."""
+    return np.asarray(np.einsum("ik,kj->ij", np.ascontiguousarray(a), np.ascontiguousarray(b)))
+
+
+@cache
+def _einsum_fuses() -> bool:
+    """The second product rounds to the first one's negative. Rows of 37 have whole vectors and a rest."""
+    x = np.float32(1 + 2**-13)
+    return bool(_by_rows(np.array([[-x * x, x]]), np.array([[1] * 37, [x] * 37], np.float32)).any())
 
 
 def add_matmul(a: Array, b: Array, sums: Array, scales: Sequence[Array] = ()) -> None:
