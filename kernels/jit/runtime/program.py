@@ -128,13 +128,15 @@ class _Program:
             for code, start, step in zip(self._codes, starts, steps, strict=False)
         ]
         self.table = np.concatenate([np.zeros(scheduler.HEADER, np.int64), np.array(rows, np.int64).ravel()])
-        self.table[scheduler.THREADS] = threads
+        self.table[scheduler.THREADS], self.table[scheduler.ROW_COUNT] = threads, len(rows)
 
     def entry(self, role: Callable[..., None]) -> Step:
         code, local = code_for(Source(role)), aligned_bytes(ALIGNMENT + self._local)
         function: Any = _SIGNATURE(code.address)
         function.keeps_alive = self, code, local
-        words = _address(self.table), 0, len(self._codes), _address(local) + ALIGNMENT  # after its own words
+        words = [_address(self.table), 0, 0, _address(local) + ALIGNMENT]  # after its own words
+        if role is scheduler.lead:
+            self.table[scheduler.LOCAL], words = words[-1], words[:1]
         return partial(function, *map(ctypes.c_void_p.from_param, map(ctypes.c_void_p, words)))
 
 

@@ -8,6 +8,7 @@ leader waits only for chunks that were taken, so a helper that comes late, or ne
 A kernel that the leader runs alone may choose the next row, or hand control back to Python.
 """
 
+from dataclasses import replace
 from enum import IntEnum
 
 from oneop.kernels.jit.codegen.assembly import current, instruction, statement
@@ -19,7 +20,7 @@ IDLE, FINISHED = 0, -1  # tickets with no chunks
 _BITS = 12  # of each end of a ticket's range. The bits above count the kernels that have been shared.
 MAX_CHUNKS = 2**_BITS - 1
 # The table starts with the shared words. The two that all threads write have cache lines of their own.
-TICKET, COMPLETED, ROW, SERIAL, THREADS, RESUME, HEADER = 0, 16, 32, 33, 34, 35, 48
+TICKET, COMPLETED, ROW, SERIAL, THREADS, RESUME, ROW_COUNT, LOCAL, HEADER = 0, 16, 32, 33, 34, 35, 36, 37, 48
 _FAR = 2**40  # a jump past the end of any table
 
 
@@ -44,7 +45,12 @@ def hand_back(work: Work) -> None:
 
 
 def lead(work: Work) -> None:
-    """Runs the rows from RESUME to `last`. It leaves RESUME at 0, or after the row that handed back."""
+    """Runs the rows from RESUME on. It leaves RESUME at 0, or after the row that handed back.
+
+    It is given only the table, as each further argument costs ctypes as much as a small kernel takes.
+    """
+    local = replace(work.local, name=instruction(f"load ptr, ptr {(_TABLE + LOCAL).name}"))
+    work = work._replace(last=(_TABLE + ROW_COUNT).load(), local=local)
     latest, coming = Variable(-1), Variable(_load_acquire(RESUME))
     _store_release(RESUME, 0)
     going = Variable(coming.get() < work.last)
