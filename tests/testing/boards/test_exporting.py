@@ -132,7 +132,7 @@ def test_an_npz_needs_no_pickle(vectors):
 
 
 def test_a_wrong_format_or_name_is_refused(tmp_path):
-    with pytest.raises(UsageError, match="c or npz"):
+    with pytest.raises(UsageError, match="c, npz or py"):
         convolution().export(tmp_path / "conv.txt")
     with pytest.raises(UsageError, match="C identifier"):
         convolution().export(tmp_path / "conv.h", name="a-b")
