@@ -8,6 +8,7 @@ from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_MANY_OBJECTS = 10_000
 _is_paused = False
 
 
@@ -26,6 +27,8 @@ def pauses_collector(function: Callable[P, T]) -> Callable[P, T]:
         finally:
             gc.enable()
             _is_paused = False
+            if gc.get_count()[0] > _MANY_OBJECTS:
+                gc.collect(1)  # one search now spares the caller two, in whatever it does next
 
     return paused
 

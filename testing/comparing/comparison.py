@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from oneop.schema.errors import InvokeError, ModelError, PrepareError, UsageError
+from oneop.schema.process.collector import pauses_collector
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.reader import load
 from oneop.schema.values import Array
@@ -88,12 +89,14 @@ def diff(
     else:
         with backend_for(against, trace.rounding, timeout, trace.floats, terms) as backend:
             compare = partial(_compare, backend=backend, new_judge=new_judge, progress=progress)
-            found[first_key], count = compare(trace, trace.input_runs(inputs, runs, seed))
+            found[first_key], count = compare(
+                trace, trace.input_runs(inputs, runs, seed), runs if isinstance(runs, int) else None
+            )
             other_side = backend.name
             for key in further:
                 try:
                     trace = Trace(content, signature=key, **options)
-                    found[key], _ = compare(trace, trace.input_runs((), count, seed))
+                    found[key], _ = compare(trace, trace.input_runs((), count, seed), count)
                 except (ModelError, PrepareError, InvokeError) as error:
                     found[key] = (
                         [],
@@ -120,9 +123,14 @@ def diff(
 
 
 def _compare(
-    trace: Trace, runs: Iterable[Sequence[Array]], backend: Backend, new_judge: NewJudge, progress: Progress
+    trace: Trace,
+    runs: Iterable[Sequence[Array]],
+    last: int | None,
+    backend: Backend,
+    new_judge: NewJudge,
+    progress: Progress,
 ) -> tuple[Findings, int]:
-    """Also gives the number of runs."""
+    """Also gives the number of runs, which is `last` if that is known beforehand."""
     whole, session = Finding(), backend.open(trace.content)
     judge = new_judge(trace.content, open=backend.open)
     operators: list[ComparedOperator] = []
@@ -130,7 +138,7 @@ def _compare(
     for count, arrays in enumerate(runs, 1):
         run = Run(tuple(arrays), trace.run(arrays))
         if count == 1:
-            operators = [ComparedOperator(trace, op, new_judge) for op in range(len(trace.graph.tasks))]
+            operators = _cut_apart(trace, new_judge)
             sessions = {x: backend.open(x.piece.content) for x in operators if x.piece}
             for operator, task in zip(operators, trace.graph.tasks, strict=True):
                 if reason := claims.why_operator_is_unclaimed(trace, task):
@@ -144,6 +152,8 @@ def _compare(
                 if (finding.failed or finding.runs_differing) and not operator.is_explained:
                     gap, operator.is_explained = math.inf if finding.failed else finding.largest, True
                     finding.diagnosis = tuple(known_faults(backend.name, trace, task, gap))
+                if count == last and not finding.runs_differing:  # so compiled operators do not pile up
+                    sessions[operator].reset()
             progress()
         has_agreed = not (whole.note or whole.runs_differing)
         if (outputs := _ask(session, whole, run)) is None:
@@ -162,6 +172,11 @@ def _compare(
     for operator in operators:
         operator.conclude(sessions.get(operator))
     return (operators, whole), count
+
+
+@pauses_collector
+def _cut_apart(trace: Trace, new_judge: NewJudge) -> list[ComparedOperator]:
+    return [ComparedOperator(trace, op, new_judge) for op in range(len(trace.graph.tasks))]
 
 
 def _ask(session: Session, finding: Finding, run: Run) -> Sequence[Array] | None:
