@@ -106,7 +106,7 @@ class Draft:
         evaluation = Evaluation(op, operands, options, self.rounding)
         most = max([self.most_values, *(x.array.size for x in operands if x)])
         if not 0 < len(evaluation.results) <= _MOST_RESULTS or not all(
-            0 < y.array.size <= most and y.rank <= _MOST_AXES and is_lively(y) for y in evaluation.results
+            y.array.size <= most and y.rank <= _MOST_AXES and is_lively(y) for y in evaluation.results
         ):
             raise UnsuitableError
         if not is_defined(

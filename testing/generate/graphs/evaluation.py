@@ -47,6 +47,8 @@ class Evaluation:
             raise UnsuitableError(str(error)) from error
         if any(wire.spec.signature is None or FREE in wire.spec.signature for wire in wires):
             raise UnsuitableError("only running tells the shape of its result")
+        if not all(array.size for array in arrays):
+            raise UnsuitableError("its result is empty")
         self.results = [Value(wire.spec, array) for wire, array in zip(wires, arrays, strict=True)]
 
     def with_drift(self, rng: np.random.Generator) -> list[Value]:
