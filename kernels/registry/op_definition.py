@@ -18,7 +18,7 @@ Defaults = Mapping[str, Any] | Callable[[Sequence[Operand | None], Mapping[str, 
 Condition = TensorType | Collection[TensorType] | Callable[[Node], object]
 Versions = Mapping[int, Condition]
 Calls = Literal["once", "inline", "in a loop"]
-FloatError = Literal["none", "rounded once", "relative", "absolute"]
+FloatError = Literal["none", "rounded once", "relative", "absolute", "interpolated"]
 Specs = dict[str, Spec | None]  # by operand name
 OperandTypes = Mapping[str, Collection[TensorType] | str]  # a string names the operand whose type it shares
 

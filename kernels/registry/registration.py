@@ -101,7 +101,8 @@ def prepare(
     macs: `macs(plan, node)` counts its multiply-accumulates.
     is_sum: it only adds and multiplies, so its float error grows with the magnitudes of its terms.
     float_error: what a right kernel's error is small beside: the result if it is "rounded once", the operands
-        too if "relative", and also 1 if "absolute", as for a TANH. "none" is for floats that hold indices.
+        too if "relative", and also 1 if "absolute", as for a TANH. "none" is for floats that hold indices,
+        and "interpolated" for an image whose nearby pixels count.
     accumulators: `accumulators(plan, *inputs)` gives its integer sums before requantizing, or None.
     is_unseeded: `is_unseeded(options)` tells whether it gives other results in each process.
     unwritten: `unwritten(plan, *outputs)` marks the values of its first output that a kernel need not write.

@@ -192,10 +192,12 @@ def _allows_more(case: Case, other: Case) -> bool:
         return False
     judge, other_judge = case.judge(), other.judge()
     return any(
-        (allowed_gaps(golden, ours) > allowed_gaps(golden, theirs)).any()
-        or theirs.signed_zeros > ours.signed_zeros
+        (allowed_gaps(golden, bounds) > allowed_gaps(golden, others)).any()
+        or others.signed_zeros > bounds.signed_zeros
         for run in case.runs
-        for golden, ours, theirs in zip(run.outputs, judge.bounds(run), other_judge.bounds(run), strict=True)
+        for golden, bounds, others in zip(
+            run.outputs, judge.bounds(run), other_judge.bounds(run), strict=True
+        )
     )
 
 

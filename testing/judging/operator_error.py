@@ -6,6 +6,7 @@ value's tolerance applies to the value, and also to the size of what it was comp
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from oneop.testing.values.comparing import NARROW_TOLERANCES, ErrorBounds, float
 
 from .contracts import Allowance, Contract
 
+_COORDINATE_ERROR = 2**-22  # relative: two roundings in float32, on each side
 _TERMS_SHARE = 0.1  # of the tolerance: by default, 8 float32 epsilons of the terms
 _PERTURBATIONS = 8
 _UNLIMITED_ERROR = 2.0**64
@@ -100,14 +102,25 @@ def _operand_errors(trace: Trace, op: int, tolerances: list[float], options: dic
         unclamped: dict[str, Any] = {"fused_activation_function": Activation.NONE}
         operator.builtin_options = replace(operator.builtin_options, **unclamped)  # type: ignore[type-var]
     interpreter = Interpreter(piece.model, **options)
+    share = max(_TERMS_SHARE * tolerances[0], NARROW_TOLERANCES.get(results[0].dtype.name, 0))
     if is_float_sum:
         # It only adds and multiplies, so on its operands' magnitudes it sums its terms' magnitudes.
         (terms,) = interpreter.run(*(np.asarray(np.abs(x), x.dtype) if is_float(x) else x for x in inputs))
-        narrowest = NARROW_TOLERANCES.get(terms.dtype.name, 0)
-        return [max(_TERMS_SHARE * tolerances[0], narrowest) * np.abs(widened(terms))]
+        return [share * np.abs(widened(terms))]
+    if task.definition.float_error == "interpolated":
+        # A rounded coordinate gives a little weight to a pixel that should have none.
+        (nearby,) = interpreter.run(_largest_nearby(inputs[0]), *inputs[1:])
+        return [(share + _COORDINATE_ERROR * max(inputs[0].shape[1:3])) * widened(nearby)]
     step = min(max(100 * max(tolerances), 2**-10), 2**-3)  # far above the rounding of the results
     responses = _responses(interpreter, inputs, results, step)
     return [tolerance * response for tolerance, response in zip(tolerances, responses, strict=True)]
+
+
+def _largest_nearby(images: Array) -> Array:
+    """For each pixel, the largest magnitude among it and its eight neighbours."""
+    padded = np.pad(np.abs(images), [(0, 0), (1, 1), (1, 1), (0, 0)])
+    height, width = images.shape[1:3]
+    return reduce(np.maximum, (padded[:, y : y + height, x : x + width] for y, x in np.ndindex(3, 3)))
 
 
 def _responses(

@@ -88,6 +88,7 @@ class Nearest(Plan):
     versions={4: Type.INT16, 3: has_option("half_pixel_centers"), 2: Type.INT8},
     operand_types={"size": INT32},
     example=_EXAMPLE,
+    float_error="interpolated",
 )
 def bilinear(node: Node) -> Bilinear | FineBilinear:
     (x, size), options = node.inputs, node.options

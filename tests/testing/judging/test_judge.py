@@ -172,3 +172,12 @@ def test_a_dequantized_zero_hands_on_its_error(is_constant, zero_point, expected
     graph.output(graph.op("MUL", zero, f32[1]))
     inputs = [[2]] if is_constant else [[0.0], [2]]
     assert [is_right(graph, inputs, lambda y, k=k: y + k) for k in (1e-7, 1e-3)] == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "error", "expected"), [(10, 1e-6, True), (10, 1e-4, False), (2, 1e-9, False)]
+)
+def test_an_interpolation_may_lean_a_little_on_the_next_pixel_only(column, error, expected):
+    model = SingleOpModel("RESIZE_BILINEAR", f32[1, 1, 5, 1], [1, 15], half_pixel_centers=True)
+    errors = np.where(np.arange(15)[:, None] == column, error, 0)
+    assert is_right(model, [[0, 0, 0, 0, 4]], lambda y: y + errors) == expected
