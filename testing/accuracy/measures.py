@@ -132,7 +132,7 @@ def code_range(x: Format) -> Span:
     span = Span()
     if quantization := scales_of(x):
         for code in integer_range(x.type):
-            span.add(np.asarray((code - quantization.zero_points) * quantization.scales))
+            span.add(np.asarray((float(code) - quantization.zero_points) * quantization.scales))
     return span
 
 
