@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from oneop.schema.wording import listed
+
 from .causes import OTHER_WEIGHTS
 from .float16 import Float16Measurement
 from .layers import LayerError
@@ -54,8 +56,7 @@ def missing_outputs(measurement: Measurement | Float16Measurement) -> list[str]:
 
 def _listed(subjects: Sequence[str]) -> str:
     unique = list(dict.fromkeys(subjects))
-    more = f" and {len(unique) - _LISTED:,} more" if len(unique) > _LISTED else ""
-    return ", ".join(unique[:_LISTED]) + more
+    return listed(unique[:_LISTED], len(unique))
 
 
 def is_unrelated(measurement: Measurement) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from oneop.schema.wording import listed
 from oneop.testing.backends.backend import without_numbers
 
 Values = dict[str, list[Any]]  # by feature; a `range` is a band of sizes
@@ -138,8 +139,7 @@ def _spread(values: Collection[Any]) -> str:
 
 
 def _listed(values: list[Any]) -> str:
-    more = f" and {len(values) - 2 * _LISTED:,} more" if len(values) > 2 * _LISTED else ""
-    return ", ".join(map(_shown, values[: 2 * _LISTED])) + more
+    return listed([*map(_shown, values[: 2 * _LISTED])], len(values))
 
 
 def _shown(value: Any) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from oneop.schema.wording import counted
 from oneop.testing.judging.contracts import usage_lines
 
 from .records import STATUSES, Record, name_of, new_failures, row_gravity
@@ -78,7 +79,7 @@ class Sweep:
         was_run = all(row["was_run"] for row in self.rows)
         counts = [f"{n:,} {result_of(status, was_run)}" for status, n in self.totals.items() if n]
         models = sum(row["compared"] for row in self.rows)
-        extent = f"{models:,} model{'s' * (models != 1)} {'compared' if was_run else 'tried, and none run'}"
+        extent = f"{counted(models, 'model')} {'compared' if was_run else 'tried, and none run'}"
         totals = f"Against {self.against}, with {extent}. Rows: {', '.join(counts) or 'none'}."
         # A gap is the gravest finding only if nothing fails.
         lines = [*self.news(), totals]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from oneop.schema.wording import counted
 from oneop.testing.accuracy.fixing.fix import Fix, FixStep, Move
 from oneop.testing.accuracy.layers import LayerError, ranking
 
@@ -103,7 +104,7 @@ def _fix(section: "Section") -> Iterator[str]:
         return
     if fix.steps:
         output = "the worst output" if len(section.outputs) > 1 else "the output"
-        layers = _counted(len(fix.moves), "layer")
+        layers = counted(len(fix.moves), "layer")
         yield f"A fix{_where(section)}: moving {layers} lifts {output} {_span(fix.before, fix.snr)}."
         yield from (f"  {place}. {_step(step)}" for place, step in enumerate(fix.steps, 1))
     else:
@@ -114,7 +115,7 @@ def _fix(section: "Section") -> Iterator[str]:
 def _search(fix: Fix, runs: int) -> str:
     samples = f", on {fix.searched:,} of the {runs:,} inputs" if fix.searched < runs else ""
     more = "; a larger budget may find fewer layers" if fix.stopped_early else ""
-    search = f"The search took {_counted(fix.runs, 'run')}{samples}{more}."
+    search = f"The search took {counted(fix.runs, 'run')}{samples}{more}."
     if fix.searched < fix.samples:
         search += f" The fix was then measured on {fix.samples:,}."
     if fix.ceiling > _NEGLIGIBLE:
@@ -188,14 +189,10 @@ def _span(before: float, after: float | None) -> str:
 
 
 def _totals(report: "QuantizationReport") -> str:
-    start = f"Against {report.against}, in {_counted(report.sections[0].runs, 'run')}:"
+    start = f"Against {report.against}, in {counted(report.sections[0].runs, 'run')}:"
     if report.is_float16:
-        return f"{start} {_counted(len(report.layers), 'tensor')}."
+        return f"{start} {counted(len(report.layers), 'tensor')}."
     matches = Counter(layer.matched_by for layer in report.layers)
     found = ", ".join(f"{count:,} by {how}" for how, count in matches.items() if how) or "none"
     end = f"; {matches[None]:,} found no partner." if matches[None] else "."
     return f"{start} of {len(report.layers):,} tensors, matched {found}{end}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
