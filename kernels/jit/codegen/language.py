@@ -173,7 +173,7 @@ class Variable:
 
     def __init__(self, initial: Index) -> None:
         (self._like,) = unify(initial)
-        self._lanes = _legal_lanes(self._like.lanes)
+        self._lanes = legal_lanes(self._like.lanes)
         self._slot = instruction(f"alloca {llvm_type(self._like.dtype, self._lanes)}", at_entry=True)
         self.set(self._like)
 
@@ -191,7 +191,7 @@ class Variable:
         statement(f"store {held}, ptr {self._slot}")
 
 
-def _legal_lanes(lanes: int) -> int:
+def legal_lanes(lanes: int) -> int:
     """The next power of two. LLVM takes any other vector apart, lane by lane, to carry it across a branch."""
     return lanes and 1 << (lanes - 1).bit_length()
 
@@ -235,7 +235,7 @@ def when(condition: Value) -> Iterator[None]:
 
 def patched(condition: Value, function: Callable[[Value], Value], x: Value, usual: Value) -> Value:
     """`select(condition, function(x), usual)`, which may skip the function if no lane needs it."""
-    if x.lanes != _legal_lanes(x.lanes):
+    if x.lanes != legal_lanes(x.lanes):
         return select(condition, function(x), usual)
     result = Variable(usual)
     with when(condition.any()):

@@ -167,7 +167,7 @@ def _micro_kernel(
     initial = [_initial(layout, panels.bias, site.channel + k, min(width, site.lanes - k)) for k in starts]
     totals = [[Variable(value) for value in initial] for _ in places]
     parts = [site._replace(channel=site.channel + k, lanes=min(width, site.lanes - k)) for k in starts]
-    scales = [panels.term_scales.fetch(part) if panels.term_scales else [] for part in parts]
+    scales = [*map(panels.term_scales.fetch, parts)] if panels.term_scales else []
     for y in loop(rows.size):
         for run in loop(layout.runs):
             inputs = corner + (y * (rows.dilation * layout.pitch) + run * (columns.dilation * layout.pixel))
@@ -182,8 +182,7 @@ def _micro_kernel(
                     step_inputs = inputs + (first + step) * layout.per_step
                     for place, pixel_totals in zip(places, totals, strict=True):
                         shared = broadcast_step(step_inputs + place)
-                        for total, factor, by in zip(pixel_totals, vectors, scales, strict=True):
-                            total.set(multiply_and_add(total.get(), shared, factor, layout.exact, by))
+                        accumulate(pixel_totals, shared, vectors, layout.exact, scales)
     return [[total.get() for total in pixel_totals] for pixel_totals in totals]
 
 
@@ -222,9 +221,16 @@ def broadcast_step(at: Pointer) -> Value:
     return word.splat(isa().lanes).view(at.dtype)
 
 
-def accumulate(totals: Sequence[Variable], shared: Value, factors: Sequence[Value], exact: bool) -> None:
-    for total, factor in zip(totals, factors, strict=True):
-        total.set(multiply_and_add(total.get(), shared, factor, exact))
+def accumulate(
+    totals: Sequence[Variable],
+    shared: Value,
+    factors: Sequence[Value],
+    exact: bool,
+    scales: Sequence[Sequence[Value]] = (),
+) -> None:
+    """If there are `scales`, each factor has its own, by which its product is multiplied in turn."""
+    for total, factor, by in zip(totals, factors, scales or [()] * len(factors), strict=True):
+        total.set(multiply_and_add(total.get(), shared, factor, exact, by))
 
 
 def multiply_and_add(

@@ -8,7 +8,7 @@ import numpy as np
 
 from oneop.kernels.jit.codegen.assembly import current, instruction
 from oneop.kernels.jit.codegen.isa import isa
-from oneop.kernels.jit.codegen.language import loop, on_stack
+from oneop.kernels.jit.codegen.language import legal_lanes, loop, on_stack
 from oneop.kernels.jit.codegen.values import F32, Value, unify
 from oneop.kernels.numerics.libm import c_function, prototype
 from oneop.schema.values import ceil_div
@@ -36,7 +36,7 @@ def call_c(name: str, value: Value, *others: Value | float) -> Value:
     if not lanes:
         return _call(name, operands)
     if replica := replica_of(name):
-        unit = min(isa().lanes, max(1 << (lanes - 1).bit_length(), 4))
+        unit = min(isa().lanes, max(legal_lanes(lanes), 4))
         whole = ceil_div(lanes, unit) * unit  # LLVM splits vectors of other lengths badly
         result = replica(value.pick(min(k, lanes - 1) for k in range(whole))).pick(range(lanes))
         return Value(result.name, dtype, lanes)

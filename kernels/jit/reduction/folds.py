@@ -7,7 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from oneop.kernels.jit.codegen.isa import isa
-from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable, Work, loop, on_stack, spans, when
+from oneop.kernels.jit.codegen.language import (
+    Memory,
+    Pointer,
+    Variable,
+    Work,
+    legal_lanes,
+    loop,
+    on_stack,
+    spans,
+    when,
+)
 from oneop.kernels.jit.codegen.shuffles import transposed
 from oneop.kernels.jit.codegen.sizes import Size, varying
 from oneop.kernels.jit.codegen.values import (
@@ -92,7 +102,7 @@ def sum_of(dtype: DType, squares: bool = False) -> Fold:
 
 def tile_height(rows: int) -> int:
     """For `Fold.rows_in_order`: a power of two, and no more than a vector's lanes."""
-    return isa().lanes if shapes_vary() else min(isa().lanes, 1 << (rows - 1).bit_length())
+    return isa().lanes if shapes_vary() else min(isa().lanes, legal_lanes(rows))
 
 
 def extreme_of(combine: Callable[[Value, Value], Value], dtype: DType) -> Fold:
