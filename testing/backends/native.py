@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from oneop.schema.enums import TensorType
 from oneop.schema.errors import UsageError
 from oneop.schema.reader import load
 from oneop.schema.tables import OMITTED
@@ -72,6 +73,9 @@ class _LoadedModel:
         ]
         if reason := known_crash(name, self.model):
             raise LoadError(f"{name} does not take it: {reason}")
+        # LiteRT's wrapper reads a handle as strings, which now and then crashes.
+        if any(graph.tensors[index].type == TensorType.RESOURCE for index in (*graph.inputs, *graph.outputs)):
+            raise DeclinedError(f"{name} does not take it: {_WRAPPER_REFUSAL}it is a resource's handle")
 
     @contextmanager
     def step(self, error_type: type[BackendError], prefix: str = "") -> Iterator[None]:

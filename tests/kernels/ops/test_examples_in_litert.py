@@ -148,3 +148,8 @@ def test_numpy_s_default_types_serve_for_every_operand_but_the_data(op):
 def test_a_file_with_integers_that_litert_misreads_is_refused(op, operands, options):
     with pytest.raises(oneop.PrepareError, match="must be"):
         SingleOpModel.unchecked(op, *operands, **options).prepare()
+
+
+def test_a_handle_is_declined_before_the_wrapper_reads_it():
+    with pytest.raises(DeclinedError, match="resource's handle"):
+        outputs_of_both("HASHTABLE", [], {"table_id": 1})
