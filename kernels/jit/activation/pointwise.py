@@ -4,13 +4,13 @@ import numpy as np
 
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import Memory, patched
-from oneop.kernels.jit.codegen.values import F32, F64, Value, clamp, intrinsic, select
+from oneop.kernels.jit.codegen.values import F32, F64, Value, clamp, intrinsic, maximum, select, unify
 from oneop.kernels.jit.elementwise.arithmetic import CallC, exact_or_fast
 from oneop.kernels.jit.expressions.bound import Function, Staged, WithScalars
 from oneop.kernels.jit.expressions.stages import Clamp
 from oneop.kernels.jit.fusion.roles import Tensor, always, elementwise
 from oneop.kernels.jit.numerics import functions
-from oneop.kernels.jit.numerics.libm import call_c
+from oneop.kernels.jit.numerics.libm import RANGES, call_c
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.ops.activation.gelu import Gelu
 from oneop.kernels.ops.activation.gelu_polynomials import Float32Gelu
@@ -29,7 +29,7 @@ def _exact_elu(x: Value) -> Value:
 
 def _exact_logistic(x: Value) -> Value:
     is_tiny = x < LOGISTIC_CUTOFF
-    exponential = call_c("expf", select(is_tiny, x, -x))
+    exponential = call_c("expf", select(is_tiny, maximum(x, RANGES["expf"][0]), -x), in_range=True)
     return select(is_tiny, exponential, 1 / select(x > LOGISTIC_SATURATION, 1, 1 + exponential))
 
 
@@ -80,10 +80,11 @@ def _floor(x: Value) -> Value:
     return intrinsic("floor", x)
 
 
-def _square_error(x: Value, square: Value) -> Value:
+def _fused(a: Value, b: Value | float, c: Value) -> Value:
     if isa().has_fma:
-        return intrinsic("fma", x, x, -square)
-    return (x.to(F64) * x.to(F64) - square.to(F64)).to(F32)
+        return intrinsic("fma", a, b, c)
+    a, b, c = (x.to(F64) for x in unify(a, b, c))
+    return (a * b + c).to(F32)
 
 
 _GELU = Float32Gelu(
@@ -91,7 +92,7 @@ _GELU = Float32Gelu(
     clamp=clamp,
     floor=_floor,
     ldexp=functions.scaled_down,
-    square_error=_square_error,
+    fused=_fused,
     patched=patched,
 )
 

@@ -15,7 +15,6 @@ from oneop.kernels.jit.codegen.values import (
     I32,
     I64,
     Value,
-    clamp,
     constant,
     intrinsic,
     minimum,
@@ -31,12 +30,15 @@ _HALF_LN2 = math.log(2) / 2
 
 
 def expf(x: Value, *, fused: bool) -> Value:
-    """`2**(n / 32)` from a table times a cubic in the rest, in float64. Fusing changes two results."""
+    """For x in -104..89: `2**(n / 32)` from a table times a cubic in the rest, in float64.
+
+    Fusing changes two results.
+    """
 
     def multiply_add(a: Value, b: Value | float, c: Value | float) -> Value:
         return intrinsic("fma", a, b, c) if fused else a * b + c
 
-    wide = clamp(x, -104, 89).to(F64)
+    wide = x.to(F64)
     shifted = multiply_add(wide, math.log2(math.e), _ROUNDER)
     rest = multiply_add(wide, math.log2(math.e), _ROUNDER - shifted)
     cubic = multiply_add(rest, _EXP2[3], _EXP2[2])
@@ -56,16 +58,12 @@ def _power_of_two(n: Value) -> Value:
 def tanhf(x: Value) -> Value:
     size = minimum(abs(x), 11)  # the result is 1 from about 9 on
     is_large = size >= 1
-    t = _expm1(size * select(is_large, constant(2, F32), -2))
+    t = expm1f(size * select(is_large, constant(2, F32), -2))
     ratio = select(is_large, 2, t) / (t + 2)
     return intrinsic("copysign", select(is_large, 1 - ratio, ratio), x)
 
 
-def expm1f_of_negative(x: Value) -> Value:
-    return _expm1(clamp(x, -20, 0))
-
-
-def _expm1(x: Value) -> Value:
+def expm1f(x: Value) -> Value:
     """For x in -20..0. For x in 2..22 it is as close as `tanhf` needs.
 
     With `x = k * ln(2) + r`, a rational function of `r` gives the difference `expm1(r) - r`.

@@ -9,7 +9,7 @@ import numpy as np
 from oneop.kernels.jit.codegen.assembly import current, instruction
 from oneop.kernels.jit.codegen.isa import isa
 from oneop.kernels.jit.codegen.language import legal_lanes, loop, on_stack
-from oneop.kernels.jit.codegen.values import F32, Value, unify
+from oneop.kernels.jit.codegen.values import F32, Value, clamp, unify
 from oneop.kernels.numerics.libm import c_function, prototype
 from oneop.schema.values import ceil_div
 
@@ -20,14 +20,17 @@ _REPLICAS: dict[tuple[str, int], Callable[[Value], Value]] = {
     ("expf", 0x7B20F8A6): partial(glibc.expf, fused=True),
     ("expf", 0xC95996DA): partial(glibc.expf, fused=False),
     ("tanhf", 0x57DB98B5): glibc.tanhf,
-    ("expm1f", 0x58D9A785): glibc.expm1f_of_negative,
+    ("expm1f", 0x58D9A785): glibc.expm1f,
 }
+# A vector form holds only within these bounds. Beyond them the result is as at the bound, or is not needed.
+RANGES = {"expf": (-104, 89), "expm1f": (-20, 0)}
 _FUSING_SHOWS = (32.564632, -63.09946)  # the only inputs of `expf` that tell glibc's two builds apart
 
 
-def call_c(name: str, value: Value, *others: Value | float) -> Value:
+def call_c(name: str, value: Value, *others: Value | float, in_range: bool = False) -> Value:
     """What a function such as "expf" or "powf" gives for each lane. "expm1f" takes no positive input.
 
+    A caller that knows each lane that it keeps to be `in_range` saves the clamp to `RANGES`.
     The code names the function and the loader finds it, so cached code is valid in any process.
     """
     operands = unify(value, *others)
@@ -38,7 +41,8 @@ def call_c(name: str, value: Value, *others: Value | float) -> Value:
     if replica := replica_of(name):
         unit = min(isa().lanes, max(legal_lanes(lanes), 4))
         whole = ceil_div(lanes, unit) * unit  # LLVM splits vectors of other lengths badly
-        result = replica(value.pick(min(k, lanes - 1) for k in range(whole))).pick(range(lanes))
+        x = value.pick(min(k, lanes - 1) for k in range(whole))
+        result = replica(x if in_range or name not in RANGES else clamp(x, *RANGES[name])).pick(range(lanes))
         return Value(result.name, dtype, lanes)
     # A loop over the stack keeps the code short, and spills the vector registers once for all lanes.
     slots = [on_stack(x) for x in operands]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from oneop.kernels.builtin import kernel
 from oneop.kernels.jit.codegen.isa import isa
-from oneop.kernels.jit.codegen.language import Memory, Work, loop, spans
+from oneop.kernels.jit.codegen.language import Memory, Work, loop, spans, when
 from oneop.kernels.jit.codegen.sizes import varying
 from oneop.kernels.jit.codegen.values import (
     F32,
@@ -14,7 +14,6 @@ from oneop.kernels.jit.codegen.values import (
     DType,
     Index,
     Value,
-    clamp,
     maximum,
     minimum,
     unify,
@@ -38,7 +37,6 @@ from oneop.schema.values import Array
 
 _TYPES = FLOAT32 | QUANTIZED
 _MOST_CODES = 2**15  # that an int32 can sum
-_FEW_TAPS = 3
 
 
 @dataclass(frozen=True)
@@ -102,13 +100,15 @@ class _Window(NamedTuple):
             is_padded=bool(axis.before or axis.after),
         )
 
-    def taps(self, output: Index, fold: Fold) -> Iterator[Index]:
+    def is_inside(self, output: Index) -> Value:
+        first = unify(output * self.stride - self.before)[0]
+        return (first >= 0) & (first + self.size <= self.input)
+
+    def taps(self, output: Index, is_inside: bool) -> Iterator[Index]:
         """Loops over the real inputs of a window."""
         first = output * self.stride - self.before
-        if not self.is_padded:
+        if is_inside or not self.is_padded:
             return (first + tap for tap in loop(self.size, unroll=2))
-        if fold.combine is maximum and self.size <= _FEW_TAPS:  # reading an edge twice spares the branches
-            return (clamp(unify(first + tap)[0], 0, self.input - 1) for tap in range(self.size))
         return loop(minimum(first + self.size, self.input), start=maximum(first, 0))
 
 
@@ -117,6 +117,18 @@ def _native_pool(axes: Sequence[Axis], fold: Fold, x: Array, stages: Sequence[St
     items, cost = len(out) * axes[0].output, out.size * taps / isa().lanes
     arguments = *map(_Window.of, axes), x.shape[3], fold, start_of(x), stages, start_of(out)
     return Native(_pool, *arguments, items=items, cost=cost)
+
+
+def _inside_or_edge(rows: _Window, columns: _Window, down: Index, across: Index) -> Iterator[bool]:
+    """Branches, as a window that meets no padding has loops of a known length."""
+    if not (rows.is_padded or columns.is_padded):
+        yield True
+        return
+    is_inside = rows.is_inside(down) & columns.is_inside(across)
+    with when(is_inside):
+        yield True
+    with when(is_inside ^ 1):
+        yield False
 
 
 def _pool(
@@ -134,9 +146,10 @@ def _pool(
         for across in loop(columns.output):
             for channel, lanes in spans(channels, 16 * isa().lanes // fold.dtype.itemsize):
                 total = fold.start(lanes)
-                for y in rows.taps(down, fold):
-                    line = x + (image * rows.input + y) * columns.input * channels
-                    for column in columns.taps(across, fold):
-                        fold.add(total, (line + column * channels + channel).load(lanes))
+                for is_inside in _inside_or_edge(rows, columns, down, across):
+                    for y in rows.taps(down, is_inside):
+                        line = x + (image * rows.input + y) * columns.input * channels
+                        for column in columns.taps(across, is_inside):
+                            fold.add(total, (line + column * channels + channel).load(lanes))
                 pixel = (image * rows.output + down) * columns.output + across
                 Site(shape, pixel, channel, lanes).finish(total.get(), stages, out)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,10 @@ from oneop.kernels.views import merged, strides_of
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
+from .long_sums import sum_in_order
+
 _LONG_ROW = 1024  # from here on, more accumulators save more than folding them costs
+_LONG_SUM = 512  # a shorter one changes its exponent too often to guess its totals
 
 
 @dataclass(frozen=True)
@@ -221,10 +225,12 @@ def _rows(
     fold: Fold, x: BoundExpression, groups: Sequence[Sequence[int]], ending: ReductionOutput, in_order: bool
 ) -> list[Native]:
     steps, source, (rows, count) = _regrouped(x, groups)
-    takes_tiles = in_order and fold.combine is arithmetic.add
+    is_ordered_sum = in_order and fold.combine is arithmetic.add
     arguments = fold, source, ending.stages, start_of(ending.out), varying(count)
     cost = rows * count / isa().lanes * (1 + len(x.terms))
-    if takes_tiles:
+    if is_ordered_sum and rows == 1 and count >= _LONG_SUM:
+        native = Native(_sum_long_row, *arguments, cost=4 * cost)
+    elif is_ordered_sum:
         height = tile_height(rows)
         native = Native(
             _sum_rows, *arguments, Size(rows), height, items=ceil_div(rows, height), cost=2 * cost
@@ -258,6 +264,13 @@ def _fold_rows(
                 for column in loop(count):
                     fold.add(total, x.vector([row], column, 1).lane(0))
         Site((0, 1), row, 0, 1).finish(total.get().splat(1), stages, out)
+
+
+def _sum_long_row(
+    work: Work, fold: Fold, x: _Input, stages: Sequence[Stage], out: Memory, count: Index
+) -> None:
+    total = sum_in_order(partial(x.vector, [0]), count, fold.initial)
+    Site((0, 1), 0, 0, 1).finish(total.splat(1), stages, out)
 
 
 def _sum_rows(

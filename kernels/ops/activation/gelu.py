@@ -36,7 +36,7 @@ _IN_NUMPY = Float32Gelu(
     clamp=np.clip,
     floor=np.floor,
     ldexp=lambda x, power: np.ldexp(x, power.astype(np.int32)),
-    square_error=lambda x, square: (np.square(x, dtype=np.float64) - square).astype(np.float32),
+    fused=lambda a, b, c: (np.multiply(a, b, dtype=np.float64) + c).astype(np.float32),
     patched=_patched,
 )
 

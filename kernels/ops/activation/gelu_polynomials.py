@@ -29,7 +29,7 @@ _EXP_EVEN = (1.374496380e-3, 4.166965187e-2, 4.999998808e-1)
 _EXP_ODD = (8.368944749e-3, 1.666651815e-1)
 
 _TANH_REACH = 7.907389641  # where the fit gives exactly 1
-_ERFC_REACH = 11.0
+_ERFC_REACH = 11.0  # beyond which the tail is 0
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
 
 
@@ -40,8 +40,8 @@ class Float32Gelu:
     select: Callable[[Any, Any, Any], Vector]
     clamp: Callable[[Vector, float, float], Vector]  # NaN passes
     floor: Callable[[Vector], Vector]
-    ldexp: Callable[[Vector, Vector], Vector]  # rounds once; the power is a whole float in -175..0
-    square_error: Callable[[Vector, Vector], Vector]  # the true `x * x` less the rounded one
+    ldexp: Callable[[Vector, Vector], Vector]  # rounds once; only whole powers in -175..0 count
+    fused: Callable[[Vector, Any, Vector], Vector]  # `a * b + c`, where float32 holds the true result
     # `select(condition, function(x), usual)`, which need not call the function where it is not chosen.
     patched: Callable[[Any, Callable[[Vector], Vector], Vector, Vector], Vector]
 
@@ -63,19 +63,18 @@ class Float32Gelu:
         return self.patched(square > 1, lambda x: self._erfc_tail(x, exp), x, near)
 
     def _erfc_tail(self, x: Vector, exp: Callable[[Vector], Vector]) -> Vector:
-        x = self.clamp(x, -_ERFC_REACH, _ERFC_REACH)
         square = x * x
         gaussian = exp(-square)
-        gaussian = gaussian - gaussian * self.square_error(x, square)
+        gaussian = gaussian - gaussian * self.fused(x, x, -square)
         inverse = 1 / square
         ratio = _horner(inverse, _ERFC_NUMERATOR) / (x * _horner(inverse, _ERFC_DENOMINATOR))
-        tail = gaussian * ratio
+        tail = self.select(square < _ERFC_REACH**2, gaussian * ratio, 0)
         return self.select(x < 0, tail + 2, tail)
 
     def _exp(self, x: Vector) -> Vector:
         """For x <= 0."""
         power = self.floor(x * math.log2(math.e) + 0.5)
-        rest = x - power * _LN2_HIGH - power * _LN2_LOW
+        rest = self.fused(power, -_LN2_HIGH, x) - power * _LN2_LOW
         square = rest * rest
         series = square * (rest * _horner(square, _EXP_ODD) + _horner(square, _EXP_EVEN)) + (rest + 1)
         return self.ldexp(series, power)
