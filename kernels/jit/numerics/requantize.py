@@ -25,7 +25,7 @@ from oneop.kernels.jit.codegen.values import (
 )
 from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.numerics.activation import Bounds
-from oneop.kernels.numerics.fixed_point import Rescale, Rule
+from oneop.kernels.numerics.fixed_point import Rescale, Rule, below_half
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
@@ -48,7 +48,7 @@ def scale(rescale: Rescale, signed: bool = True, offset: int = 0) -> Stage:
     """An `offset` is added to the result, by an integer rule only."""
     rule, fraction = rescale.rule, rescale.fraction
     if rule in _FLOAT_RULES:
-        return _FloatScale(Memory(np.array(rescale.real)))
+        return _FloatScale(Memory(np.array(rescale.real)), bool(np.abs(rescale.real).max() > 0.5), signed)
     exponent = np.where(fraction == 0, -1, rescale.exponent)
     if rule == Rule.SHORT:
         fraction = rescale.short_fraction << 16
@@ -138,10 +138,15 @@ class _WideScale:
 @dataclass(frozen=True)
 class _FloatScale:
     multiplier: Memory
+    may_overflow: bool
+    signed: bool
 
     def __call__(self, value: Value, site: Site) -> Value:
-        product = clamp(value.to(self.multiplier.dtype) * site.fetch(self.multiplier), -_FAR, _FAR)
-        return intrinsic("roundeven", product).to(I32) if product.dtype == F32 else round_away(product)
+        product = value.to(self.multiplier.dtype) * site.fetch(self.multiplier)
+        product = clamp(product, -_FAR, _FAR) if self.may_overflow else product
+        if product.dtype == F32:
+            return intrinsic("roundeven", product).to(I32)
+        return round_away(product) if self.signed else (product + below_half(np.float64)).to(I32)
 
 
 @dataclass(frozen=True)
