@@ -6,6 +6,7 @@ the tile (a float, two int16 or four bytes) against that step's vectors of packe
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import product
 from operator import mul
 
 from oneop.kernels.jit.codegen.isa import isa
@@ -168,21 +169,24 @@ def _micro_kernel(
     totals = [[Variable(value) for value in initial] for _ in places]
     parts = [site._replace(channel=site.channel + k, lanes=min(width, site.lanes - k)) for k in starts]
     scales = [*map(panels.term_scales.fetch, parts)] if panels.term_scales else []
+    # A lone pixel waits for its weights, which the CPU fetches best by itself, in long runs of one panel.
+    is_lone = len(places) == 1
+    sweeps = [slice(k, k + 1) for k in range(len(starts))] if is_lone else [slice(None)]
+    unroll = isa().registers // 2 if is_lone else max(prefetcher.unroll, _UNROLL)
     for y in loop(rows.size):
         for run in loop(layout.runs):
             inputs = corner + (y * (rows.dilation * layout.pitch) + run * (columns.dilation * layout.pixel))
-            for first, count in spans(layout.steps, max(prefetcher.unroll, _UNROLL)):
+            for first, count in spans(layout.steps, unroll):
                 position = ((y * layout.runs + run) * layout.steps + first) * panels.line
-                prefetcher.fetch(position, count)
-                for step in range(count):
-                    at = weights + position + step * panels.line
-                    vectors = [
-                        _load_weights(layout, panels, at + k * panels.size) for k in range(len(starts))
-                    ]
+                if not is_lone:
+                    prefetcher.fetch(position, count)
+                for sweep, step in product(sweeps, range(count)):
+                    at, numbers = weights + position + step * panels.line, range(len(starts))[sweep]
+                    vectors = [_load_weights(layout, panels, at + k * panels.size) for k in numbers]
                     step_inputs = inputs + (first + step) * layout.per_step
                     for place, pixel_totals in zip(places, totals, strict=True):
                         shared = broadcast_step(step_inputs + place)
-                        accumulate(pixel_totals, shared, vectors, layout.exact, scales)
+                        accumulate(pixel_totals[sweep], shared, vectors, layout.exact, scales[sweep])
     return [[total.get() for total in pixel_totals] for pixel_totals in totals]
 
 
