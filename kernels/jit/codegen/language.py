@@ -159,6 +159,13 @@ class Memory:
     def __add__(self, offset: Index) -> Pointer:
         return Pointer(current().addresses[id(self)], self.dtype) + offset
 
+    def constant(self, offset: int = 0, lanes: int = SCALAR) -> Value:
+        """Loaded once, as the kernel starts. LLVM would load it again after each store."""
+        element, start = llvm_type(self.dtype), current().addresses[id(self)]
+        place = instruction(f"getelementptr {element}, ptr {start}, i64 {offset}", at_entry=True)
+        text = f"load {llvm_type(self.dtype, lanes)}, ptr {place}, align 1"
+        return Value(instruction(text, at_entry=True), self.dtype, lanes)
+
     def at(self, *indices: Index) -> Pointer:
         """The element with these leading indices. An axis of size 1 broadcasts."""
         pointer = self + 0

@@ -33,10 +33,14 @@ class Source:
 
     def ir(self) -> str:
         with writing() as function, using(self.isa):
-            table = Pointer("%arguments", I64)
-            words = [table + k for k in range(len(self.memories) + len(self.sizes))]
-            addresses = (instruction(f"load ptr, ptr {word.name}") for word in words[: len(self.memories)])
-            sizes = (word.load() for word in words[len(self.memories) :])
+            numbers = range(len(self.memories) + len(self.sizes))
+            words = [
+                instruction(f"getelementptr i64, ptr %arguments, i64 {k}", at_entry=True) for k in numbers
+            ]
+            addresses = (
+                instruction(f"load ptr, ptr {x}", at_entry=True) for x in words[: len(self.memories)]
+            )
+            sizes = (Pointer(word, I64).load() for word in words[len(self.memories) :])
             self.kernel(Work(), *_Parameters(addresses, sizes).of(self.arguments))
             return str(function)
 

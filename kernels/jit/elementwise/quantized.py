@@ -13,7 +13,7 @@ from oneop.kernels.jit.expressions.pointwise import pointwise
 from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.jit.fusion.roles import Tensor, elementwise
 from oneop.kernels.jit.numerics.functions import quotient, round_away, squared_difference
-from oneop.kernels.jit.numerics.requantize import narrow, requantize, scale
+from oneop.kernels.jit.numerics.requantize import as_codes, narrow, requantize, scale
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.fixed_point import Rescale
 from oneop.kernels.ops.elementwise.arithmetic import QuantizedAdd, QuantizedMul
@@ -95,7 +95,7 @@ class _Quantize:
     dtype: DType
 
     def __call__(self, x: Value, scale: Value, zero_point: Value, low: Value, high: Value) -> Value:
-        return (round_away(_within(x / scale, low, high)) + zero_point).to(self.dtype)
+        return as_codes(round_away(_within(x / scale, low, high)), zero_point, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class _QuantizeByReciprocal:
     def __call__(
         self, x: Value, scale: Value, zero_point: Value, low: Value, high: Value, inverse: Value
     ) -> Value:
-        return (round_away(quotient(_within(x, low, high), scale, inverse)) + zero_point).to(self.dtype)
+        return as_codes(round_away(quotient(_within(x, low, high), scale, inverse)), zero_point, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,9 @@ class _QuantizeToEven:
     dtype: DType
 
     def __call__(self, x: Value, inverse: Value, zero_point: Value, low: Value, high: Value) -> Value:
-        return (intrinsic("roundeven", _within(x * inverse, low, high)).to(I32) + zero_point).to(self.dtype)
+        return as_codes(
+            intrinsic("roundeven", _within(x * inverse, low, high)).to(I32), zero_point, self.dtype
+        )
 
 
 def _within(x: Value, low: Value, high: Value) -> Value:

@@ -83,7 +83,7 @@ class WithScalars:
     scalars: Sequence[Memory]
 
     def __call__(self, *values: Value) -> Value:
-        return self.function(*values, *((scalar + 0).load() for scalar in self.scalars))
+        return self.function(*values, *(scalar.constant() for scalar in self.scalars))
 
 
 def start_of(array: Array) -> Memory:

@@ -139,7 +139,7 @@ def _launch(
     padding: list[Sequence[int]] = [(1, *[0] * len(starts))] * (3 - len(axes))
     *outer, rows, (length, *steps) = padding + list(axes)
     size = length * math.prod(axis[0] for axis in (*outer, rows))
-    width = isa().lanes * (4 if starts[-1].dtype.itemsize == 1 else 2 if len(terms) < 4 else 1)
+    width = isa().lanes * (4 if starts[-1].dtype.itemsize == 1 else _vectors(len(terms)))
     if length == 1:
         steps = [1] * len(steps)
     elif steps[-1] != 1:
@@ -171,6 +171,11 @@ def _launch(
     items = int(math.prod(loops.outer) * loops.blocks * segments)
     cost = size / min(width, isa().lanes) * (len(starts) + 2 * len(terms))
     return Native(_store, terms, loops, streams[:-1], streams[-1], items=items, cost=cost)
+
+
+def _vectors(terms: int) -> int:
+    """Several at a time hide the latency of a function such as `expf`, if the registers hold them."""
+    return isa().registers // 8 if terms in (1, 2) else 2 if terms < 4 else 1
 
 
 def _store(

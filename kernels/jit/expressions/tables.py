@@ -74,7 +74,7 @@ class _PermuteLookup:
     table: Memory
 
     def __call__(self, value: Value) -> Value:
-        quarters = [(self.table + 64 * k).view(I8).load(64) for k in range(4)]
+        quarters = [self.table.constant(64 * k, 64).to(I8) for k in range(4)]
         found = []
         for start in range(0, value.lanes, 64):
             codes = value.to(I8).pick(range(start, min(start + 64, value.lanes))).resize(64)

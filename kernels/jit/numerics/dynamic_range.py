@@ -3,7 +3,7 @@
 from typing import NamedTuple, Self
 
 from oneop.kernels.jit.codegen.isa import isa
-from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable, Work, spans
+from oneop.kernels.jit.codegen.language import Memory, Pointer, Variable, Work, loop, on_stack, spans
 from oneop.kernels.jit.codegen.sizes import varying
 from oneop.kernels.jit.codegen.values import (
     F32,
@@ -23,11 +23,13 @@ from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.numerics.dynamic_range import LEAST_REACH, LEAST_SCALE
 from oneop.kernels.ops.linear.plans import Dequantization, DynamicRangeSum
 from oneop.schema.records import dataclass
-from oneop.schema.values import Array
+from oneop.schema.values import Array, ceil_div
 
 from .functions import round_away
+from .requantize import as_codes
 
 ORDERS = (Dequantization.ONE_SCALE, Dequantization.SCALES_IN_TURN, Dequantization.FLOAT_OFFSET)
+_BLOCK_ROWS, _BLOCK_VALUES = 16, 4096  # a block stays in the first cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,21 +149,28 @@ class _DequantizeBlocks:
 def _quantize(
     work: Work, symmetric: bool, offset: int, x: Memory, codes: Memory, scales: Memory, zero_points: Memory
 ) -> None:
-    width = 4 * isa().lanes
-    for (row,) in work.items(x.shape[0]):
-        low, high = _extremes(x.at(row), x.shape[1], width)
-        scale, gain, zero_point = (_symmetric if symmetric else _asymmetric)(low, high)
-        scales.at(row).store(scale + (low * 0 + high * 0))  # NaN, unless the whole row is finite
-        zero_points.at(row).store(zero_point - offset)
-        least_code = -127 if symmetric else -128
-        lowest, highest = ((bound - zero_point).to(F32) for bound in (least_code, 127))
-        in_eights = x.shape[1] // 8 * 8  # where 0.49999997 rounds up too
-        for first, count in ((0, in_eights), (in_eights, x.shape[1] - in_eights)):
-            for start, lanes in spans(count, width):
-                steps = _clamp_nan_too((x.at(row) + first + start).load(lanes) * gain, lowest, highest)
-                whole = round_away(steps) if first == in_eights else _round_by_adding_half(steps)
-                stored = whole if codes.dtype == F32 else whole + (zero_point - offset)
-                (codes.at(row) + first + start).store(stored.to(codes.dtype))
+    """Scales a block of rows before it rounds any, so that their long chains of divisions overlap."""
+    length, width = x.shape[1], 4 * isa().lanes
+    block = min(ceil_div(_BLOCK_VALUES, length), _BLOCK_ROWS)
+    gains = on_stack(constant(0, F32, block))
+    for top in loop(work.last, block, work.first):
+        bottom = minimum(top + block, work.last)
+        for row in loop(bottom, start=top):
+            low, high = _extremes(x.at(row), length, width)
+            scale, gain, zero_point = (_symmetric if symmetric else _asymmetric)(low, high)
+            scales.at(row).store(scale + (low * 0 + high * 0))  # NaN, unless the whole row is finite
+            zero_points.at(row).store(zero_point - offset)
+            (gains + (row - top)).store(gain)
+        for row in loop(bottom, start=top):
+            gain, shift = (gains + (row - top)).load(), zero_points.at(row).load()
+            lowest, highest = ((code - offset - shift).to(F32) for code in (-127 if symmetric else -128, 127))
+            in_eights = length // 8 * 8  # where 0.49999997 rounds up too
+            for first, count in ((0, in_eights), (in_eights, length - in_eights)):
+                for start, lanes in spans(count, width):
+                    steps = _clamp_nan_too((x.at(row) + first + start).load(lanes) * gain, lowest, highest)
+                    whole = round_away(steps) if first == in_eights else _round_by_adding_half(steps)
+                    stored = whole.to(F32) if codes.dtype == F32 else as_codes(whole, shift, codes.dtype)
+                    (codes.at(row) + first + start).store(stored)
 
 
 def _extremes(row: Pointer, count: int, width: int) -> tuple[Value, Value]:

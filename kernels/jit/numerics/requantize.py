@@ -157,15 +157,26 @@ class _Narrow:
 
     def __call__(self, value: Value, site: Site) -> Value:
         zero_point = site.fetch(self.zero_point) if self.zero_point else None
-        if self.dtype.itemsize == 1 and isa().packs and value.lanes > isa().lanes:
-            codes = _packed_bytes(value, zero_point, self.dtype)
-        elif zero_point is None:
-            codes = value.saturate(self.dtype)
-        elif self.dtype.itemsize == 1:  # in saturating steps, each of which is one instruction
-            codes = intrinsic("sadd.sat", value.saturate(I16), zero_point).saturate(self.dtype)
-        else:
-            codes = (clamp(value, -_FAR, _FAR) + zero_point).saturate(self.dtype)
+        codes = _narrowed(value, zero_point, self.dtype)
         return clamp(codes, *map(site.fetch, self.bounds)) if self.bounds else codes
+
+
+def as_codes(steps: Value, zero_point: Value, dtype: DType) -> Value:
+    """Their int32 sum, which fits the type. Packing is still the fastest way to bytes."""
+    if dtype.itemsize == 1 and not zero_point.lanes:
+        return _narrowed(steps, zero_point.to(I16), dtype)
+    return (steps + zero_point).to(dtype)
+
+
+def _narrowed(value: Value, zero_point: Value | None, dtype: DType) -> Value:
+    """Adds the zero point to int32 values, and saturates. For bytes it is an int16."""
+    if dtype.itemsize == 1 and isa().packs and value.lanes > isa().lanes:
+        return _packed_bytes(value, zero_point, dtype)
+    if zero_point is None:
+        return value.saturate(dtype)
+    if dtype.itemsize == 1:  # in saturating steps, each of which is one instruction
+        return intrinsic("sadd.sat", value.saturate(I16), zero_point).saturate(dtype)
+    return (clamp(value, -_FAR, _FAR) + zero_point).saturate(dtype)
 
 
 def _packed_bytes(value: Value, zero_point: Value | None, dtype: DType) -> Value:

@@ -135,7 +135,8 @@ def fold_axes(
     def is_one_axis(group: Sequence[int]) -> bool:
         return len(merged([shape[axis] for axis in group], [main[axis] for axis in group])) == 1
 
-    if kept and reduced and main[kept[-1]] == 1:
+    # An operand that must be transposed for the order's sake may as well get the outputs in its lanes.
+    if kept and reduced and (main[kept[-1]] == 1 or (in_order and main[reduced[-1]] > 1)):
         split = next(k for k in range(len(kept)) if is_one_axis(kept[k:]))
         return _columns(fold, x, [kept[:split], reduced, kept[split:]], ending)
     if in_order or not kept or is_one_axis(reduced) or not is_one_axis([kept[-1], reduced[-1]]):

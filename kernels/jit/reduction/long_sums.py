@@ -1,9 +1,9 @@
 """A float32 sum in index order, without waiting for each addition before the next.
 
-While the total keeps its exponent, each addition rounds to the same unit. So the totals within a vector can be
-guessed at once: round each term to that unit, and take prefix sums of the integers. One more vector addition
-checks that each total is the last plus its term. A tie or a new exponent may spoil the guess, and then the
-vector is added lane by lane. The check alone makes the result exact.
+While the total keeps its exponent, each addition rounds to the same unit. So the totals within a vector can
+be guessed at once: round each term to that unit, and take prefix sums of the integers. One vector addition
+then checks that each total is the last plus its term. A tie or a new exponent may spoil the guess, and then
+the vector is added lane by lane. The check alone makes the result exact.
 """
 
 from collections.abc import Callable
