@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from dataclasses import field
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -72,37 +74,39 @@ class Operand:
     unsupported_quantization: str = ""  # a kind that no kernel reads, such as "multi-axis"
     role: str = ""  # its name in the signature of the operator that is being prepared
 
+    if TYPE_CHECKING:
+        dtype: np.dtype[Any] = field(init=False)
+        rank: int = field(init=False)
+        size: int = field(init=False)
+        is_constant: bool = field(init=False)  # unlike a look at `constant`, this unpacks nothing
+
+    def __post_init__(self) -> None:
+        """Properties would take a twentieth of an allocation."""
+        fields, shape = self.__dict__, self.shape
+        fields["dtype"], fields["is_constant"] = DTYPES[self.type], fields["constant"] is not None
+        fields["rank"], fields["size"] = len(shape), math.prod(shape)
+
     def __str__(self) -> str:
-        return f"{self.role} {self.name!r} ({self.type}{list(self.shape)})".lstrip()
+        return f"{self.role} {self.name!r} ({self.type!s}{list(self.shape)})".lstrip()
 
     def in_role(self, role: str) -> "Operand":
-        """A copy that messages call by this name. `replace` would cost a small model a tenth of its time."""
-        named = object.__new__(Operand)
-        named.__dict__.update(self.__dict__, role=role)
-        return named
+        """A copy that messages call by this name."""
+        return self._with({"role": role})
 
-    @property
-    def is_constant(self) -> bool:
-        """Unlike a look at `constant`, this unpacks nothing."""
-        return self.__dict__["constant"] is not None
+    def folded_to(self, values: Array) -> "Operand":
+        return self._with({"constant": values, "is_constant": True, "is_folded": True})
+
+    def _with(self, changes: dict[str, object]) -> "Operand":
+        """`replace` would cost a small model a tenth of its time."""
+        copy = object.__new__(Operand)
+        object.__setattr__(copy, "__dict__", self.__dict__ | changes)
+        return copy
 
     @property
     def packed(self) -> Packed | None:
         """The stored bytes, if it is a 4- or 2-bit constant of the file."""
         held = self.__dict__["constant"]
         return held if isinstance(held, Packed) else None
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return DTYPES[self.type]
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
@@ -116,10 +120,11 @@ class Operand:
     @property
     def scale(self) -> float:
         """The one scale of a tensor that must be quantized as a whole."""
-        scales = self.scales
-        if scales.size != 1 or not scales.flat[0]:
-            raise KernelError(f"{self} needs one positive scale; it has {self.quantization}")
-        return float(scales.flat[0])
+        stored = None if self.unsupported_quantization else self.quantization
+        if stored and stored.per_tensor and 0 < (scale := stored.scales.item()) < math.inf:
+            return float(scale)
+        self.scales  # noqa: B018 - it has the better message for a scale that is missing or not finite
+        raise KernelError(f"{self} needs one positive scale; it has {self.quantization}")
 
     @property
     def scales(self) -> Array:
@@ -197,6 +202,7 @@ def same_type(first: Operand, *others: Operand) -> Operand:
     return first
 
 
+@lru_cache(1024)  # a model repeats its layers
 def broadcast(*shapes: Shape) -> Shape:
     if len(set(shapes)) == 1:
         return shapes[0]

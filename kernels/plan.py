@@ -1,5 +1,6 @@
 """What a prepare rule returns: numbers, arrays and enums that tell every target what to compute."""
 
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -24,18 +25,18 @@ class Shared:
 
 def table_bytes(plan: Any) -> int:
     """Of the arrays in a plan. One operator's are small, but a file may list thousands of operators."""
-    total, pending = 0, [plan]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, np.ndarray):
+    total, found = 0, [plan]
+    for item in found:
+        if (parts := _parts_of(type(item))) is not None:
+            found += parts(item)
+        elif isinstance(item, np.ndarray):
             total += item.nbytes
-        elif isinstance(item, tuple):
-            pending += item
-        elif names := _owned_fields(item.__class__):
-            pending += [getattr(item, name, None) for name in names]
     return total
 
 
 @cache
-def _owned_fields(kind: type) -> tuple[str, ...]:
-    return () if issubclass(kind, Operand | Shared) else tuple(getattr(kind, "__dataclass_fields__", ()))
+def _parts_of(kind: type) -> Callable[[Any], Iterable[Any]] | None:
+    if issubclass(kind, tuple):
+        return iter
+    names = () if issubclass(kind, Operand | Shared) else getattr(kind, "__dataclass_fields__", ())
+    return (lambda record: [getattr(record, name, None) for name in names]) if names else None

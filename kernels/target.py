@@ -71,9 +71,9 @@ class Target:
         if isinstance(plan, ScalarTail):
             return tail_kernel(self.choose(node, plan.vector, data), self.choose(node, plan.scalar, data))
         operand = node.optional(data) or next(iter(node.outputs), None)
-        entries = [k for k in registry.kernels_of(node.op, self.name) if k.target in (self.name, "reference")]
-        for entry in sorted(entries, key=lambda k: (k.is_builtin, k.target != self.name)):
-            if (operand is None or operand.type in entry.types) and entry.serves(plan, node):
+        for entry in registry.kernels_of(node.op, self.name):
+            takes_type = operand is None or operand.type in entry.types
+            if takes_type and entry.target in (self.name, "reference") and entry.serves(plan, node):
                 return entry if entry.is_builtin else checked(entry, node)
         raise KernelError(f"it does not take {', '.join(map(str, node.inputs))} on the {self.name} target")
 

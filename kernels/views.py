@@ -20,11 +20,11 @@ _CACHED_VIEWS = 4096  # a model repeats its layers, so most views have been seen
 def merged(shape: Sequence[int], *strides: Sequence[int]) -> list[tuple[int, ...]]:
     """The fewest axes that walk the same elements of every operand, each as its size and its strides."""
     axes: list[tuple[int, ...]] = []
-    for size, *steps in zip(shape, *strides, strict=True):
-        if size > 1 and axes and axes[-1][1:] == tuple(step * size for step in steps):
-            axes[-1] = (axes[-1][0] * size, *steps)
+    for axis in zip(shape, *strides, strict=True):
+        if (size := axis[0]) > 1 and axes and axes[-1][1:] == tuple([step * size for step in axis[1:]]):
+            axes[-1] = (axes[-1][0] * size, *axis[1:])
         elif size != 1:
-            axes.append((size, *steps))
+            axes.append(axis)
     return axes or [(1, *[0] * len(strides))]
 
 
@@ -39,8 +39,12 @@ def dense_strides(shape: Sequence[int]) -> list[int]:
 
 def strides_of(array: Array) -> list[int]:
     """In elements, with 0 for each axis of size 1."""
-    steps = zip(array.strides, array.shape, strict=True)
-    return [stride // array.itemsize if size > 1 else 0 for stride, size in steps]
+    return list(_in_elements(array.strides, array.shape, array.itemsize))
+
+
+@lru_cache(_CACHED_VIEWS)
+def _in_elements(strides: Shape, shape: Shape, itemsize: int) -> Shape:
+    return tuple(stride // itemsize if size > 1 else 0 for stride, size in zip(strides, shape, strict=True))
 
 
 def suffix_products(shape: Sequence[int]) -> set[int]:
@@ -76,7 +80,7 @@ class View(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        return tuple(size for size, _ in self.axes)
+        return next(zip(*self.axes, strict=True))
 
     @property
     def repeats(self) -> bool:

@@ -13,8 +13,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
-import numpy as np
-
 from oneop.kernels.machine.pages import ALIGNMENT
 from oneop.schema.records import dataclass
 
@@ -41,7 +39,8 @@ class Block:
         return self.size + -self.size % self.alignment
 
 
-Offsets = dict[Block, int]
+Spans = dict[Block, tuple[int, int]]  # where each starts and stops
+Neighbours = dict[Block, list[Block]]  # those that are alive with it
 
 
 def peak_bytes(blocks: Iterable[Block]) -> int:
@@ -66,39 +65,49 @@ def place(blocks: Sequence[Block]) -> int:
         if _height(plan) <= goal:
             break
     best = min(plans, key=_height)
-    for block, offset in best.items():
+    for block, (offset, _) in best.items():
         block.offset = offset
     return _height(best)
 
 
-def _plans(blocks: Sequence[Block], goal: float) -> Iterator[Offsets]:
+def _plans(blocks: Sequence[Block], goal: float) -> Iterator[Spans]:
     by_size = sorted(blocks, key=lambda block: -block.size)
     by_use, by_life = sorted(by_size, key=lambda b: b.first), sorted(by_size, key=lambda b: b.first - b.last)
-    orders = deque([by_size, by_use, by_life])
+    orders, neighbours = deque([by_size, by_use, by_life]), _neighbours(blocks)
     for _ in range(_MOST_PLANS):
-        offsets = _lowest_gaps(orders.popleft())
-        yield offsets
-        fits = {block: offset + block.padded <= goal for block, offset in offsets.items()}
-        orders.append(sorted(offsets, key=fits.__getitem__))
+        spans = _lowest_gaps(orders.popleft(), neighbours)
+        yield spans
+        orders.append(sorted(spans, key=lambda block: spans[block][1] <= goal))
 
 
-def _height(offsets: Offsets) -> int:
-    return max((offset + block.padded for block, offset in offsets.items()), default=0)
+def _height(spans: Spans) -> int:
+    return max([stop for _, stop in spans.values()], default=0)
 
 
-def _lowest_gaps(blocks: Sequence[Block]) -> Offsets:
+def _neighbours(blocks: Sequence[Block]) -> Neighbours:
+    neighbours: Neighbours = {}
+    alive: list[Block] = []
+    for block in sorted(blocks, key=lambda block: block.first):
+        alive = [other for other in alive if other.last >= block.first]
+        neighbours[block] = alive.copy()
+        for other in alive:
+            neighbours[other].append(block)
+        alive.append(block)
+    return neighbours
+
+
+def _lowest_gaps(blocks: Sequence[Block], neighbours: Neighbours) -> Spans:
     """Where the blocks go when they are placed in this order."""
-    firsts, lasts = np.array([(block.first, block.last) for block in blocks], np.int32).T.copy()
-    starts, stops = np.zeros((2, len(blocks)), np.int64)
-    for i, block in enumerate(blocks):
-        alive = np.flatnonzero((firsts[:i] <= block.last) & (lasts[:i] >= block.first))
-        alive = alive[np.argsort(starts[alive])]
-        free_from = np.concatenate(([0], np.maximum.accumulate(stops[alive])))
-        free_from += -free_from % block.alignment
-        fits = np.append(starts[alive] - free_from[:-1] >= block.padded, True)
-        starts[i] = free_from[fits.argmax()]
-        stops[i] = starts[i] + block.padded
-    return dict(zip(blocks, starts.tolist(), strict=True))
+    spans: Spans = {}
+    for block in blocks:
+        offset, size, alignment = 0, block.padded, block.alignment
+        for start, stop in sorted(filter(None, map(spans.get, neighbours[block]))):
+            if start - offset >= size:
+                break
+            if stop > offset:
+                offset = stop + -stop % alignment
+        spans[block] = offset, offset + size
+    return spans
 
 
 def _pairs(blocks: Sequence[Block]) -> int:

@@ -24,7 +24,7 @@ from .arena import peak_bytes, place
 from .context import ModelContext
 from .dataflow import check_dataflow
 from .deferred import DeferredStep, restart_streams_with_shapes
-from .folding import Plans, fold, is_foldable
+from .folding import Plans, fold, is_foldable, plan_key
 from .fusion import fuse
 from .inlining import Inliner
 from .last_outputs import LastOutputs
@@ -66,7 +66,7 @@ class Graph:
         self.sharing: Sharing | None = None
         self.schedule = Schedule()
         self.workspace = Workspace(budget, context.constants)
-        self._plans = Plans()
+        self._plans = Plans(context, self.workspace)
         self._inliner = Inliner(context)
         self._loop = LoopBody()
         self._variables = [slot for slot in self.slots if slot.declared.is_variable]
@@ -114,6 +114,7 @@ class Graph:
         self.unsized.discard(slot)
 
     @keeps_subnormals
+    @np.errstate(all="ignore")
     def survey(self, unknown: Iterable[Slot]) -> None:
         """Infers what it can without the shapes of some inputs. Whatever is uncertain is left dynamic."""
         self._create_tasks()
@@ -125,6 +126,7 @@ class Graph:
 
     @pauses_collector
     @keeps_subnormals
+    @np.errstate(all="ignore")
     def allocate(self) -> None:
         if self.is_allocated:
             return
@@ -276,13 +278,16 @@ class Graph:
 
     def _prepare(self, task: Task) -> None:
         """Infers the outputs and folds constants, or defers the operator."""
-        node, foldable = None, is_foldable(task)
-        may_vary = any(slot.may_vary or slot.is_dynamic for slot in task.sources)
+        node, foldable, may_vary, is_dynamic = None, is_foldable(task), False, False
+        for slot in task.sources:
+            may_vary |= slot.may_vary
+            is_dynamic |= slot.is_dynamic
         for slot in task.outputs:
-            slot.may_vary = may_vary
+            slot.may_vary = may_vary or is_dynamic
         target = self.context.current_target.one_off if foldable else self.context.current_target
-        if not any(slot.is_dynamic for slot in task.sources):
-            if self._plans.reuse(task, target):
+        key = plan_key(task, target)
+        if not is_dynamic:
+            if self._plans.reuse(task, key, target):
                 return
             with suppress(Deferred):
                 node = task.prepare(self.context, target)
@@ -292,12 +297,12 @@ class Graph:
                 slot.operand = node.outputs[position].in_role("")
         if node and foldable and not node.dynamic:
             fold(task, self.workspace)
-        self._plans.keep(task, target)
+        self._plans.keep(task, key)
 
     def _deferred_target(self, task: Task) -> Target:
         """In a called subgraph shapes may change at every turn, and each change could compile a kernel."""
         target = self.context.current_target
-        return target.one_off if self.context.callers or task.definition.calls else target
+        return target.one_off if self.context.callers or task.calls else target
 
     def _plan_memory(self, tasks: Sequence[Task]) -> Sharing:
         aliases = {} if self.postponed else self.aliases

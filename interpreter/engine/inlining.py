@@ -62,7 +62,7 @@ class Inliner:
             return False
         self._room -= len(body.ops)
         tasks = body.tasks(self._slots_for(call, body), call)
-        if all(self._inline(task) for task in tasks if task.definition.calls):
+        if all(self._inline(task) for task in tasks if task.calls):
             call.body = tasks
         return bool(call.body)
 
@@ -94,9 +94,7 @@ class Inliner:
 
 
 def _is_plain_call(task: Task) -> bool:
-    entry = registry.definition(task.op, task.operator.options)
-    is_call = entry is not None and entry.calls == "inline"
-    return is_call and all(kernel.is_builtin for kernel in registry.kernels_of(task.op))
+    return task.calls == "inline" and all(kernel.is_builtin for kernel in registry.kernels_of(task.op))
 
 
 def _can_move(task: Task) -> bool:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oneop.schema.process.collector import pauses_collector
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, Shape
 
@@ -11,7 +12,7 @@ from .schedule import Schedule
 from .task import Task
 from .tensors import Slot, SlotState
 
-_MOST_ALLOCATIONS = 8
+_MOST_ALLOCATIONS = 9  # with the current one
 _MOST_BYTES = 64 << 20  # of them all together, and at most an eighth of max_bytes
 
 
@@ -38,6 +39,7 @@ class RecentShapes:
         self._kept: dict[tuple[Shape, ...], _Allocation] = {}  # the most recent last
         self._current: _Allocation | None = None  # None during a change, which Ctrl-C may leave half done
 
+    @pauses_collector
     def allocate(self) -> None:
         graph = self._graph
         self._set_current_aside()
@@ -49,11 +51,14 @@ class RecentShapes:
             before = graph.workspace.given_out
             graph.allocate()
             # A subgraph holds just one allocation, so one that calls a subgraph cannot be kept.
-            if graph.postponed or any(task.definition.calls for task in graph.schedule.tasks):
+            if graph.postponed or any(task.calls for task in graph.schedule.tasks):
                 return
             size = graph.arena.nbytes + graph.workspace.given_out - before
             allocation = _Allocation(graph.tasks, graph.arena, graph.sharing, graph.schedule, size, {})
         self._kept[shapes] = self._current = allocation
+        # Only now, so that the objects freed offset those made, and Python sees no reason to collect.
+        if len(self._kept) > _MOST_ALLOCATIONS:
+            del self._kept[next(iter(self._kept))]
 
     def _set_current_aside(self) -> None:
         """Its tensors are noted only now, as deferred operators change theirs while they run."""
@@ -64,7 +69,7 @@ class RecentShapes:
         else:  # an allocation failed, or an operator has fitted the graph to its own arguments
             kept.clear()
         room = min(_MOST_BYTES, graph.context.budget.limits.max_bytes // 8)
-        while len(kept) > _MOST_ALLOCATIONS or sum(each.size for each in kept.values()) > room:
+        while sum(each.size for each in kept.values()) > room:
             del kept[next(iter(kept))]
 
     def _restore(self, allocation: _Allocation) -> None:

@@ -54,7 +54,7 @@ class Schedule:
     @cached_property
     def _is_one_call(self) -> bool:
         is_whole = len(self._joined) == 1 and len(self.steps) == len(self._guards) + 1
-        return is_whole and not any(task.definition.calls for task in self.tasks)
+        return is_whole and not any(task.calls for task in self.tasks)
 
     def _add(self, task: Task, step: Step) -> None:
         if self._target.can_join(step):

@@ -1,7 +1,6 @@
 """One operator at run time: prepared, given a kernel, and bound to arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import field
 
 import numpy as np
@@ -11,13 +10,12 @@ from oneop.kernels.machine.scratch import Workspace
 from oneop.kernels.node import Context, Node
 from oneop.kernels.operand import KernelError, Operand, Packed
 from oneop.kernels.plan import table_bytes
-from oneop.kernels.registry.op_definition import Definition, Key
+from oneop.kernels.registry.op_definition import Calls, Definition, Key
 from oneop.kernels.steps import Step, Steps
 from oneop.kernels.target import KernelCall, Target
 from oneop.schema.enums import Op
 from oneop.schema.errors import Error, InvokeError, PrepareError
 from oneop.schema.options.unions import options_table
-from oneop.schema.process.forks import cached_property
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.records import dataclass
 from oneop.schema.tables import OMITTED, Operator
@@ -48,6 +46,10 @@ class Task(KernelCall):
     path: tuple[int, ...] = ()
     caller: str = ""  # those composites, as a message names them
 
+    def __post_init__(self) -> None:
+        self.sources: list[Slot] = list(filter(None, self.inputs))
+        self._definition = registry.definition(self.op, self.operator.options)
+
     @classmethod
     def of(
         cls,
@@ -75,24 +77,19 @@ class Task(KernelCall):
         place = f" of subgraph {self.subgraph}" if self.subgraph else ""
         return f"{self.caller}op {self.index} ({name}){place}"
 
-    @cached_property
-    def sources(self) -> list[Slot]:
-        return [slot for slot in self.inputs if slot]
-
     @property
     def work(self) -> int:
         """In the units of `max_work`: what prepare counted, and the bytes of activations."""
         if self.fused_work:
             return self.fused_work
-        tensors = (slot.operand for slot in (*self.sources, *self.outputs))
-        counted = sum(budget.work for budget in self.node.work_budgets) if self.node else 0
-        return _STEP_WORK + counted + sum(x.nbytes for x in tensors if not x.is_constant)
+        work = _STEP_WORK
+        for budget in self.node.work_budgets if self.node else ():
+            work += budget.work
+        for slot in (*self.sources, *self.outputs):
+            work += 0 if slot.operand.is_constant else slot.operand.nbytes
+        return work
 
-    @cached_property
-    def _definition(self) -> Definition | None:
-        return registry.definition(self.op, self.operator.options)
-
-    @cached_property
+    @property
     def definition(self) -> Definition:
         if self._definition is None:
             raise KernelError(registry.describe_missing([self.op]))
@@ -104,6 +101,10 @@ class Task(KernelCall):
             step()
         except FAILURES as error:
             raise failure(InvokeError, self, error) from None
+
+    @property
+    def calls(self) -> Calls | None:
+        return self._definition.calls if self._definition else None
 
     @property
     def has_state(self) -> bool:
@@ -131,7 +132,7 @@ class Task(KernelCall):
             has_options=has_options,
             key=(self.subgraph, self.index),
             current=current or {},
-            retypable={k for k, slot in enumerate(self.outputs) if not slot.is_output},
+            retypable=[k for k, slot in enumerate(self.outputs) if not slot.is_output],
         )
         plan = registry.plan_for(node)
         if len(node.outputs) != len(self.outputs):
@@ -144,23 +145,20 @@ class Task(KernelCall):
         """When `folding`, an input of which only the shape counts needs no memory."""
         assert self.kernel
         assert self.node
-        outputs = [slot if k in self.node.dynamic else slot.array for k, slot in enumerate(self.outputs)]
-        is_empty = outputs and not self.node.dynamic and not any(x.size for x in self.node.outputs)
+        node, packed = self.node, self.kernel.packed
+        outputs = [slot if k in node.dynamic else slot.array for k, slot in enumerate(self.outputs)]
+        is_empty = outputs and not node.dynamic and not any(x.size for x in node.outputs)
         if is_empty and self.definition.pure:
             return []
-        arrays = [
-            slot and _argument(slot, k in self.kernel.packed, folding)
-            for k, slot in enumerate(self.arguments)
-        ]
-        constants = [
-            x.data if isinstance(x, Packed) else x
-            for slot, x in zip(self.arguments, arrays, strict=True)
-            if x is not None and slot.operand.is_constant
-        ]
+        arrays, constants = [], []
+        for k, slot in enumerate(self.arguments):
+            arrays.append(x := slot and _argument(slot, k in packed, folding))
+            if x is not None and slot.operand.is_constant:
+                constants.append(x.data if isinstance(x, Packed) else x)
         varies = any(slot.may_vary or slot.is_dynamic for slot in (*self.sources, *self.outputs))
-        with workspace.binding(self.path, constants, varies), np.errstate(all="ignore"):
+        with workspace.binding(self.path, constants, varies):
             if self.kernel.takes_context:
-                return self.kernel.bind(self.plan, *arrays, *outputs, context=self.node.context)
+                return self.kernel.bind(self.plan, *arrays, *outputs, context=node.context)
             return self.kernel.bind(self.plan, *arrays, *outputs)
 
 
@@ -184,9 +182,15 @@ def failure(kind: type[Error], task: Task | None, error: Exception) -> Error:
     return kind(f"{task}: {reason}" if task else reason)
 
 
-@contextmanager
-def preparing(task: Task | None = None) -> Iterator[None]:
-    try:
-        yield
-    except FAILURES as error:
-        raise failure(PrepareError, task, error) from None
+class preparing:  # noqa: N801
+    """A context that turns `FAILURES` into a `PrepareError`. A generator would be four times as slow."""
+
+    def __init__(self, task: Task | None = None) -> None:
+        self._task = task
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, FAILURES):
+            raise failure(PrepareError, self._task, error) from None

@@ -52,7 +52,7 @@ class Slot:
         """Gives the tensor an array of its own, or keeps the one that it has if that fits."""
         if self.array is None or self.array.shape != operand.shape or not self.array.flags.writeable:
             self.budget.limits.check_shape(operand.shape, operand.dtype.itemsize, operand.name)
-            self.budget.hold(id(self), operand.nbytes, str(operand))
+            self.budget.hold(id(self), operand.nbytes, operand)
             self.array = blank(operand.shape, operand.dtype)
         self.operand = operand
         return self.array

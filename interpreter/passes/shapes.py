@@ -5,6 +5,8 @@ from contextlib import closing, suppress
 from numbers import Integral
 from typing import NamedTuple
 
+import numpy as np
+
 from oneop.interpreter.engine.runtime import Runtime
 from oneop.interpreter.engine.task import Task, preparing
 from oneop.kernels import registry
@@ -109,6 +111,7 @@ def store_shapes(model: Model, index: int, rounding: RoundingChoice = "litert") 
     return Survey(graph.tasks, refusals, unsized.intersection(refusals))
 
 
+@np.errstate(all="ignore")
 def _refusal(task: Task, runtime: Runtime) -> PrepareError | None:
     """Why a known operator with known operands was left unprepared, unless it only waits for values."""
     is_known = registry.definition(task.op, task.operator.options) and not any(

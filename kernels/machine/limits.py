@@ -37,7 +37,7 @@ class Limits:
         if shape and not 0 <= min(shape) <= max(shape) <= MAX_DIMENSION:
             raise KernelError(f"{name!r} would have shape {list(shape)}; sizes are 0..{MAX_DIMENSION}")
         # Zeros count as ones: work on an empty tensor can still grow with its other dimensions.
-        count = math.prod(size or 1 for size in shape) * itemsize
+        count = math.prod(filter(None, shape)) * itemsize
         if count > self.max_bytes:
             self.check_bytes(count, f"{name!r} of shape {list(shape)}")
 
@@ -95,7 +95,7 @@ class Budget:
         self.total = 0
         self._held: dict[Hashable, int] = {}
 
-    def hold(self, owner: Hashable, count: int, what: str) -> None:
+    def hold(self, owner: Hashable, count: int, what: object) -> None:
         """Replaces what `owner` held. Call it before allocating."""
         total = self.total - self._held.get(owner, 0) + count
         if total > self.limits.max_bytes:

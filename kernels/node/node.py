@@ -148,7 +148,7 @@ class Node(Shared):
         """Gives each operand its name in the signature, so that any message about it tells which it is."""
         tensors, names = self.operands, signature.inputs.names(len(self.operands))
         self.signature = signature
-        self.repeats_operand = len(set(tensors) - {None}) < len(tensors) - tensors.count(None)
+        self.repeats_operand = len(set(filter(None, tensors))) < len(tensors) - tensors.count(None)
         self.operands = [x and x.in_role(name) for x, name in zip(tensors, names, strict=True)]
         self.inputs = [x for x in self.operands if x and x.role not in signature.optional]
         if self.current:

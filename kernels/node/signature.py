@@ -1,5 +1,6 @@
 """The names and the order of an operator's operands."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -117,17 +118,10 @@ class Signature:
         """Refuses a wrong number of inputs, and a required one that is None."""
         if not self.is_checked:
             return
-        given, most = len(operands), len(self.inputs.fixed)
-        if self.counts:
-            fits, wanted = given in self.counts, " or ".join(map(str, self.counts))
-        elif self.inputs.repeated:
-            fits, wanted = given >= self.least, f"{self.least} or more"
-        else:
-            fits, wanted = (
-                self.least <= given <= most,
-                f"{self.least} to {most}" if most > self.least else str(most),
-            )
-        if not fits:
+        given, most = len(operands), math.inf if self.inputs.repeated else len(self.inputs.fixed)
+        if not (given in self.counts if self.counts else self.least <= given <= most):
+            span = f"{self.least} or more" if most == math.inf else f"{self.least} to {most}"
+            wanted = " or ".join(map(str, self.counts)) or (span if most > self.least else str(most))
             listed = f" ({self})" if self.is_named and str(self) else ""
             raise KernelError(f"it takes {wanted} input{'' if wanted == '1' else 's'}{listed}; got {given}")
         if None in operands:

@@ -43,8 +43,9 @@ class Kernel:
         return is_own_plan and (self.when is None or bool(self.when(plan, node)))
 
 
-# For each operator: a user's before oneop's own, and otherwise the latest first. Among oneop's own, whose
-# modules are imported in any order, the module whose name sorts last counts as the latest.
+# For each operator: a user's before oneop's own, a special form or target before the general one, and
+# otherwise the latest first. Among oneop's own, whose modules are imported in any order, the module whose
+# name sorts last counts as the latest.
 _definitions: dict[Key, tuple[Definition, ...]] = {}
 _kernels: dict[Key, tuple[Kernel, ...]] = {}
 _registered: dict[str, set[str]] = {}  # the operators of each of oneop's own modules
@@ -132,7 +133,10 @@ def find(op: Key | None = None, *, target: str | None = None, dtype: Any = None)
 
 
 def plan_for(node: Node) -> Any:
-    """Runs the node's prepare rule, with the checks that every operator needs around it."""
+    """Runs the node's prepare rule, with the checks that every operator needs around it.
+
+    The caller turns NumPy's warnings off, once for all its operators.
+    """
     entry = definition(node.op, node.options)
     if entry is None:
         raise KernelError(describe_missing([node.op]))
@@ -143,8 +147,7 @@ def plan_for(node: Node) -> Any:
     if data := node.optional(entry.data):
         _check_type(node.op, data)
     entry.check_operand_types(node)
-    with np.errstate(all="ignore"):
-        plan = entry.rule(node)
+    plan = entry.rule(node)
     if not data and node.outputs:
         _check_type(node.op, node.outputs[0])
     return plan
@@ -197,7 +200,7 @@ def add(entry: Definition | Kernel, module: str) -> None:
 
 
 def _precedence(entry: Definition | Kernel) -> tuple[bool, bool]:
-    is_general = isinstance(entry, Definition) and not entry.form
+    is_general = not entry.form if isinstance(entry, Definition) else entry.target == "reference"
     return entry.is_builtin, is_general
 
 
@@ -212,10 +215,12 @@ def _restore(table: dict[Key, Any], saved: dict[Key, Any]) -> None:
 
 
 def _check_type(op: Key, data: Operand) -> None:
-    if not any(data.type in entry.types for entry in _kernels[op]):
-        taken = {type for entry in _kernels[op] for type in entry.types}
-        listed = ", ".join(sorted(map(str, taken)))
-        raise OperandTypeError(f"it does not take {data}; its types are {listed}", {data.role: taken})
+    for entry in _kernels[op]:
+        if data.type in entry.types:
+            return
+    taken = {type for entry in _kernels[op] for type in entry.types}
+    listed = ", ".join(sorted(map(str, taken)))
+    raise OperandTypeError(f"it does not take {data}; its types are {listed}", {data.role: taken})
 
 
 def _check_spelling(node: Node, entry: Definition) -> None:

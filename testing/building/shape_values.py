@@ -137,6 +137,7 @@ def _with_values(node: Node, extents: Sequence[Extent | None], values: _Values) 
     return []
 
 
+@np.errstate(all="ignore")
 def _run(node: Node, shapes: Sequence[Shape], values: _Values) -> list[Array]:
     """The results of the reference kernel."""
     entry = registry.definition(node.op, node.options)
@@ -155,7 +156,7 @@ def _run(node: Node, shapes: Sequence[Shape], values: _Values) -> list[Array]:
     omitted = [None] * (len(entry.signature.positions) - len(arrays))
     results = [blank(out.shape, out.dtype) for out in node.outputs]
     if any(result.size for result in results):
-        with Workspace(node.context.budget).binding(None), np.errstate(all="ignore"):
+        with Workspace(node.context.budget).binding(None):
             for step in kernel.bind(plan, *arrays, *omitted, *results):
                 step()
     return results

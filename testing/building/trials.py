@@ -13,6 +13,8 @@ from dataclasses import replace
 from itertools import combinations, islice, product
 from typing import Any
 
+import numpy as np
+
 from oneop.kernels import registry
 from oneop.kernels.node import Deferred, Node
 from oneop.kernels.operand import KernelError, OperandTypeError
@@ -30,6 +32,7 @@ _LARGE = 1 << 13  # a size above this is tried only while smaller ones have show
 _CUSTOM_VALUES = 1 << 22  # a custom operator's rule may run its function, so its trials stay small
 
 
+@np.errstate(all="ignore")
 def prepared(node: Node, shapes: Sequence[Shape]) -> Node:
     """A copy of the node, prepared with these shapes for its operands that are not constant."""
     operands = [

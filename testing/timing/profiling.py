@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from oneop.interpreter.engine.graph import Graph
 from oneop.interpreter.engine.runtime import Runtime
 from oneop.interpreter.engine.schedule import Schedule
@@ -97,6 +99,7 @@ def _timed(graph: Graph, stopwatch: _Stopwatch) -> Iterator[None]:
             graph.schedule = schedule
 
 
+@np.errstate(all="ignore")
 def _steps(graph: Graph, task: Task) -> Steps:
     kernel = task.kernel
     if (

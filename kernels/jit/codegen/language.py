@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oneop.kernels.machine.scratch import shapes_vary
+from oneop.kernels.views import strides_of
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array
 
@@ -139,12 +140,15 @@ class Memory:
 
     def __init__(self, array: Array, free: Collection[int] = ()) -> None:
         self.array, self.dtype = array, U8 if array.dtype == BOOL else array.dtype  # a boolean is a byte
-        axes = {axis % array.ndim for axis in free} if free and shapes_vary() else ()
-        steps = [stride // array.itemsize for stride in array.strides]
-        shape, strides = (
-            list(array.shape),
-            [s if n > 1 else 0 for s, n in zip(steps, array.shape, strict=True)],
-        )
+        # In a kernel, each `Size` among these is a `Value`.
+        self.shape: tuple[Any, ...] = array.shape
+        self.strides: tuple[Any, ...] = tuple(strides_of(array)) if array.ndim else ()
+        if free and shapes_vary():
+            self._free({axis % array.ndim for axis in free})
+
+    def _free(self, axes: Collection[int]) -> None:
+        shape, strides = list(self.shape), list(self.strides)
+        steps = [stride // self.array.itemsize for stride in self.array.strides]
         for axis in axes:
             shape[axis], strides[axis] = Size(shape[axis]), steps[axis]
         for axis in axes:
@@ -152,9 +156,7 @@ class Memory:
                 may_tie = k < axis or k not in axes  # over a length of 1, the outer stride is no larger
                 if steps[axis] and abs(stride) + may_tie > abs(steps[axis]):
                     strides[k] = Size(stride)
-        # In a kernel, each `Size` among these is a `Value`.
-        self.shape: tuple[Any, ...] = tuple(shape)
-        self.strides: tuple[Any, ...] = tuple(strides)
+        self.shape, self.strides = tuple(shape), tuple(strides)
 
     def __add__(self, offset: Index) -> Pointer:
         return Pointer(current().addresses[id(self)], self.dtype) + offset

@@ -1,6 +1,6 @@
 """A kernel with its arguments: the description that keys its code, and the LLVM text that it writes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import NoneType
@@ -44,31 +44,23 @@ class Source:
             self.kernel(Work(), *_Parameters(addresses, sizes).of(self.arguments))
             return str(function)
 
-    def _describe(self, item: Any) -> str:
-        return _describer(item.__class__)(self, item)
-
-    def _size(self, size: Size) -> str:
-        self.sizes.append(int(size))
-        return "?"
-
-    def _sequence(self, items: Sequence[Any]) -> str:
-        if _PLAIN.issuperset(map(type, items)):
-            return repr(tuple(items))
-        return f"({','.join([_describer(item.__class__)(self, item) for item in items])})"
+    def _describe(self, items: Iterable[Any]) -> str:
+        parts = []
+        for item in items:  # most are numbers, which are not worth a call
+            if (kind := type(item)) in _PLAIN:
+                parts.append(repr(item))
+            elif kind is Size:
+                self.sizes.append(item)
+                parts.append("?")
+            else:
+                parts.append(_describer(kind)(self, item))
+        return f"({','.join(parts)})"
 
     def _memory(self, memory: Memory) -> str:
         if memory in self.memories:
             return f"#{self.memories.index(memory)}"
         self.memories.append(memory)
-        return f"#{_dtype_name(memory.dtype)}{self._sequence(memory.shape + memory.strides)}"
-
-    def _record(self, record: Any) -> str:
-        kind: type = record.__class__
-        return (
-            kind.__module__
-            + kind.__qualname__
-            + self._sequence([getattr(record, name) for name in _field_names(kind)])
-        )
+        return f"#{_dtype_name(memory.dtype)}{self._describe(memory.shape + memory.strides)}"
 
     def _function(self, function: Any) -> str:
         assert "<" not in function.__qualname__, "a closure's code depends on more than its name"
@@ -77,8 +69,6 @@ class Source:
 
 @cache
 def _describer(kind: type) -> Callable[[Source, Any], str]:
-    if issubclass(kind, Size):
-        return Source._size
     if issubclass(kind, np.dtype):
         return lambda _, dtype: _dtype_name(dtype)
     if issubclass(kind, int | float | str | NoneType):
@@ -86,8 +76,11 @@ def _describer(kind: type) -> Callable[[Source, Any], str]:
     if issubclass(kind, Memory):
         return Source._memory
     if issubclass(kind, tuple | list):
-        return Source._sequence
-    return Source._record if is_dataclass(kind) else Source._function
+        return Source._describe
+    if not is_dataclass(kind):
+        return Source._function
+    name, names = f"{kind.__module__}.{kind.__qualname__}", _field_names(kind)
+    return lambda source, record: name + source._describe([getattr(record, each) for each in names])
 
 
 class _Parameters:

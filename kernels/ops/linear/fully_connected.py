@@ -9,7 +9,7 @@ import numpy as np
 from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import REAL_BOUNDS, Bounds, activation_bounds
-from oneop.kernels.operand import Operand, require
+from oneop.kernels.operand import KernelError, Operand, require
 from oneop.kernels.ops import delegation, ranges
 from oneop.kernels.ops.versions import all_of, has_option, has_scale_for_each, has_type
 from oneop.kernels.plan import Parameters, Plan
@@ -39,6 +39,7 @@ from .plans import (
 )
 from .quant_spec import A4W2FullyConnected, a4w2
 
+_WEIGHTS_FORMATS = frozenset(WeightsFormat)
 _CLAMPS = (Activation.NONE, Activation.RELU, Activation.RELU6, Activation.RELU_N1_TO_1)
 _CURVES: dict[Activation, np.ufunc] = {Activation.TANH: np.tanh, Activation.SIGN_BIT: np.signbit}
 
@@ -129,13 +130,10 @@ def fully_connected(node: Node) -> AnyFullyConnected | A4W2FullyConnected:
     weights.require_rank(2)
     channels, depth = weights.shape
     check_bias(bias, channels)
-    require(
-        x.shape[-1:] == (depth,) or (depth and x.size % depth == 0 and not options.keep_num_dims),
-        f"{x} does not make rows of {depth} values for {weights}",
-    )
-    require(
-        options.weights_format in list(WeightsFormat), f"weights_format {options.weights_format} is unknown"
-    )
+    if x.shape[-1:] != (depth,) and (not depth or x.size % depth or options.keep_num_dims):
+        raise KernelError(f"{x} does not make rows of {depth} values for {weights}")
+    if options.weights_format not in _WEIGHTS_FORMATS:
+        raise KernelError(f"weights_format {options.weights_format} is unknown")
     rows = x.size // depth if depth else math.prod(x.shape[:-1])
     shape = (*x.shape[:-1], channels) if options.keep_num_dims else (rows, channels)
     is_shuffled = options.weights_format != WeightsFormat.DEFAULT
@@ -146,10 +144,8 @@ def fully_connected(node: Node) -> AnyFullyConnected | A4W2FullyConnected:
         return a4w2(node)
     activation = options.fused_activation_function
     is_dynamic_range = x.type in FLOATS and weights.type not in FLOATS
-    require(
-        activation in _CLAMPS or (is_dynamic_range and activation in _CURVES),
-        f"it cannot fuse the activation {activation} for {x} and {weights}",
-    )
+    if activation not in _CLAMPS and not (is_dynamic_range and activation in _CURVES):
+        raise KernelError(f"it cannot fuse the activation {activation} for {x} and {weights}")
     arithmetic: Arithmetic
     if is_shuffled:
         arithmetic = _shuffled(node, out)

@@ -5,7 +5,7 @@ from typing import Any
 
 from oneop.kernels.builtin import kernel, prepare
 from oneop.kernels.node import Node
-from oneop.kernels.operand import Operand, require
+from oneop.kernels.operand import KernelError, Operand, require
 from oneop.kernels.ops.copying import one_integer
 from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import ANY, INDICES, STRING, SUB_BYTE
@@ -36,18 +36,15 @@ def requested_shape(node: Node) -> list[int]:
 
 def _filled(wanted: list[int], x: Operand) -> list[int]:
     """The shape with its -1 worked out."""
-    require(
-        wanted.count(-1) <= 1 and min(wanted, default=0) >= -1, f"a shape has at most one -1; got {wanted}"
-    )
+    if wanted.count(-1) > 1 or min(wanted, default=0) < -1:
+        raise KernelError(f"a shape has at most one -1; got {wanted}")
     # Zeros are left out on both sides, so that an empty tensor can still have a dimension inferred.
-    known = math.prod(size for size in wanted if size > 0)
-    free = math.prod(size or 1 for size in x.shape) // known if x.size or 0 in wanted else 0
+    known = abs(math.prod(filter(None, wanted)))
+    free = math.prod(filter(None, x.shape)) // known if x.size or 0 in wanted else 0
     shape = [free if size == -1 else size for size in wanted]
-    require(
-        math.prod(shape) == x.size,
-        f"the {x.size} values of {x} do not fill shape {wanted}"
-        + ("" if -1 in wanted else ", which is fixed and does not follow a resized input"),
-    )
+    if math.prod(shape) != x.size:
+        note = "" if -1 in wanted else ", which is fixed and does not follow a resized input"
+        raise KernelError(f"the {x.size} values of {x} do not fill shape {wanted}{note}")
     return shape
 
 
