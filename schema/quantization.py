@@ -1,5 +1,7 @@
 """The affine map between real values and stored codes."""
 
+import math
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -14,11 +16,16 @@ from .values import DTYPES, Array, Shape, integer_range
 _SYMMETRIC_RANGES = {TensorType.INT4: (-7, 7), TensorType.INT2: (-1, 1)}
 
 
+@cache
+def below_half(real: Any) -> Any:
+    """Adding it, with the sign of a number, and truncating rounds ties away from zero and nothing else."""
+    return np.nextafter(real(0.5), real(0))
+
+
 def round_away(x: Any) -> Array:
-    """Rounds to whole floats with ties away from zero, as C's `round` does."""
-    whole = np.trunc(x)
-    with np.errstate(invalid="ignore"):  # infinities
-        return np.asarray(whole + np.copysign(np.abs(x - whole) >= 0.5, x).astype(whole.dtype))
+    """Rounds floats to whole ones with ties away from zero, as C's `round` does."""
+    x = np.asarray(x)
+    return np.asarray(np.trunc(x + np.copysign(below_half(x.dtype.type), x)))
 
 
 def _code_range(type: TensorType) -> tuple[int, int]:
@@ -62,15 +69,15 @@ class Quantization:
 
         Unlike theirs, a symmetric range of 16 bits or more has the zero point 0.
         """
-        if not (low <= 0 <= high and low < high and np.isfinite([low, high]).all()):
+        if not (low <= 0 <= high and low < high and math.isfinite(low) and math.isfinite(high)):
             raise UsageError(f"a quantization range must be finite and contain 0; got {low}..{high}")
         first, last = _SYMMETRIC_RANGES.get(type) or integer_range(type)
         if low == -high and first <= -(2**15):  # the 16-bit kernels refuse any other zero point
             return cls.of(high / last)
-        real, codes = np.array([low, high], np.float32), np.array([first, last], np.float32)
-        scale = (real[1] - real[0]) / (codes[1] - codes[0])
-        error = np.abs(codes) + np.abs(real / scale)
-        zero_point = (codes - real / scale)[0 if error[0] < error[1] else 1]
+        least, most, low_code, high_code = map(np.float32, (low, high, first, last))
+        scale = (most - least) / (high_code - low_code)
+        is_low_closer = abs(low_code) + abs(least / scale) < abs(high_code) + abs(most / scale)
+        zero_point = low_code - least / scale if is_low_closer else high_code - most / scale
         return cls.of(scale, min(max(int(round_away(zero_point)), first), last))
 
     @keeps_subnormals
@@ -141,4 +148,4 @@ class Quantization:
             else:
                 codes = round_away(real * (1 / scales)) + offsets
         # float64 cannot hold the largest int64, and the cast would wrap.
-        return np.asarray(np.clip(codes.astype(np.float64), first, min(last, 2**63 - 1024)), DTYPES[type])
+        return np.asarray(codes.astype(np.float64).clip(first, min(last, 2**63 - 1024)), DTYPES[type])

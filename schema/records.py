@@ -60,8 +60,8 @@ class _LazyInit:
 
 def _compile_init(cls: Any) -> Any:
     scope: dict[str, Any] = {"_factory": _Factory(), "__name__": cls.__module__}
-    positional, named, body = ["self"], ["*"], ["pass"]
     is_guarded = cls.__setattr__ is not object.__setattr__  # frozen, or a table
+    positional, named, body = ["self"], ["*"], ["_fields = self.__dict__" if is_guarded else "pass"]
     for field in fields(cls):
         assert field.init, "every field is an argument"
         name = parameter = value = field.name
@@ -71,7 +71,7 @@ def _compile_init(cls: Any) -> Any:
         elif field.default is not MISSING:
             scope[f"_default_{name}"], parameter = field.default, f"{name}=_default_{name}"
         (named if field.kw_only else positional).append(parameter)
-        body.append(f"self.__dict__[{name!r}] = {value}" if is_guarded else f"self.{name} = {value}")
+        body.append(f"_fields[{name!r}] = {value}" if is_guarded else f"self.{name} = {value}")
     if hasattr(cls, "__post_init__"):
         body.append("self.__post_init__()")
     parameters = positional + named if len(named) > 1 else positional

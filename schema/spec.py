@@ -15,13 +15,25 @@ from .process.subnormals import keeps_subnormals
 from .quantization import Quantization
 from .records import dataclass
 from .sparse import SparseLayout
-from .values import DTYPES, Array, Shape, as_strings, has_dtype, integer_range, is_integer, type_of
+from .values import (
+    DTYPES,
+    PACKED_BITS,
+    Array,
+    Shape,
+    as_strings,
+    has_dtype,
+    integer_range,
+    is_integer,
+    type_of,
+)
 
 FREE = -1  # a dimension that may be resized
 
 
 def fits(shape: Sequence[int], signature: Sequence[int]) -> bool:
-    return len(shape) == len(signature) and all(s in (FREE, n) for s, n in zip(signature, shape, strict=True))
+    return shape == signature or (
+        len(shape) == len(signature) and all(s in (FREE, n) for s, n in zip(signature, shape, strict=True))
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,7 +87,7 @@ class Spec:
     @property
     def shape(self) -> Shape:
         """The shape before any resizing: free dimensions start at 1."""
-        return tuple(1 if size == FREE else size for size in self.signature or ())
+        return tuple(map(abs, self.signature or ()))  # as FREE is -1
 
     @keeps_subnormals
     def range(self, low: float, high: float) -> Self:
@@ -155,6 +167,8 @@ class Spec:
         is_codes = isinstance(values, np.ndarray | np.generic) and has_dtype(array, self.dtype)
         if self.dtype.hasobject:
             return array
+        if is_codes and self.type not in PACKED_BITS:
+            return array.astype(self.dtype)
         if array.dtype.kind in "OSUT" or (array.dtype.kind == "c" and self.dtype.kind != "c"):
             raise UsageError(f"{name} is {self!r} and cannot hold {values!r:.80}")
         if self.quantization and not is_codes:
@@ -182,10 +196,10 @@ class Spec:
         given = np.asarray(self.values).reshape(stored.shape)
         if self.quantization:
             clipped = self.quantization.clips(given, self.type)
-            held = self.quantization.dequantize(stored)
         else:
-            clipped, held = np.isfinite(given) & ~np.isfinite(stored), stored
+            clipped = np.isfinite(given) & ~np.isfinite(stored)
         if clipped.any():
+            held = self.quantization.dequantize(stored) if self.quantization else stored
             raise UsageError(
                 f"{name} is {self!r} and cannot hold {given[clipped].flat[0]}, "
                 f"which would become {held[clipped].flat[0]!s}"

@@ -4,6 +4,7 @@ import math
 import mmap
 import sys
 from contextlib import suppress
+from functools import cache
 from itertools import pairwise
 from typing import Any, overload
 
@@ -95,10 +96,12 @@ def has_dtype(array: Any, dtype: np.dtype[Any]) -> bool:
     return array.dtype == dtype or (not array.dtype.isnative and array.dtype.newbyteorder("=") == dtype)
 
 
+@cache
 def is_integer(type: Type) -> bool:
     return type not in _EXTENDED.values() and DTYPES[type].kind in "iu"
 
 
+@cache
 def integer_range(type: Type) -> tuple[int, int]:
     bits = PACKED_BITS.get(type, 8 * DTYPES[type].itemsize)
     return (0, (1 << bits) - 1) if DTYPES[type].kind == "u" else (-(1 << bits - 1), (1 << bits - 1) - 1)

@@ -63,18 +63,22 @@ class Endpoints:
         named += [pair for alias in aliases for pair in alias.items()]
         self.positions = {name: positions[index] for name, index in named if index in positions}
 
+    @property
+    def _names(self) -> str:
+        return ", ".join(map(repr, self.positions)) or "none"
+
     def match(self, values: Sequence[Any], named: Mapping[str, Any]) -> dict[int, Any]:
         """The arguments of a call, by tensor index."""
-        given, names = dict(enumerate(values)), ", ".join(map(repr, self.positions)) or "none"
+        given = dict(enumerate(values))
         for name, value in named.items():
             if name not in self.positions:
-                raise UsageError(f"the model has no input {name!r}; it has {names}")
+                raise UsageError(f"the model has no input {name!r}; it has {self._names}")
             if self.positions[name] in given:
                 raise UsageError(f"input {name!r} is given twice")
             given[self.positions[name]] = value
         if len(given) != len(self.indices):
             inputs = counted(len(self.indices), "input")
-            raise UsageError(f"the model takes {inputs} ({names}); got {len(given)}")
+            raise UsageError(f"the model takes {inputs} ({self._names}); got {len(given)}")
         return {self.indices[position]: value for position, value in given.items()}
 
 

@@ -28,7 +28,7 @@ from .folding import Plans, fold, is_foldable, plan_key
 from .fusion import fuse
 from .inlining import Inliner
 from .last_outputs import LastOutputs
-from .loops import Appends, LoopBody
+from .loops import NO_LOOP, Appends, LoopBody
 from .schedule import Schedule
 from .task import FAILURES, Task, inlined, preparing
 from .tensors import Slot, operand_of
@@ -68,7 +68,7 @@ class Graph:
         self.workspace = Workspace(budget, context.constants)
         self._plans = Plans(context, self.workspace)
         self._inliner = Inliner(context)
-        self._loop = LoopBody()
+        self._loop = NO_LOOP
         self._variables = [slot for slot in self.slots if slot.declared.is_variable]
         self._random: list[Task] = []
 
@@ -161,7 +161,7 @@ class Graph:
         if in_a_loop and self.context.may_rewrite and self.context.has_one_caller(self.index):
             self.is_allocated, self._loop = False, LoopBody(self.input_slots, self.output_slots, operands)
         elif self._loop.next:
-            self.is_allocated, self._loop = False, LoopBody()
+            self.is_allocated, self._loop = False, NO_LOOP
         self._fit(operands)
         return [None if slot.is_dynamic else slot.operand.shape for slot in self.output_slots]
 

@@ -32,6 +32,9 @@ class LoopBody:
         self.invariants = {slot: values for slot, values in self.first.items() if self.next.get(slot) is slot}
 
 
+NO_LOOP = LoopBody()
+
+
 class Appends:
     """Finds the converter's way to write item `i` of a list, and writes it in place instead.
 

@@ -144,6 +144,11 @@ class Node(Shared):
         """Whether its floats must have `BUILTIN_REF`'s bits. Otherwise any order of summing will do."""
         return self.context.is_exact(self.key)
 
+    def unprepared(self, operands: Sequence[Operand | None]) -> "Node":
+        """A copy to prepare anew, with these operands."""
+        empty: dict[str, Any] = {"outputs": [], "dynamic": set(), "work_budgets": []}
+        return Node(**vars(self) | empty | {"operands": operands})
+
     def name_operands(self, signature: Signature) -> None:
         """Gives each operand its name in the signature, so that any message about it tells which it is."""
         tensors, names = self.operands, signature.inputs.names(len(self.operands))

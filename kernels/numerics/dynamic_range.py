@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oneop.schema.quantization import below_half
 from oneop.schema.values import Array
-
-from .fixed_point import below_half
 
 # The least whose gains, 127 / reach and 1 / scale, are finite. A row of smaller values uses fewer codes.
 LEAST_REACH = float(np.nextafter(np.float32(127 * 2.0**-128), np.float32(1)))

@@ -1,16 +1,16 @@
 """Integer arithmetic on scaled numbers. Every function takes and gives int64 arrays."""
 
 from enum import StrEnum
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, Self
 
 import numpy as np
 
-from oneop.kernels.operand import require
+from oneop.kernels.operand import KernelError
 from oneop.kernels.plan import Parameters
-from oneop.schema.quantization import round_away
+from oneop.schema.quantization import below_half, round_away
 from oneop.schema.records import dataclass
-from oneop.schema.values import Array
+from oneop.schema.values import Array, frozen
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 _FAR = 2**60  # where results saturate: past any code, and a few of them still add up in 64 bits
@@ -25,11 +25,6 @@ class Rule(StrEnum):
     SHORT = "short"  # the multiplier cut to 15 bits; once, ties upward
     FLOAT64 = "float64"  # ties away from zero
     FLOAT32 = "float32"  # ties to even
-
-
-def below_half(real: Any) -> Any:
-    """Adding it, with the sign of a number, and truncating rounds ties away from zero and nothing else."""
-    return np.nextafter(real(0.5), real(0))
 
 
 def wrap32(x: Any) -> Array:
@@ -85,14 +80,27 @@ class Rescale:
     @classmethod
     def of(cls, rule: Rule, *factors: Any, over: Any = 1.0) -> Self:
         """The multiplier is the product of `factors`, divided by `over`."""
+        return (cls._of_numbers if all(type(x) is float for x in (over, *factors)) else cls._of)(
+            rule, factors, over
+        )
+
+    @classmethod
+    @lru_cache(1024)
+    def _of_numbers(cls, rule: Rule, factors: tuple[float, ...], over: float) -> Self:
+        """A builder prepares an operator before its interpreter does, and each resize does so again."""
+        return cls._of(rule, factors, over)
+
+    @classmethod
+    def _of(cls, rule: Rule, factors: tuple[Any, ...], over: Any) -> Self:
         real = _ratio(factors, over, np.float64)
-        require(np.isfinite(real).all(), f"its multiplier must be finite; got {np.max(real, initial=0)}")
+        if not np.isfinite(real).all():
+            raise KernelError(f"its multiplier must be finite; got {np.max(real, initial=0)}")
         if rule == Rule.FLOAT32:
             # A product of scales can leave float32's range although the multiplier does not.
             narrow = _ratio(factors, over, np.float32)
             is_sound = np.isclose(narrow, real, rtol=1e-6, atol=0)
             real = np.where(is_sound, narrow, np.clip(real, -float(_FAR), float(_FAR))).astype(np.float32)
-        return cls(rule, real, *split_multiplier(real))
+        return cls(rule, *map(frozen, (real, *split_multiplier(real))))
 
     @classmethod
     def in_256ths(cls, real: Any) -> Self:
@@ -153,7 +161,7 @@ def _first_rounding(x: Any, fraction: Any, exponent: Any) -> Array:
 
 def _shift_upward(x: Array, bits: Any) -> Array:
     """`x / 2**bits` with ties upward. A negative count shifts left, and saturates."""
-    if np.any(bits < 0):
+    if np.count_nonzero(bits < 0):
         left = np.clip(-bits, 0, 60).astype(np.int64)
         raised = np.clip(x, -_FAR >> left, _FAR >> left) << left
         x, bits = np.where(bits < 0, raised, x), np.maximum(bits, 0)

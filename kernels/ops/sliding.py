@@ -27,6 +27,8 @@ _TAP_WORK = 4  # for each value, as NumPy is slow on strided views
 def coverage(axis: Axis) -> tuple[Array, Array]:
     """For each output, the first real input that its window reads, and how many it reads."""
     origin = np.arange(axis.output) * axis.stride - axis.before
+    if not (axis.before or axis.after):
+        return origin, np.full(axis.output, axis.size)
     skipped = np.maximum(-(origin // axis.dilation), 0)
     end = np.minimum((axis.input - 1 - origin) // axis.dilation + 1, axis.size)
     return origin + skipped * axis.dilation, np.maximum(end - skipped, 0)

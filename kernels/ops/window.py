@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 
 from numpy.lib.stride_tricks import as_strided
 
-from oneop.kernels.operand import require
+from oneop.kernels.operand import KernelError
 from oneop.kernels.plan import Parameters
 from oneop.schema.enums import Padding
+from oneop.schema.process.forks import cached_property
 from oneop.schema.records import dataclass
 from oneop.schema.validate import MAX_DIMENSION
 from oneop.schema.values import Array, Shape, ceil_div
@@ -68,17 +69,18 @@ class Window:
     ) -> Self:
         dilations = dilations or [1] * len(spatial)
         for name, values in (("filter sizes", sizes), ("strides", strides), ("dilations", dilations)):
-            require(min(values) > 0, f"{name} must be positive; got {list(values)}")
-        require(padding in (Padding.SAME, Padding.VALID), f"padding must be SAME or VALID; got {padding}")
+            if min(values) <= 0:
+                raise KernelError(f"{name} must be positive; got {list(values)}")
+        if padding not in (Padding.SAME, Padding.VALID):
+            raise KernelError(f"padding must be SAME or VALID; got {padding}")
         axes = []
         for length, size, stride, dilation in zip(spatial, sizes, strides, dilations, strict=True):
             reach = (size - 1) * dilation + 1
-            require(
-                reach <= MAX_DIMENSION,
-                f"a filter of {size} with dilation {dilation} reaches past {MAX_DIMENSION}",
-            )
+            if reach > MAX_DIMENSION:
+                raise KernelError(f"a filter of {size} with dilation {dilation} reaches past {MAX_DIMENSION}")
             room = length + stride - (1 if padding == Padding.SAME else reach)
-            require(room > -stride, f"a VALID window of {reach} does not fit an input of {length}")
+            if room <= -stride:
+                raise KernelError(f"a VALID window of {reach} does not fit an input of {length}")
             output = max(room, 0) // stride
             before = max((output - 1) * stride + reach - length, 0) // 2
             axes.append(
@@ -94,7 +96,7 @@ class Window:
         dilations = [getattr(options, f"dilation_{name}_factor", 1) for name in names]
         return cls.over(spatial, sizes, strides, options.padding, dilations)
 
-    @property
+    @cached_property
     def output(self) -> Shape:
         return tuple(axis.output for axis in self.axes)
 
@@ -102,11 +104,11 @@ class Window:
     def sizes(self) -> Shape:
         return tuple(axis.size for axis in self.axes)
 
-    @property
+    @cached_property
     def padded(self) -> Shape:
         return tuple(axis.before + axis.input + axis.after for axis in self.axes)
 
-    @property
+    @cached_property
     def is_padded(self) -> bool:
         return any(axis.before or axis.after for axis in self.axes)
 

@@ -1,9 +1,9 @@
 """What a builder knows about a tensor's shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Self
 
+from oneop.schema.records import dataclass
 from oneop.schema.spec import FREE, Spec
 from oneop.schema.values import Shape
 

@@ -25,8 +25,9 @@ from oneop.schema.options.unions import option_names
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.reader import load
 from oneop.schema.records import dataclass
+from oneop.schema.sparse import densify
 from oneop.schema.spec import Spec, as_spec
-from oneop.schema.values import frozen
+from oneop.schema.values import decode
 
 from .conversion import conversions, with_advice
 from .extent import Extent
@@ -168,7 +169,7 @@ class GraphBuilder(Assembler):
     def _write(self, call: _Call, given: Sequence[Given]) -> list[Wire]:
         name = call.name
         wires = [self._wired(operand, f"{name}/input_{k}") for k, operand in enumerate(given)]
-        inputs = [_operand(wire.name, wire.spec) if wire else None for wire in wires]
+        inputs = [self._operand(wire) if wire else None for wire in wires]
         table = self._options(call, inputs)
         numbered = enumerate(call.intermediates)
         extras = [self._tensor(f"{name}/intermediate_{k}", _shaped(spec)) for k, spec in numbered]
@@ -179,18 +180,18 @@ class GraphBuilder(Assembler):
                 operands=inputs,
                 options=table,
                 context=context,
-                declared=[_operand("output", spec) if spec else None for spec in call.declared],
+                declared=[_declared(spec) if spec else None for spec in call.declared],
                 custom_options=table if isinstance(table, bytes) else b"",
-                intermediates=[_operand(wire.name, wire.spec) for wire in extras],
+                intermediates=[*map(self._operand, extras)],
             )
             inferred = (infer_outputs if self._check else unchecked_outputs)(node, extents, call.declared)
             if self._check and any(out.extent is None for out in inferred):
                 inferred = self._with_known_shapes(node, wires, extents, inferred)
         slacks = [self._slack_of(call, wires, position, out) for position, out in enumerate(inferred)]
         outputs = [self._result(f"{name}:{k}" if k else name, out) for k, out in enumerate(inferred)]
-        self._operator(call.op, wires, outputs, table, extras, self._version(replace(node), wires, outputs))
-        self._slacks.update(zip(outputs, slacks, strict=True))
         self._shape_values.record(node, wires, extents, outputs)
+        self._operator(call.op, wires, outputs, table, extras, self._version(node, wires, outputs))
+        self._slacks.update(zip(outputs, slacks, strict=True))
         return outputs
 
     def _with_known_shapes(
@@ -220,21 +221,34 @@ class GraphBuilder(Assembler):
         return compounded(call.op, out.spec, slack, out.terms) if out.terms else slack
 
     def _version(self, node: Node, inputs: Sequence[Wire | None], outputs: Sequence[Wire]) -> int:
-        """It goes by the shapes that the file stores."""
+        """It goes by the shapes that the file stores, which it gives to the node."""
         definition = registry.definition(node.op, node.options)
         if definition is None or not definition.versions:
             return 1
 
-        def stored(wire: Wire) -> Operand:
+        def stored(wire: Wire, known: Operand | None = None) -> Operand:
             shape, spec = tuple(self._graph.tensors[wire.index].shape), wire.spec
+            if known and known.shape == shape:
+                return known
             return Operand(wire.name, spec.type, shape, spec.quantization, is_sparse=bool(spec.sparsity))
 
-        node.signature = definition.signature
-        node.operands, node.declared = (
-            [stored(wire) if wire else None for wire in inputs],
-            list(map(stored, outputs)),
-        )
+        node.signature, node.declared = definition.signature, [*map(stored, outputs)]
+        node.operands = [wire and stored(wire, x) for wire, x in zip(inputs, node.operands, strict=True)]
         return definition.version(node)
+
+    def _operand(self, wire: Wire) -> Operand:
+        spec, tensor = wire.spec, self._graph.tensors[wire.index]
+        shape, constant = spec.shape, None
+        if spec.values is not None:
+            shape, data = tuple(tensor.shape), self._model.data(tensor) or b""
+            constant = (
+                densify(data, spec.type, shape, tensor.sparsity)
+                if tensor.sparsity
+                else decode(data, spec.type, shape)
+            )
+        return Operand(
+            wire.name, spec.type, shape, spec.quantization, constant, spec.is_variable, bool(spec.sparsity)
+        )
 
     def _extent(self, wire: Wire | None) -> Extent | None:
         if wire and wire.spec.values is not None:  # its values have settled any free dimension
@@ -287,7 +301,5 @@ def _shaped(spec: Spec) -> Spec:
     return spec if spec.signature is not None else spec[0]
 
 
-def _operand(name: str, spec: Spec) -> Operand:
-    constant = None if spec.values is None else frozen(np.array(spec.encode(spec.values, repr(name))))
-    shape = spec.shape if constant is None else constant.shape
-    return Operand(name, spec.type, shape, spec.quantization, constant, spec.is_variable, bool(spec.sparsity))
+def _declared(spec: Spec) -> Operand:
+    return Operand("output", spec.type, spec.shape, spec.quantization, is_variable=spec.is_variable)

@@ -170,7 +170,7 @@ def _deferred(node: Node, likes: Sequence[Like] | None) -> _Outputs:
             return declared.type
         return data or TensorType.FLOAT32
 
-    trial = replace(node, outputs=[], dynamic=set())
+    trial = node.unprepared(node.operands)
     likes = [default(declared) for declared in node.declared or [None]] if likes is None else likes
     return [(trial.dynamic_output(like), None) for like in likes]
 

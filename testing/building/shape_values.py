@@ -125,7 +125,7 @@ def _grown(extent: Extent, growth: int, factors: Sequence[int]) -> Shape:
 def _as_constants(node: Node, values: _Values) -> Node:
     pairs = zip(node.operands, values, strict=True)
     operands = [x if x is None or v is None else replace(x, shape=v.shape, constant=v) for x, v in pairs]
-    return replace(node, operands=operands, outputs=[], dynamic=set(), work_budgets=[])
+    return node.unprepared(operands)
 
 
 def _with_values(node: Node, extents: Sequence[Extent | None], values: _Values) -> list[Extent | None]:

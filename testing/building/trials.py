@@ -36,10 +36,10 @@ _CUSTOM_VALUES = 1 << 22  # a custom operator's rule may run its function, so it
 def prepared(node: Node, shapes: Sequence[Shape]) -> Node:
     """A copy of the node, prepared with these shapes for its operands that are not constant."""
     operands = [
-        replace(x, shape=shape) if x and x.constant is None and shape != x.shape else x
+        replace(x, shape=shape) if x and shape != x.shape and not x.is_constant else x
         for x, shape in zip(node.operands, shapes, strict=True)
     ]
-    trial = replace(node, operands=operands, outputs=[], dynamic=set(), work_budgets=[])
+    trial = node.unprepared(operands)
     registry.plan_for(trial)
     return trial
 

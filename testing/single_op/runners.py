@@ -3,12 +3,12 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oneop.interpreter.interpreter import BuiltTables, Interpreter
+from oneop.interpreter.interpreter import BuiltTables, Interpreter, loaded_model
 from oneop.kernels.numerics.rounding import RoundingChoice
 from oneop.kernels.registry import Key, kernels_of, target_names
 from oneop.kernels.target import REFERENCE, resolve_target
@@ -16,6 +16,7 @@ from oneop.schema.enums import TensorType
 from oneop.schema.errors import PrepareError, UsageError
 from oneop.schema.process.forks import cached_property
 from oneop.schema.reader import load
+from oneop.schema.records import dataclass
 from oneop.schema.spec import FREE, Spec
 from oneop.schema.tables import Model
 from oneop.schema.values import Array, blank
@@ -103,7 +104,9 @@ class InterpreterRunner(ModelRunner):
         return self._interpreter
 
     def run(self, inputs: Sequence[Array]) -> Sequence[Array]:
-        return self.interpreter.run(*inputs)
+        loaded = loaded_model(self.interpreter)
+        table = loaded.main.table
+        return loaded.run(loaded.main, dict(zip(table.inputs, inputs, strict=True)), table.outputs)
 
     def prepare(self) -> None:
         self._allocated(self.model.with_fixed_inputs())

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from oneop.kernels.jit.codegen.values import F32, I32, Value, clamp, constant, intrinsic, multiply_add, select
-from oneop.kernels.numerics.fixed_point import below_half
 from oneop.kernels.ops.activation.gelu_polynomials import TANH_DENOMINATOR, TANH_NUMERATOR
+from oneop.schema.quantization import below_half
 
 # Adding it leaves the nearest whole number in a float's low bits, with the bias of an exponent.
 _ROUNDER = 1.5 * 2**23 + 127

@@ -25,7 +25,8 @@ from oneop.kernels.jit.codegen.values import (
 )
 from oneop.kernels.jit.expressions.stages import Site, Stage
 from oneop.kernels.numerics.activation import Bounds
-from oneop.kernels.numerics.fixed_point import Rescale, Rule, below_half
+from oneop.kernels.numerics.fixed_point import Rescale, Rule
+from oneop.schema.quantization import below_half
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 

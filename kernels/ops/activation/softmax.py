@@ -1,6 +1,6 @@
 """SOFTMAX and LOG_SOFTMAX, along the last axis."""
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -28,7 +28,7 @@ from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
 from oneop.schema.quantization import Quantization
 from oneop.schema.records import dataclass
-from oneop.schema.values import Array, integer_range
+from oneop.schema.values import Array, frozen, integer_range
 
 from .outputs import fixed_output
 from .table_softmax import TableSoftmax
@@ -56,6 +56,7 @@ class DifferenceScaling:
     least: int  # smaller differences are out of reach, and count for nothing
 
     @classmethod
+    @lru_cache(256)
     def of(cls, step: float) -> Self:
         point = 31 - DIFFERENCE_BITS
         fraction, exponent = map(int, split_multiplier(min(step * 2**point, INT32_MAX)))
@@ -155,13 +156,14 @@ def _rows(node: Node) -> Operand:
     return x
 
 
+@lru_cache(256)
 def _tables(scaling: DifferenceScaling) -> tuple[Array, Array]:
     """Each difference of codes in fixed point, and its exponential. Out of reach, both are least."""
     below = np.arange(256)
     in_reach = -below >= scaling.least
     differences = multiply(-below * in_reach, scaling.fraction, scaling.exponent)
     exponentials = fixed_math.exp_of_negative(differences, DIFFERENCE_BITS)
-    return np.where(in_reach, differences, INT32_MIN), exponentials * in_reach
+    return frozen(np.where(in_reach, differences, INT32_MIN)), frozen(exponentials * in_reach)
 
 
 @cache

@@ -9,7 +9,7 @@ from oneop.kernels.builtin import formula, kernel, prepare
 from oneop.kernels.machine.scratch import scratch
 from oneop.kernels.node import Node
 from oneop.kernels.numerics.activation import Bounds
-from oneop.kernels.numerics.fixed_point import Rescale, below_half, round_saturating
+from oneop.kernels.numerics.fixed_point import Rescale, round_saturating
 from oneop.kernels.numerics.lut import Lookup, centred_codes
 from oneop.kernels.operand import Operand, require
 from oneop.kernels.ops import delegation
@@ -20,7 +20,7 @@ from oneop.kernels.steps import Copy, Steps
 from oneop.kernels.types import EIGHT_BIT, FLOAT8, FLOAT32, FLOATS, QUANTIZED, SUB_BYTE
 from oneop.schema.enums import Op
 from oneop.schema.enums import TensorType as Type
-from oneop.schema.quantization import round_away
+from oneop.schema.quantization import below_half, round_away
 from oneop.schema.records import dataclass
 from oneop.schema.values import Array, integer_range
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from oneop.kernels.node import Node
-from oneop.kernels.operand import Operand, require
+from oneop.kernels.operand import KernelError, Operand, require
 from oneop.kernels.ops.window import Window
 
 from .plans import Arithmetic, sums_in_order
@@ -33,7 +33,8 @@ def check_ordered_work(node: Node, arithmetic: Arithmetic | None, macs: int) -> 
 
 
 def check_bias(bias: Operand | None, channels: int) -> None:
-    require(not bias or bias.size == channels, f"{bias} must hold one value for each of {channels} channels")
+    if bias and bias.size != channels:
+        raise KernelError(f"{bias} must hold one value for each of {channels} channels")
 
 
 def check_bias_scale(x: Operand, weights: Operand, bias: Operand | None, out: Operand) -> None:

@@ -23,7 +23,7 @@ def add_bias_and_clamp(sums: Array, bias: Array | None, bounds: Bounds, out: Arr
     repeats = _repeats(out)
     steps: list[Step] = []
     if bias is not None:
-        bias, packing = derived(lambda b: np.tile(b.ravel().astype(sums.dtype), repeats), bias)
+        bias, packing = derived(lambda b: b.astype(sums.dtype).reshape(1, -1).repeat(repeats, 0)[...], bias)
         steps += packing
     low, high = (np.array(bound, sums.dtype) for bound in bounds)
     for (block,) in _blocks(repeats, sums):

@@ -9,6 +9,7 @@ pairwise only along the innermost one.
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -35,10 +36,9 @@ def matmul_in_order(a: Array, b: Array, out: Array) -> None:
         out.fill(0)
         add_matmul(a, b, out)
         return
-    if batch:
-        a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    a, b = (x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     height = max(_PRODUCTS // max(depth, columns), _LONG_ROW)
-    for index in np.ndindex(batch):
+    for index in product(*map(range, batch)):
         for top in range(0, rows, height):
             left, into = a[index][top : top + height], out[index][top : top + height]
             if columns < min(len(left), _LONG_ROW):
@@ -99,6 +99,6 @@ def tiles(shape: Shape, most: int) -> Iterator[tuple[int | slice, ...]]:
     """Indices that cut an array into contiguous parts of at most this many elements, the largest first."""
     axis = next(k for k in range(len(shape)) if math.prod(shape[k + 1 :]) <= most)
     count = most // math.prod(shape[axis + 1 :])
-    for outer in np.ndindex(shape[:axis]):
+    for outer in product(*map(range, shape[:axis])):
         for start in range(0, shape[axis], count):
             yield (*outer, slice(start, start + count))

@@ -10,7 +10,7 @@ import numpy as np
 
 from oneop.kernels.numerics.activation import Bounds
 from oneop.kernels.numerics.fixed_point import Rescale
-from oneop.kernels.operand import Operand, require
+from oneop.kernels.operand import KernelError, Operand
 from oneop.kernels.ops.window import Window
 from oneop.kernels.plan import Parameters, Plan
 from oneop.schema.enums import TensorType as Type
@@ -161,8 +161,9 @@ class FullyConnected(Plan):
 
 def channel_scales(weights: Operand, channels: int) -> Array:
     scales = weights.scales
-    require(
-        scales.size == 1 or scales.shape == (channels,),
-        f"{weights} needs one scale, or one for each of {channels} channels; it has {weights.quantization}",
-    )
-    return np.broadcast_to(scales.ravel(), channels)
+    if scales.size != 1 and scales.shape != (channels,):
+        raise KernelError(
+            f"{weights} needs one scale, or one for each of {channels} channels; "
+            f"it has {weights.quantization}"
+        )
+    return np.broadcast_to(scales.ravel(), channels) if scales.size == 1 else scales
