@@ -27,7 +27,7 @@ def table_bytes(plan: Any) -> int:
     """Of the arrays in a plan. One operator's are small, but a file may list thousands of operators."""
     total, found = 0, [plan]
     for item in found:
-        if (parts := _parts_of(type(item))) is not None:
+        if (parts := _parts_of(item.__class__)) is not None:
             found += parts(item)
         elif isinstance(item, np.ndarray):
             total += item.nbytes

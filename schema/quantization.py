@@ -17,15 +17,16 @@ _SYMMETRIC_RANGES = {TensorType.INT4: (-7, 7), TensorType.INT2: (-1, 1)}
 
 
 @cache
-def below_half(real: Any) -> Any:
+def below_half(dtype: Any) -> Any:
     """Adding it, with the sign of a number, and truncating rounds ties away from zero and nothing else."""
+    real = np.dtype(dtype).type
     return np.nextafter(real(0.5), real(0))
 
 
 def round_away(x: Any) -> Array:
     """Rounds floats to whole ones with ties away from zero, as C's `round` does."""
     x = np.asarray(x)
-    return np.asarray(np.trunc(x + np.copysign(below_half(x.dtype.type), x)))
+    return np.asarray(np.trunc(x + np.copysign(below_half(x.dtype), x)))
 
 
 def _code_range(type: TensorType) -> tuple[int, int]:

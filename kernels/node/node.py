@@ -146,16 +146,20 @@ class Node(Shared):
 
     def unprepared(self, operands: Sequence[Operand | None]) -> "Node":
         """A copy to prepare anew, with these operands."""
-        empty: dict[str, Any] = {"outputs": [], "dynamic": set(), "work_budgets": []}
-        return Node(**vars(self) | empty | {"operands": operands})
+        fresh: dict[str, Any] = {"operands": operands, "outputs": [], "dynamic": set(), "work_budgets": []}
+        return Node(**vars(self) | fresh)
 
     def name_operands(self, signature: Signature) -> None:
         """Gives each operand its name in the signature, so that any message about it tells which it is."""
         tensors, names = self.operands, signature.inputs.names(len(self.operands))
         self.signature = signature
         self.repeats_operand = len(set(filter(None, tensors))) < len(tensors) - tensors.count(None)
-        self.operands = [x and x.in_role(name) for x, name in zip(tensors, names, strict=True)]
-        self.inputs = [x for x in self.operands if x and x.role not in signature.optional]
+        operands, inputs = [], []
+        for position, x in enumerate(tensors):
+            operands.append(named := x and x.in_role(names[position]))
+            if named and named.role not in signature.optional:
+                inputs.append(named)
+        self.operands, self.inputs = operands, inputs
         if self.current:
             pairs = zip(self.operands, tensors, strict=True)
             self.current = {

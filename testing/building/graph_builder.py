@@ -233,7 +233,8 @@ class GraphBuilder(Assembler):
             return Operand(wire.name, spec.type, shape, spec.quantization, is_sparse=bool(spec.sparsity))
 
         node.signature, node.declared = definition.signature, [*map(stored, outputs)]
-        node.operands = [wire and stored(wire, x) for wire, x in zip(inputs, node.operands, strict=True)]
+        pairs = zip(inputs, node.operands, strict=True)
+        node.operands = [stored(wire, x) if wire else None for wire, x in pairs]
         return definition.version(node)
 
     def _operand(self, wire: Wire) -> Operand:

@@ -20,6 +20,8 @@ class Size(int):
     While binding it is a number like any other, and what is computed from it is a `Size` too.
     """
 
+    __slots__ = ()
+
     __add__ = __radd__ = _arithmetic(int.__add__)
     __mul__ = __rmul__ = _arithmetic(int.__mul__)
     __sub__, __rsub__ = _arithmetic(int.__sub__), _arithmetic(int.__rsub__)

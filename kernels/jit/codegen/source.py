@@ -47,7 +47,7 @@ class Source:
     def _describe(self, items: Iterable[Any]) -> str:
         parts = []
         for item in items:  # most are numbers, which are not worth a call
-            if (kind := type(item)) in _PLAIN:
+            if (kind := item.__class__) in _PLAIN:
                 parts.append(repr(item))
             elif kind is Size:
                 self.sizes.append(item)

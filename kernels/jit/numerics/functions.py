@@ -25,7 +25,7 @@ _LOG2_OF_TAIL = (  # of the normal distribution, beyond 0.._GELU_REACH
 
 def round_away(x: Value) -> Value:
     """To int32, with ties away from zero."""
-    return (x + intrinsic("copysign", below_half(x.dtype.type), x)).to(I32)
+    return (x + intrinsic("copysign", below_half(x.dtype), x)).to(I32)
 
 
 def exp(x: Value) -> Value:

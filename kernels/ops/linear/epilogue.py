@@ -23,12 +23,12 @@ def add_bias_and_clamp(sums: Array, bias: Array | None, bounds: Bounds, out: Arr
     repeats = _repeats(out)
     steps: list[Step] = []
     if bias is not None:
-        bias, packing = derived(lambda b: b.astype(sums.dtype).reshape(1, -1).repeat(repeats, 0)[...], bias)
+        bias, packing = derived(lambda b: b.astype(sums.dtype).reshape(1, -1).repeat(repeats, 0), bias)
         steps += packing
     low, high = (np.array(bound, sums.dtype) for bound in bounds)
     for (block,) in _blocks(repeats, sums):
         if bias is not None:
-            steps.append(partial(np.add, block, bias, block))
+            steps.append(partial(np.add, block, bias.ravel(), block))
         if bounds != UNBOUNDED:
             steps.append(partial(block.clip, low, high, block))
     return steps if sums is out else [*steps, Copy(sums, out)]
