@@ -89,8 +89,7 @@ def _exact_tile(beta: float, rows: _Rows, top: Value, count: Value, height: int)
         for start, lanes in rows.spans():
             (out + start).store(((x + start).load(lanes) - largest) * beta)
     _, powers = rows.at(top)
-    # As one run, so short rows fill vectors too. Several vectors at a time hide the latency.
-    for start, lanes in spans(count * rows.length, isa().lanes * isa().registers // 8):
+    for start, lanes in spans(count * rows.length, isa().lanes):  # as one run, so short rows fill vectors too
         (powers + start).store(call_c("expf", (powers + start).load(lanes)))
     sums = sum_of(F32).rows_in_order(
         lambda k, start, lanes: (powers + k * rows.length + start).load(lanes), count, rows.length, height

@@ -25,7 +25,7 @@ from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
 from .gemm import Layout, any_batch, as_rows, gemm_kernel
-from .panels import Packing, Panels, as_floats, pack, plan_packing
+from .panels import STREAMS, Packing, Panels, as_floats, pack, plan_packing
 from .staging import Staging, pitch, reach
 from .tiling import band_height, best_tile, nominal_rows
 
@@ -217,7 +217,8 @@ def _layout(factors: Factors, dtype: DType, out: Array, exact: bool = False) -> 
     is_fused = bool(target.dot_pairs) if dtype == I16 else not exact
     is_free = factors.is_column and shapes_vary()
     height = nominal_rows(rows.output) if is_free else rows.output
-    tile = best_tile(target, height, columns.output, channels, is_fused)
+    widest = STREAMS * target.lanes if height * columns.output == 1 else channels
+    tile = best_tile(target, height, columns.output, min(channels, widest), is_fused)
     input_row = rows.stride * pitch(columns, groups * depth) * dtype.itemsize
     output_row = columns.output * groups * channels * out.itemsize
     sizes = input_row, output_row, factors.weights[0].size * dtype.itemsize

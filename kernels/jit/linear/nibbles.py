@@ -40,10 +40,9 @@ from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
 from .gemm import as_rows, broadcast_step
-from .panels import Packing, Panels, Prefetcher, pack
+from .panels import STREAMS, Packing, Panels, Prefetcher, pack
 from .tiling import Tile, band_height, nominal_rows, whole_tile
 
-_STREAMS = 4  # the panels that one row reads side by side
 _WORD = 8  # weights
 _SHORT_SUM = 32  # products of nibbles and bytes whose sums, by pairs, fit int16
 _DEEPEST = 2**19  # whose sums fit int32
@@ -114,7 +113,7 @@ def _sums_in_int16() -> bool:
 
 def _layout(rows: int, channels: int, depth: int, run: int, exact: bool) -> NibbleLayout:
     target, height = isa(), nominal_rows(rows) if shapes_vary() else rows
-    needed = min(ceil_div(channels, target.lanes), _STREAMS)
+    needed = min(ceil_div(channels, target.lanes), STREAMS)
     spared = replace(target, registers=target.registers - 2)  # for the mask, and the word that is split
     tile = whole_tile(spared, height, needed, bool(target.dot_bytes), fewest=min(needed, 2))
     sizes = depth, 4 * channels, channels * depth // 2

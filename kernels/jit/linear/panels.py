@@ -16,6 +16,7 @@ from oneop.schema.records import dataclass
 from oneop.schema.values import Array, ceil_div
 
 CACHE_LINE = 64
+STREAMS = 4  # the panels that a lone row reads side by side
 _STREAM_AHEAD = 4096  # the bytes that are on their way, in all of a tile's panels together
 _STREAMED_BYTES, _REUSED_BYTES = 512 << 10, 128 << 10  # smaller weights stay in the cache
 
