@@ -53,6 +53,10 @@ class Pointer:
         text = f"getelementptr {llvm_type(self.dtype)}, ptr {self.name}, {unify(offset)[0]}"
         return Pointer(instruction(text), self.dtype, self.is_stack)
 
+    def as_base(self) -> "Pointer":
+        """For many constant offsets in a loop, each of which LLVM would otherwise try to strength-reduce."""
+        return replace(self, name=instruction(f"freeze ptr {self.name}"))
+
     def view(self, dtype: DTypeLike) -> "Pointer":
         return replace(self, dtype=np.dtype(dtype))
 

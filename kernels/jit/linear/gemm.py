@@ -178,14 +178,14 @@ def _micro_kernel(
             inputs = corner + (y * (rows.dilation * layout.pitch) + run * (columns.dilation * layout.pixel))
             for first, count in spans(layout.steps, unroll):
                 position = ((y * layout.runs + run) * layout.steps + first) * panels.line
+                at, source = (weights + position).as_base(), (inputs + first * layout.per_step).as_base()
                 if not is_lone:
                     prefetcher.fetch(position, count)
                 for sweep, step in product(sweeps, range(count)):
-                    at, numbers = weights + position + step * panels.line, range(len(starts))[sweep]
-                    vectors = [_load_weights(layout, panels, at + k * panels.size) for k in numbers]
-                    step_inputs = inputs + (first + step) * layout.per_step
+                    offsets = (step * panels.line + k * panels.size for k in range(len(starts))[sweep])
+                    vectors = [_load_weights(layout, panels, at + offset) for offset in offsets]
                     for place, pixel_totals in zip(places, totals, strict=True):
-                        shared = broadcast_step(step_inputs + place)
+                        shared = broadcast_step(source + (step * layout.per_step + place))
                         accumulate(pixel_totals[sweep], shared, vectors, layout.exact, scales[sweep])
     return [[total.get() for total in pixel_totals] for pixel_totals in totals]
 
