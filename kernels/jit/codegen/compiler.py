@@ -7,7 +7,6 @@ from oneop.schema.process.forks import delays_forks
 
 from . import cache as disk
 from . import toolchain
-from .isa import Isa
 from .loader import Code, load
 from .source import Source
 
@@ -39,9 +38,9 @@ def _object_codes(sources: Sequence[Source], threads: int) -> list[bytes]:
     keys = [digest and hashlib.sha256(digest + x.description.encode()).hexdigest() for x in sources]
     codes = [(key and disk.read(key)) or b"" for key in keys]
     if misses := [index for index, code in enumerate(codes) if not code]:
-        jobs = [(sources[index].ir(), sources[index].isa) for index in misses]
+        compiled = _compiler()([sources[index] for index in misses], threads)
         is_storable = toolchain.digest() == digest  # writing the text may have loaded a module
-        for index, code in zip(misses, _compiler()(jobs, threads), strict=True):
+        for index, code in zip(misses, compiled, strict=True):
             codes[index] = code
             if is_storable and (key := keys[index]):
                 disk.write(key, code)
@@ -49,7 +48,7 @@ def _object_codes(sources: Sequence[Source], threads: int) -> list[bytes]:
 
 
 @delays_forks
-def _compiler() -> Callable[[Sequence[tuple[str, Isa]], int], list[bytes]]:
+def _compiler() -> Callable[[Sequence[Source], int], list[bytes]]:
     from .llvm import compile_all
 
     return compile_all

@@ -14,17 +14,21 @@ from oneop.schema.process.subnormals import keeps_subnormals
 
 from .isa import Isa, host_features
 from .sections import as_one_section
+from .source import Source
 
 _idle_machines: dict[Isa, list[Any]] = {}  # a target machine serves one thread at a time
 
 
-def compile_all(jobs: Sequence[tuple[str, Isa]], threads: int) -> list[bytes]:
-    """The object code of each kernel's text, the longest first so that the threads finish together."""
-    wanted = dict(sorted(enumerate(jobs), key=lambda item: -len(item[1][0])))
+def compile_all(sources: Sequence[Source], threads: int) -> list[bytes]:
+    """The object code of each kernel. One thread writes a kernel's text while LLVM works on the others.
+
+    Those with the most arguments tend to be the longest, and go first so that the threads finish together.
+    """
+    wanted = dict(sorted(enumerate(sources), key=lambda item: -len(item[1].description)))
     codes: dict[int, bytes] = {}
 
     def compile_one(index: int) -> None:
-        codes[index] = _compile(*wanted[index])
+        codes[index] = _compile(wanted[index])
 
     def run_pool() -> None:
         with suppress(RuntimeError), ThreadPoolExecutor(threads, "oneop compiler") as pool:
@@ -32,7 +36,7 @@ def compile_all(jobs: Sequence[tuple[str, Isa]], threads: int) -> list[bytes]:
 
     binding()
     try:
-        if min(threads, len(jobs)) > 1:
+        if min(threads, len(sources)) > 1:
             # Ctrl-C could leave one of the pool's locks held, but it reaches only the main thread.
             with suppress(RuntimeError):  # no thread can start, as at exit
                 (driver := Thread(target=run_pool)).start()
@@ -40,7 +44,7 @@ def compile_all(jobs: Sequence[tuple[str, Isa]], threads: int) -> list[bytes]:
     finally:
         wanted.clear()  # after Ctrl-C, the jobs that are left fail at once
     # What failed in the pool fails again here, where the caller sees it.
-    return [codes.get(index) or _compile(*job) for index, job in enumerate(jobs)]
+    return [codes.get(index) or _compile(source) for index, source in enumerate(sources)]
 
 
 def translate(ir: str, machine: Any) -> str:
@@ -98,7 +102,8 @@ def binding() -> Any:
 
 @delays_forks
 @keeps_subnormals
-def _compile(ir: str, target: Isa) -> bytes:
+def _compile(source: Source) -> bytes:
+    ir, target = source.ir(), source.isa
     idle = _idle_machines.setdefault(target, [])
     try:
         machine = idle.pop()

@@ -3,6 +3,7 @@ import platform
 import subprocess
 import sys
 import weakref
+from types import SimpleNamespace
 
 import pytest
 
@@ -32,8 +33,12 @@ def test_code_outlives_the_session_that_loaded_it(monkeypatch):
     assert all(session() is None for session in sessions[:-1])
 
 
+def written(text):
+    return SimpleNamespace(ir=lambda: text, isa=isa(), description=text)
+
+
 def constant_function(number):
-    return f"define i32 @kernel() nounwind {{\nret i32 {number}\n}}", isa()
+    return written(f"define i32 @kernel() nounwind {{\nret i32 {number}\n}}")
 
 
 def test_threads_compile_the_same_code_as_one():
@@ -45,7 +50,7 @@ def test_threads_compile_the_same_code_as_one():
 
 def test_a_failure_on_any_thread_reaches_the_caller():
     with pytest.raises(RuntimeError, match="parsing error"):
-        llvm.compile_all([constant_function(10**9), ("nonsense", isa())], threads=2)
+        llvm.compile_all([constant_function(10**9), written("nonsense")], threads=2)
 
 
 WARM = """

@@ -3,8 +3,9 @@ from functools import partial
 import numpy as np
 import pytest
 from fences import assert_jit_like_reference
+from small_graphs import graph_of
 
-from oneop import SingleOpModel, boolean, f32, i32
+from oneop import Interpreter, SingleOpModel, boolean, f32, i32
 
 
 @pytest.mark.parametrize("op", ["SUM", "MEAN", "REDUCE_MAX"])
@@ -31,3 +32,16 @@ def test_l2_normalization_has_the_reference_bits():
     x[1] = 0
     build = partial(SingleOpModel, "L2_NORMALIZATION", f32[x.shape], floats="exact")
     assert assert_jit_like_reference(build, [x], 0) == "jit"
+
+
+@pytest.mark.parametrize(("groups", "channels"), [(2, 3), (8, 4), (20, 10)])
+def test_group_norm_with_the_channels_last_sums_in_the_order_of_the_file(groups, channels):
+    x = np.random.default_rng(0).normal(size=(2, 37, groups * channels)).astype(np.float32)
+
+    def means(graph, x):
+        grouped = graph.op("RESHAPE", graph.op("TRANSPOSE", x, [0, 2, 1]), [2, groups, channels, 37])
+        return graph.op("MEAN", graph.op("SQUARE", grouped), [2, 3])
+
+    (got,) = Interpreter(graph_of(means, x=f32[x.shape]).build(), target="jit").run(x)
+    sums = np.add.accumulate(np.square(x).mT.reshape(2, groups, -1), -1)[..., -1]
+    np.testing.assert_array_equal(got, sums / np.float32(37 * channels))
