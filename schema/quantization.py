@@ -49,6 +49,7 @@ class Quantization:
 
     @classmethod
     @keeps_subnormals
+    @np.errstate(over="ignore")
     def of(cls, scale: Any, zero_point: Any = 0, axis: int = 0) -> Self:
         scales = np.array(scale, np.float32, ndmin=1)
         return cls(scales, np.full(scales.shape, zero_point, np.int64), axis)
@@ -65,6 +66,7 @@ class Quantization:
 
     @classmethod
     @keeps_subnormals
+    @np.errstate(all="ignore")
     def from_range(cls, low: float, high: float, type: TensorType) -> Self:
         """The parameters that LiteRT's kernel tests choose for a range, in the same float32 steps.
 
@@ -73,10 +75,12 @@ class Quantization:
         if not (low <= 0 <= high and low < high and math.isfinite(low) and math.isfinite(high)):
             raise UsageError(f"a quantization range must be finite and contain 0; got {low}..{high}")
         first, last = _SYMMETRIC_RANGES.get(type) or integer_range(type)
-        if low == -high and first <= -(2**15):  # the 16-bit kernels refuse any other zero point
-            return cls.of(high / last)
         least, most, low_code, high_code = map(np.float32, (low, high, first, last))
         scale = (most - least) / (high_code - low_code)
+        if not 0 < scale < math.inf:
+            raise UsageError(f"the range {low}..{high} gives {type} the float32 scale {scale}")
+        if low == -high and first <= -(2**15):  # the 16-bit kernels refuse any other zero point
+            return cls.of(high / last)
         is_low_closer = abs(low_code) + abs(least / scale) < abs(high_code) + abs(most / scale)
         zero_point = low_code - least / scale if is_low_closer else high_code - most / scale
         return cls.of(scale, min(max(int(round_away(zero_point)), first), last))
@@ -122,6 +126,7 @@ class Quantization:
         return self.broadcast(len(shape))
 
     @keeps_subnormals
+    @np.errstate(over="ignore")
     def dequantize(self, codes: Array) -> Array:
         scales, zero_points = self.over(codes.shape)
         return np.asarray((codes.astype(np.float64) - zero_points) * scales, np.float32)
@@ -136,17 +141,18 @@ class Quantization:
         return np.asarray((codes < first - margin) | (codes > last + margin))
 
     @keeps_subnormals
+    @np.errstate(all="ignore")
     def quantize(self, real: Array, type: TensorType) -> Array:
         """Test data as codes, by the rules of LiteRT's kernel tests. QUANTIZE has its own."""
         scales, zero_points = self.over(real.shape)
         real, offsets = real.astype(np.float32), zero_points.astype(np.float32)
         first, last = _code_range(type)
-        with np.errstate(over="ignore"):
-            if self.per_tensor:
-                codes = round_away(offsets + real / scales)
-            elif DTYPES[type].itemsize >= 4:  # a bias
-                codes = np.trunc(real / scales) + offsets
-            else:
-                codes = round_away(real * (1 / scales)) + offsets
+        if self.per_tensor:
+            codes = round_away(offsets + real / scales)
+        elif DTYPES[type].itemsize >= 4:  # a bias
+            codes = np.trunc(real / scales) + offsets
+        else:
+            codes = round_away(real * (1 / scales)) + offsets
+        codes = np.where(real == 0, offsets, codes)  # even if a derived scale has underflowed to 0
         # float64 cannot hold the largest int64, and the cast would wrap.
         return np.asarray(codes.astype(np.float64).clip(first, min(last, 2**63 - 1024)), DTYPES[type])

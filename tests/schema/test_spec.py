@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from oneop import TensorType, UsageError, boolean, f32, i4, i8, i16, i32, i64, string, u8
+from oneop.schema.quantization import Quantization
 from oneop.schema.spec import Spec
 
 
@@ -75,3 +76,19 @@ def test_python_values_get_tflite_s_usual_types():
 def test_refusals(make, message):
     with pytest.raises(UsageError, match=message):
         make()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ends", [(0, 1e-44), (-3e38, 3e38), (0, 1e300)], ids=str)
+def test_a_range_needs_a_scale_that_float32_holds(ends):
+    with pytest.raises(UsageError, match="gives INT8 the float32 scale"):
+        i8.range(*ends)
+
+
+@pytest.mark.filterwarnings("error")
+def test_extreme_scales_and_values_give_no_warning():
+    assert i8.quantized(1)[2].encode([1e300, -1e300]).tolist() == [127, -128]
+    assert Quantization.of(1e38).dequantize(np.int8([127])).tolist() == [np.inf]
+    assert Quantization.of(1e-50).quantize(np.zeros(1), TensorType.INT32).tolist() == [0]
+    with pytest.raises(UsageError, match="positive and finite"):
+        i8.quantized(1e50)

@@ -115,18 +115,18 @@ def bilinear(node: Node) -> Bilinear | FineBilinear:
     example=_EXAMPLE,
 )
 def nearest(node: Node) -> Nearest:
-    return Nearest(*(_nearest_inputs(old, new, node.options) for old, new in _lengths(node)))
+    return Nearest(*(_nearest_inputs(old, new, node.options) for old, new in _lengths(node, least=0)))
 
 
-def _lengths(node: Node) -> list[tuple[int, int]]:
+def _lengths(node: Node, least: int = 1) -> list[tuple[int, int]]:
     """Adds the output, and gives the height and the width before and after."""
     x, size = node.inputs
     x.require_rank(4)
     size.require_shape(2)
     batch, *old, channels = x.shape
     new = node.integers(size)
-    require(min(new) > 0, f"the height and width in {size} must be positive; got {new}")
-    require(min(old) > 0, f"{x} has no pixels to resize")
+    require(min(new) >= least, f"the height and width in {size} must be {least} or more; got {new}")
+    require(min(old) > 0 or 0 in new, f"{x} has no pixels to resize")
     node.output((batch, *new, channels), x)
     node.limits.check_bytes(sum(new) * _TABLE_BYTES, f"resizing to {new}")
     return list(zip(old, new, strict=True))

@@ -55,8 +55,8 @@ def test_a_size_given_at_run_time(model, op):
     resize = model(op, f32[1, 1, 1, 2], i32[2])
     assert resize([1, 2], [2, 1]) == [1, 2, 1, 2]
     assert resize([1, 2], [1, 3]).shape == (1, 1, 3, 2)
-    with pytest.raises(InvokeError, match=r"must be positive; got \[0, 3\]"):
-        resize([1, 2], [0, 3])
+    with pytest.raises(InvokeError, match=r"must be [01] or more; got \[-1, 3\]"):
+        resize([1, 2], [-1, 3])
 
 
 @pytest.mark.parametrize("op", RESIZES)
@@ -83,3 +83,11 @@ def test_a_long_row_becomes_a_long_column(model, op):
 def test_bilinear_takes_one_alignment(model):
     with pytest.raises(PrepareError, match="cannot both be set"):
         model("RESIZE_BILINEAR", f32[1, 2, 2, 1], [4, 4], align_corners=True, half_pixel_centers=True)
+
+
+@pytest.mark.parametrize("height", [0, 1])
+def test_only_nearest_may_give_no_pixels(model, height):
+    x = f32[1, height, 2, 1]
+    assert model("RESIZE_NEAREST_NEIGHBOR", x, [0, 3])(np.ones(x.shape)).shape == (1, 0, 3, 1)
+    with pytest.raises(PrepareError, match="must be 1 or more"):
+        model("RESIZE_BILINEAR", x, [0, 3])
