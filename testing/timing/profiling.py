@@ -174,6 +174,8 @@ def _reason(task: Task, target: Target, is_called: bool) -> str:
         return "its shapes depend on values"
     if task.definition.calls:
         return "its subgraphs are shared, hold strings, or have shapes that depend on values"
+    if not all(slot.operand.size for slot in (*task.sources, *task.outputs)):
+        return "one of its tensors is empty at these sizes"
     data = task.node.optional(task.definition.data)
     if data and not any(data.type in kernel.types for kernel in kernels):
         return f"it has no {target.name} kernel for {data.type}"

@@ -32,6 +32,7 @@ from .nests import (
 )
 from .roles import Elementwise, Role, TakesEpilogue, data_of, role_of
 
+_SCATTERED = "its reader would store its channels apart, as in NCHW"
 _MAX_READERS = 32  # of a result that is fused into each of them, which keeps the pass linear
 _MAX_STORES = 16  # of a group with heads, as their inputs and their scratch are all held at once
 
@@ -109,7 +110,7 @@ class _Partition:
         )
         decline_if(is_copied, "its reader only copies it")
         rewrites = self._readers.computing({out: Select(layout.inside, source, Constant(layout.fill))})
-        self._stored.setdefault(source, "it is read through a mask")
+        self._stored.setdefault(source, "a PAD that is fused into its readers takes it from memory")
         return self._commit(*rewrites)
 
     def _join_as_term(self, call: KernelCall, binder: Elementwise) -> list[Group]:
@@ -138,7 +139,7 @@ class _Partition:
             nest.shape, nest.place = storing(epilogue, place).shape, place
             (group,) = self._commit(Rewrite(nest, epilogue, nest.shape, loads))
         else:
-            reason = "its vectors would be split up" if isinstance(nest, Store) else NEEDS_MEMORY
+            reason = _SCATTERED if isinstance(nest, Store) else NEEDS_MEMORY
             # A reader that needs no transposition computes its terms in its one pass, at no further cost.
             decline_if(isinstance(nest, Store) and not view.is_transposed, reason)
             group = self._split_off_terms(nest, Load(out, view), epilogue, reason)

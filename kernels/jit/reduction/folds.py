@@ -88,7 +88,8 @@ class Fold:
         tile, totals = on_stack(constant(0, self.dtype, height * width)), self.start(height)
         for start, lanes in spans(count, width):
             for row in loop(rows):
-                (tile + row * width).store(self._term(vector(row, start, lanes)).resize(width))
+                terms = self._term(vector(row, start, lanes)).or_else(self.initial)  # a +0 would undo a -0
+                (tile + row * width).store(terms.pick(min(k, lanes - 1) for k in range(width)))
             for first in range(0, lanes, height):
                 square = [(tile + (row * width + first)).load(height) for row in range(height)]
                 for column in transposed(square)[: lanes - first]:

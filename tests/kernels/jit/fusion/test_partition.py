@@ -181,7 +181,7 @@ def test_a_transposition_of_channels_stays_a_blocked_copy():
     y = graph.op("TRANSPOSE", convolve(graph, image(graph, f32, 1, 4, 5, 3), 9), TO_NCHW)
     fusion = Fusion(graph, graph.op("RELU", y))
     assert (fusion.kernels, fusion.passes) == (["CONV_2D RELU", "TRANSPOSE"], 2)
-    assert fusion.reasons[0] == "its vectors would be split up"
+    assert fusion.reasons[0] == "its reader would store its channels apart, as in NCHW"
 
 
 def test_a_residual_stream_is_stored_in_the_order_of_its_convolutions():

@@ -45,3 +45,9 @@ def test_group_norm_with_the_channels_last_sums_in_the_order_of_the_file(groups,
     (got,) = Interpreter(graph_of(means, x=f32[x.shape]).build(), target="jit").run(x)
     sums = np.add.accumulate(np.square(x).mT.reshape(2, groups, -1), -1)[..., -1]
     np.testing.assert_array_equal(got, sums / np.float32(37 * channels))
+
+
+@pytest.mark.parametrize("length", [1, 15, 16, 17, 100, 1000])
+def test_a_whole_sum_of_negative_zeros_is_negative_at_any_length(length):
+    total = SingleOpModel("SUM", f32[1, -1], [0, 1], target="jit")(np.full((1, length), -0.0))
+    assert np.signbit(total).all()
