@@ -1,3 +1,4 @@
+import pytest
 from small_graphs import graph_of
 
 from oneop import Interpreter, f32, i32
@@ -27,3 +28,12 @@ def test_loops_and_composites_are_opened_up(target):
     assert (inner.runs, inner.inside, inner.indices) == (3, ("WHILE", "my.scan"), (0,))
     assert inner.reason == ("it has no jit kernel" if target == "jit" else "")
     assert interpreter.run([1, 0, 0, 0])[0].tolist() == [1, 3, 6, 10]
+
+
+@pytest.mark.parametrize("target", ["jit"], indirect=True)
+def test_an_empty_tensor_is_named_as_the_reason(target):
+    interpreter = Interpreter(graph_of(lambda g, x: g.op("SUM", x, [0]), x=f32[0, 2]).build(), target=target)
+    interpreter.allocate_tensors()
+    assert [row.reason for row in profile(interpreter, seconds=0)] == [
+        "one of its tensors is empty at these sizes"
+    ]
