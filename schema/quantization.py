@@ -76,11 +76,12 @@ class Quantization:
             raise UsageError(f"a quantization range must be finite and contain 0; got {low}..{high}")
         first, last = _SYMMETRIC_RANGES.get(type) or integer_range(type)
         least, most, low_code, high_code = map(np.float32, (low, high, first, last))
-        scale = (most - least) / (high_code - low_code)
+        is_symmetric = low == -high and first <= -(2**15)  # the 16-bit kernels refuse any other zero point
+        scale = np.float32(high / last) if is_symmetric else (most - least) / (high_code - low_code)
         if not 0 < scale < math.inf:
             raise UsageError(f"the range {low}..{high} gives {type} the float32 scale {scale}")
-        if low == -high and first <= -(2**15):  # the 16-bit kernels refuse any other zero point
-            return cls.of(high / last)
+        if is_symmetric:
+            return cls.of(scale)
         is_low_closer = abs(low_code) + abs(least / scale) < abs(high_code) + abs(most / scale)
         zero_point = low_code - least / scale if is_low_closer else high_code - most / scale
         return cls.of(scale, min(max(int(round_away(zero_point)), first), last))
