@@ -126,8 +126,10 @@ def _explains(known: Fault[Draft], other: Fault[Draft], family: Family[Draft]) -
     """Whether two shrunk faults are one after all: the other's case has all that the known one needs."""
     if not known.is_like(other):
         return False
+    if known.kind != "values":
+        return True
     needs, has = family.needs(known.trial.draft), family.needs(other.trial.draft)
-    return known.kind != "values" or needs == has or (bool(needs) and needs < has)
+    return needs == has or (bool(needs) and needs < has)
 
 
 def described(backend: Backend, result: Shrunk[Draft], family: Family[Draft]) -> Failure:

@@ -112,7 +112,8 @@ class Recipes(Family[Recipe]):
         def content(*without: str) -> bytes:
             return _without_quirks(draft, without).built(self.rounding).to_bytes()
 
-        return [quirk for quirk in draft.quirks if content(quirk) != content()]
+        whole = content() if draft.quirks else b""
+        return [quirk for quirk in draft.quirks if content(quirk) != whole]
 
     def features(self, draft: Recipe, fallback: Collection[int] = ()) -> Mapping[str, Any]:
         return draft.features

@@ -205,6 +205,7 @@ class _Model:
         rounding = contract.rounding_of(content, backend.rounding) if contract else backend.rounding
         self._trace = Trace(content, rounding=rounding, after=self._after)
         self._states: dict[int, dict[str, bytes]] = {}  # by operator, as the kernel left them
+        self._overread_bytes = backend.term("overread_bytes", self._trace.model, 0)
         self._is_alone = len(self._trace.graph.ops) == 1
         variables = any(slot.declared.is_variable for slot in self._trace.graph.slots)
         self._hides_state = self._is_alone and has_state(self._trace.model) and not variables
@@ -258,7 +259,7 @@ class _Model:
         if any(state.initial is None and state.name not in states for state in entry.states):
             raise DeclinedError("the kernel declined the run that made this one's state")
         self._states[task.index] = {}
-        call = Call(entry, states, self._backend.term("overread_bytes", self._trace.model, 0), overwritten)
+        call = Call(entry, states, self._overread_bytes, overwritten)
         left = self._states[task.index] = self._backend.call(call, task.work)
         goldens = self._trace.tensors(task.operator.outputs)
         for buffer, golden in zip(entry.outputs, goldens, strict=True):
