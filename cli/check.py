@@ -21,7 +21,7 @@ from oneop.testing.generate.graphs import DEFAULT_GRAPHS
 from oneop.testing.generate.search import DEFAULT_CASES
 from oneop.testing.reducing.faults import SHRINK_CALLS
 from oneop.testing.sweeping.records import Record
-from oneop.testing.sweeping.result import Sweep, row_result
+from oneop.testing.sweeping.result import HEADERS, Sweep, row_result
 from oneop.testing.sweeping.sweep import CASES_IN_A_SURVEY, merge_reports, sweep
 from oneop.testing.sweeping.workers import WorkerPool
 
@@ -185,7 +185,6 @@ def _verdict(row: Record) -> list[str]:
 
 
 def _print_table(rows: Sequence[Record]) -> None:
-    headers = ("operator", "type", "result", "passed", "failed", "declined", "failure, or reason")
     cells: list[Sequence[object]] = []
     for row in rows:
         counts = row["compared"] - row["failed"], row["failed"], row["declined"]
@@ -194,5 +193,5 @@ def _print_table(rows: Sequence[Record]) -> None:
         form = row["op"], row["type"].lower(), row_result(row)
         cells.append([*form, *(count or "" for count in counts), first[:_REMARK_WIDTH]])
         cells += [[""] * 6 + [summary[:_REMARK_WIDTH]] for summary in others]
-    print_table(headers, cells, right=headers[3:6])
+    print_table(HEADERS, cells, right=HEADERS[3:6])
     say()

@@ -129,7 +129,7 @@ def find(op: Key | None = None, *, target: str | None = None, dtype: Any = None)
     dtype = None if dtype is None else tensor_type(dtype)
     entries = [k for group in _kernels.values() for k in group] if key is None else _kernels.get(key, ())
     matching = (k for k in entries if target in (None, k.target) and (dtype is None or dtype in k.types))
-    return sorted(matching, key=lambda k: (k.is_builtin, k.target == "reference"))
+    return sorted(matching, key=_precedence)
 
 
 def plan_for(node: Node) -> Any:

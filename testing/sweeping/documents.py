@@ -6,9 +6,8 @@ from oneop.testing.reports.pages import printable, render_page
 from oneop.testing.reports.tables import Cell, Row, Table
 
 from .records import Record, new_failures
-from .result import Sweep, row_result
+from .result import HEADERS, Sweep, row_result
 
-_HEADERS = ("operator", "type", "result", "passed", "failed", "declined", "failure, or reason")
 _COLOURS = {
     "failed": "differs",
     "known": "failed",
@@ -71,7 +70,7 @@ def to_html(sweep: Sweep) -> str:
         anchor=lambda failure: anchors[id(failure)],
         result=row_result,
         colour=_colour,
-        rows=Table(_HEADERS, [_table_row(*each) for each in enumerate(sweep.gravest_first)], name_column=0),
+        rows=Table(HEADERS, [_table_row(*each) for each in enumerate(sweep.gravest_first)], name_column=0),
     )
 
 

@@ -10,6 +10,8 @@ from oneop.testing.judging.contracts import usage_lines
 
 from .records import STATUSES, Record, name_of, new_failures, row_gravity
 
+HEADERS = ("operator", "type", "result", "passed", "failed", "declined", "failure, or reason")
+
 
 @dataclass(repr=False)
 class Sweep:

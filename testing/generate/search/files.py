@@ -21,7 +21,6 @@ from oneop.schema.tables import (
 )
 from oneop.schema.values import integer_range
 
-_PLACEHOLDER_CODE = 127  # in the old field of an operator code, for operators that only the new one can hold
 _HEADER = 8  # bytes: the root's offset and the identifier
 
 
@@ -85,7 +84,7 @@ def _drop_has_rank(model: Model, graph: SubGraph) -> None:
 
 def _keep_only_old_codes(model: Model, graph: SubGraph) -> None:
     for code in model.operator_codes:
-        if code.deprecated_builtin_code < _PLACEHOLDER_CODE:
+        if code.deprecated_builtin_code < Op.PLACEHOLDER_FOR_GREATER_OP_CODES:
             code.builtin_code = Op(0)
 
 
