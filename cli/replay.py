@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"there is no saved case or log at {str(missing[0])!r}")
     if not folders:
         raise UsageError(f"name the cases that were exported too, as in `oneop replay cases {files[0]}`")
-    logs: list[Log] = [sys.stdin.buffer.read() if str(path) == "-" else path for path in files]
+    logs: list[Log] = [_log_at(path) for path in files]
     known = KnownCases(args.baseline)
     contract = args.contract and contract_of(args.contract)  # it notes how much of it is used
     how = {name: getattr(args, name) for name in ("floats", "tolerance", "timeout")}
@@ -180,3 +180,10 @@ def _show_smallest_first(outcomes: Sequence[Outcome]) -> Path | None:
 
 def _bytes(case: Case | None) -> int:
     return len(case.content) + sum(x.nbytes for side in case.runs[0] for x in side) if case else 0
+
+
+def _log_at(path: Path) -> Log:
+    """A log is read more than once, so keep what comes through a pipe."""
+    if str(path) == "-":
+        return sys.stdin.buffer.read()
+    return path.read_bytes() if path.is_fifo() else path

@@ -1,4 +1,5 @@
 import io
+import os
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,17 @@ def test_mistakes(oneop, line, message):
     oneop(*GENERATE.split(), 1)
     Path("empty.log").write_text("booting\n")
     assert message in oneop(*line.split()).refusal
+
+
+def test_a_log_may_come_through_a_pipe(oneop):
+    oneop(*GENERATE.split(), 3)
+    oneop("export", "cases", "--format", "c", "-o", "board")
+    log = log_of(Path("board"), manuals_kernel())
+    Path("file.log").write_bytes(log)
+    reading, writing = os.pipe()
+    os.write(writing, log)
+    os.close(writing)
+    piped = oneop("replay", "cases", f"/dev/fd/{reading}")
+    os.close(reading)
+    assert "Build: " in piped.out
+    assert piped.out == oneop("replay", "cases", "file.log").out
