@@ -146,7 +146,7 @@ class Memory:
         self.array, self.dtype = array, U8 if array.dtype == BOOL else array.dtype  # a boolean is a byte
         # In a kernel, each `Size` among these is a `Value`.
         self.shape: tuple[Any, ...] = array.shape
-        self.strides: tuple[Any, ...] = tuple(strides_of(array)) if array.ndim else ()
+        self.strides: tuple[Any, ...] = tuple(strides_of(array))
         if free and shapes_vary():
             self._free({axis % array.ndim for axis in free})
 

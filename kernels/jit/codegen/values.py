@@ -133,6 +133,10 @@ class Value:
         text = f"shufflevector {self}, {second}, <{len(mask)} x i32> <{', '.join(mask)}>"
         return Value(instruction(text), self.dtype, len(mask))
 
+    def padded(self, lanes: int) -> "Value":
+        """Repeats the last lane up to that length."""
+        return self.pick(min(k, self.lanes - 1) for k in range(lanes))
+
     def resize(self, lanes: int) -> "Value":
         """The first lanes, or all of them and then zeros. Lanes past the end of a span become zeros too."""
         known = self.or_else(0)

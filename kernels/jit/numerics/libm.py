@@ -41,7 +41,7 @@ def call_c(name: str, value: Value, *others: Value | float, in_range: bool = Fal
     if replica := replica_of(name):
         unit = min(isa().lanes, max(legal_lanes(lanes), 4))
         whole = ceil_div(lanes, unit) * unit  # LLVM splits vectors of other lengths badly
-        x = value.pick(min(k, lanes - 1) for k in range(whole))
+        x = value.padded(whole)
         result = replica(x if in_range or name not in RANGES else clamp(x, *RANGES[name])).pick(range(lanes))
         return Value(result.name, dtype, lanes)
     # A loop over the stack keeps the code short, and spills the vector registers once for all lanes.

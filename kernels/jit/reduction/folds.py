@@ -89,7 +89,7 @@ class Fold:
         for start, lanes in spans(count, width):
             for row in loop(rows):
                 terms = self._term(vector(row, start, lanes)).or_else(self.initial)  # a +0 would undo a -0
-                (tile + row * width).store(terms.pick(min(k, lanes - 1) for k in range(width)))
+                (tile + row * width).store(terms.padded(width))
             for first in range(0, lanes, height):
                 square = [(tile + (row * width + first)).load(height) for row in range(height)]
                 for column in transposed(square)[: lanes - first]:
