@@ -198,3 +198,8 @@ def with_log(message: str, log: bytes) -> str:
 def _last_lines(log: bytes) -> list[str]:
     lines = log[-_MOST_READ:].decode(errors="replace").splitlines()
     return [line.strip() for line in lines if line.strip() and not line.startswith("INFO:")][-3:]
+
+
+def require_timeout(timeout: float) -> None:
+    if not timeout > 0:
+        raise UsageError(f"the timeout must be positive; got {timeout}")

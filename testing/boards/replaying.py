@@ -7,7 +7,7 @@ from dataclasses import replace
 from oneop.kernels.numerics.rounding import is_exact
 from oneop.schema.errors import UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
-from oneop.testing.backends.backend import TIMEOUT
+from oneop.testing.backends.backend import TIMEOUT, require_timeout
 from oneop.testing.backends.choosing import Implementation
 from oneop.testing.cases.case import Case, cases_in
 from oneop.testing.cases.replaying import Outcome, run_cases
@@ -38,8 +38,7 @@ def replay(
         if not isinstance(folder, str | os.PathLike):
             raise UsageError(f"{folder!r:.80} is not a folder of cases; give a backend as on=")
     is_exact(floats)
-    if not timeout > 0:
-        raise UsageError(f"the timeout must be positive; got {timeout}")
+    require_timeout(timeout)
     terms = contract_of(contract, tolerance=tolerance)
     claims = Claims(terms)
 

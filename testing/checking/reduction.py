@@ -11,7 +11,7 @@ from oneop.schema.atomic import protect_inputs
 from oneop.schema.errors import UsageError
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.reader import load
-from oneop.testing.backends.backend import TIMEOUT, DeclinedError
+from oneop.testing.backends.backend import TIMEOUT, DeclinedError, require_timeout
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.cases.case import Case, is_case
 from oneop.testing.cases.folder import MODEL
@@ -89,8 +89,7 @@ def reduce(
     backend gets at most `max_calls` models. `options` are the interpreter's, such as `max_bytes`.
     """
     terms = contract_of(contract, rounding or "litert", tolerance).afresh()
-    if not timeout > 0:
-        raise UsageError(f"the timeout must be positive; got {timeout}")
+    require_timeout(timeout)
     if max_calls < _FEWEST_CALLS:
         raise UsageError(f"a reduction needs at least {_FEWEST_CALLS} calls; got {max_calls}")
     source = model

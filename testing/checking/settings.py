@@ -8,7 +8,7 @@ from typing import Any
 from oneop.kernels.numerics.rounding import Rounding, RoundingChoice, is_exact
 from oneop.kernels.registry import find
 from oneop.schema.errors import UsageError
-from oneop.testing.backends.backend import TIMEOUT, Backend
+from oneop.testing.backends.backend import TIMEOUT, Backend, require_timeout
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.generate import search
 from oneop.testing.generate.claims import Claims, contract_of
@@ -49,8 +49,7 @@ class Settings:
         is_exact(self.floats)
         if self.cases < 1:
             raise UsageError(f"cases must be 1 or more; got {self.cases}")
-        if not self.timeout > 0:
-            raise UsageError(f"the timeout must be positive; got {self.timeout}")
+        require_timeout(self.timeout)
         if self.shrink_calls < 0:
             raise UsageError(f"shrink_calls must be 0 or more; got {self.shrink_calls}")
         if self.max_bytes is not None and self.max_bytes < 1:

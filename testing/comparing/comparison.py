@@ -13,7 +13,15 @@ from oneop.schema.process.collector import pauses_collector
 from oneop.schema.process.subnormals import keeps_subnormals
 from oneop.schema.reader import load
 from oneop.schema.values import Array
-from oneop.testing.backends.backend import TIMEOUT, Backend, BackendError, DeclinedError, LoadError, Session
+from oneop.testing.backends.backend import (
+    TIMEOUT,
+    Backend,
+    BackendError,
+    DeclinedError,
+    LoadError,
+    Session,
+    require_timeout,
+)
 from oneop.testing.backends.choosing import Implementation, backend_for
 from oneop.testing.backends.native import RUNTIMES
 from oneop.testing.backends.user_code.functions import FunctionBackend
@@ -59,8 +67,7 @@ def diff(
     `runs` is a count, of which those after `inputs` are random, or lists each run's inputs.
     `progress` is called for each operator of each run. `options` are the interpreter's.
     """
-    if not timeout > 0:
-        raise UsageError(f"the timeout must be positive; got {timeout}")
+    require_timeout(timeout)
     if isinstance(against, str) and against == FLOAT16:
         raise UsageError('float16 is no runtime: use oneop.testing.quantization_error(model, "float16")')
     if names_model(against):

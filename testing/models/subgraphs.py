@@ -6,7 +6,7 @@ from typing import Any
 from oneop.schema.errors import ModelError
 from oneop.schema.options.base import Options, subgraph_fields
 from oneop.schema.reader import load
-from oneop.schema.tables import Buffer, Model, Operator, SubGraph
+from oneop.schema.tables import Buffer, Model, Operator, SignatureDef, SubGraph
 
 from .endpoints import find_signature
 from .sources import Source, content_of
@@ -28,13 +28,18 @@ def signature_content(source: Source, signature: str | None) -> bytes:
     main = replace(graph, inputs=inputs, outputs=[alias.tensor_index for alias in entry.outputs])
     if entry.subgraph_index == 0:
         return content if main == graph else content_with_main(model, main)
+    return content_alone(model, main, replace(entry, subgraph_index=0))
+
+
+def content_alone(model: Model, main: SubGraph, *signature_defs: SignatureDef) -> bytes:
+    """The file of one subgraph, with only the subgraphs and buffers that it needs."""
     graphs = with_callees(model, main)
     used = {tensor.buffer for each in graphs for tensor in each.tensors}
     alone = replace(
         model,
         subgraphs=graphs,
         buffers=[buffer if index in used else Buffer() for index, buffer in enumerate(model.buffers)],
-        signature_defs=[replace(entry, subgraph_index=0)],
+        signature_defs=list(signature_defs),
         metadata=[],  # a memory plan, for one, counts the tensors of all the subgraphs
         metadata_buffer=[],
     )

@@ -13,10 +13,10 @@ from oneop.kernels.registry import Key
 from oneop.schema.enums import Op, TensorType
 from oneop.schema.errors import Error, UsageError
 from oneop.schema.options.base import subgraph_fields
-from oneop.schema.tables import OMITTED, Buffer, Model
+from oneop.schema.tables import OMITTED
 from oneop.testing.generate.search.like import options_of, spec_in, traces_of
 from oneop.testing.models.sources import Source
-from oneop.testing.models.subgraphs import content_with_main, with_callees
+from oneop.testing.models.subgraphs import content_alone
 from oneop.testing.tracing.cutting import cut, why_inseparable
 from oneop.testing.tracing.runs import Trace
 
@@ -126,18 +126,12 @@ def _with_bodies(trace: Trace, depth: int = _MAX_CALL_DEPTH) -> Iterator[Trace]:
         i: x for x in callers for i in subgraph_fields(x.operator.options).values() if isinstance(i, int)
     }
     for index, task in called.items() if depth else ():
-        graphs = with_callees(trace.model, trace.model.subgraphs[index])
-        model = replace(trace.model, subgraphs=graphs, signature_defs=[], metadata=[], metadata_buffer=[])
-        operands = task.operator.inputs[len(task.operator.inputs) - len(graphs[0].inputs) :]
+        graph = trace.model.subgraphs[index]
+        operands = task.operator.inputs[len(task.operator.inputs) - len(graph.inputs) :]
         with suppress(Error):  # a branch that was not taken may refuse these values
-            body = Trace(content_with_main(_without_unused(model), graphs[0]), rounding=trace.rounding)
+            body = Trace(content_alone(trace.model, graph), rounding=trace.rounding)
             body.run(trace.given(operands))
             yield from _with_bodies(body, depth - 1)
-
-
-def _without_unused(model: Model) -> Model:
-    used = {tensor.buffer for graph in model.subgraphs for tensor in graph.tensors}
-    return replace(model, buffers=[x if k in used else Buffer() for k, x in enumerate(model.buffers)])
 
 
 def _operand(g: Writer, trace: Trace, index: int, side: int) -> Value:
